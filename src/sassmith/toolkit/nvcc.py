@@ -1,0 +1,96 @@
+"""Compile CUDA C++ or PTX to a cubin."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, TextIO
+
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+from sassmith.toolkit.locate import find_tool
+from sassmith.toolkit.messages import explain_failure
+
+_TARGET = re.compile(r"sm_(\d{2,3}[af]?)")
+_SUFFIXES = (".cu", ".ptx")
+
+
+def compile_file(
+    source: str | os.PathLike[str], target: str, options: Sequence[str] = (), *, log: TextIO | None = None
+) -> bytes:
+    """The cubin that nvcc makes of a `.cu` or `.ptx` file, for a target such as `sm_90`.
+
+    `options` go to nvcc as they are. What a successful build prints (warnings, `-Xptxas -v`) goes to `log`.
+    """
+    return _compile(Path(source), target, options, log, directory=Path())
+
+
+def compile_source(
+    text: str,
+    target: str,
+    options: Sequence[str] = (),
+    *,
+    language: Literal["cu", "ptx"] = "cu",
+    log: TextIO | None = None,
+) -> bytes:
+    """As `compile_file`, for source in a string. Messages call it `source.cu` or `source.ptx`."""
+    source = Path(f"source.{language}")
+    with tempfile.TemporaryDirectory(prefix="sassmith-") as directory:
+        Path(directory, source).write_text(text, encoding="utf-8")
+        return _compile(source, target, options, log, Path(directory))
+
+
+def _compile(source: Path, target: str, options: Sequence[str], log: TextIO | None, directory: Path) -> bytes:
+    _require_source(source, directory)
+    # `-arch=sm_90a` also runs a plain sm_90 pass, which rejects wgmma; -gencode names one target.
+    version = _version_of(target)
+    gencode = f"-gencode=arch=compute_{version},code=sm_{version}"
+    with tempfile.TemporaryDirectory(prefix="sassmith-") as scratch:
+        cubin = Path(scratch, "out.cubin")
+        # nvcc has no `--`, so a name that starts with a dash has to be spelled as a path.
+        name = f"./{source}" if str(source).startswith("-") else str(source)
+        status, output = _run_nvcc(["-cubin", gencode, *options, name, "-o", str(cubin)], directory)
+        if status != 0:
+            raise SassmithError(explain_failure(output, status, source, directory))
+        made = cubin.read_bytes() if cubin.exists() else b""
+    if not made.startswith(b"\x7fELF"):
+        problem = f"nvcc made no cubin; leave out the option that stops it early: {' '.join(options)}"
+        raise SassmithError(Diagnostic(problem, Location(str(source))))
+    if log is not None:
+        log.write(output)
+    return made
+
+
+def _require_source(source: Path, directory: Path) -> None:
+    if not (directory / source).is_file():
+        raise SassmithError(Diagnostic("no such file", Location(str(source))))
+    if source.suffix not in _SUFFIXES:
+        problem = "nvcc tells the language by the suffix; name the file .cu (CUDA C++) or .ptx"
+        raise SassmithError(Diagnostic(problem, Location(str(source))))
+
+
+def _version_of(target: str) -> str:
+    match = _TARGET.fullmatch(target)
+    if match is None:
+        raise SassmithError(f"{target!r} is not a target; write it as in sm_86 or sm_90a")
+    return match[1]
+
+
+def _run_nvcc(arguments: list[str], directory: Path) -> tuple[int, str]:
+    nvcc = find_tool("nvcc")
+    try:
+        result = subprocess.run(
+            [nvcc, *arguments],
+            cwd=directory,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    except OSError as error:
+        raise SassmithError(f"{nvcc} does not start: {error.strerror}; reinstall it") from error
+    return result.returncode, result.stdout

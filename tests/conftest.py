@@ -1,0 +1,50 @@
+"""Fixtures and markers that the whole suite shares."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+
+from sassmith import toolkit
+
+CASES = Path(__file__).parent / "cases"
+
+
+@pytest.fixture(scope="session")
+def compile_case() -> Callable[..., bytes]:
+    """`compile_case("calls.cu", "sm_90", "-lineinfo")`: a cubin, compiled once a session.
+
+    A name with no suffix means the `.cu` or `.ptx` file of that name in tests/cases.
+    """
+
+    @functools.cache
+    def compile_once(source: Path, target: str, options: tuple[str, ...]) -> bytes:
+        return toolkit.compile_file(source, target, options)
+
+    def compile_case(name: str, target: str, *options: str) -> bytes:
+        source = CASES / name if Path(name).suffix else next(CASES.glob(f"{name}.*"))
+        return compile_once(source, target, options)
+
+    return compile_case
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped where there is none")
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.get_closest_marker("gpu") and not _has_gpu():
+        pytest.skip("no GPU")
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    try:
+        from cuda.bindings import driver
+
+        return driver.cuInit(0)[0] == driver.CUresult.CUDA_SUCCESS
+    except (ImportError, RuntimeError):
+        return False
