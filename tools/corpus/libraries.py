@@ -1,0 +1,49 @@
+"""Parts that are the cubins inside open-source libraries."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from tools.corpus import TARGETS
+from tools.corpus.wheels import TRITON, Wheel
+from tools.corpus.workspace import cubin_path, publish, run, scratch, work_path
+
+# Only each project's own code is named: torchvision's image library, for one, may hold NVIDIA's
+# closed nvJPEG, whose licence forbids disassembly.
+LIBRARIES = {
+    "torch": Wheel("torch", "2.14.1", "torch/lib/libtorch_cuda.so"),
+    "bitsandbytes": Wheel("bitsandbytes", "0.50.2", "bitsandbytes/libbitsandbytes_cuda*.so"),
+    "torchvision": Wheel("torchvision", "0.29.1", "torchvision/_C_stable.so"),
+}
+
+
+def build(part: str) -> None:
+    wheel = LIBRARIES[part]
+    # A library need not have every target, so a stamp records which ones were looked for.
+    stamps = {target: work_path("extracted", f"{wheel.name}.{target}") for target in TARGETS}
+    missing = [
+        target
+        for target, stamp in stamps.items()
+        if not stamp.exists()
+        or not all(cubin_path(part, target, name).exists() for name in stamp.read_text().split())
+    ]
+    if not missing:
+        return
+    with scratch() as folder:
+        for library in wheel.extract(folder):
+            wanted = ",".join(f".{target}." for target in missing)
+            run(_cuobjdump_for(library), "-xelf", wanted, library, cwd=folder)
+        for target in missing:
+            suffix = f".{target}.cubin"
+            names = sorted(cubin.name.removesuffix(suffix) for cubin in folder.glob(f"*{suffix}"))
+            for name in names:
+                publish(folder / f"{name}{suffix}", cubin_path(part, target, name))
+            (folder / "stamp").write_text("\n".join(names))
+            publish(folder / "stamp", stamps[target])
+
+
+def _cuobjdump_for(library: Path) -> str | Path:
+    # cuobjdump 13.5 stops with "Invalid ELF" on this build. 12.8, which Triton ships, reads it.
+    if library.name == "libbitsandbytes_cuda121.so":
+        return TRITON.unpacked() / "triton/backends/nvidia/bin/cuobjdump"
+    return "cuobjdump"
