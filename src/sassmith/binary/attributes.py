@@ -1,0 +1,145 @@
+"""The records of .nv.info and .nv.compat. Their meanings are those that `cuobjdump -elf` prints."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from sassmith.binary.reader import CorruptError, Reader
+from sassmith.diagnostics import SassmithError
+
+
+class Form(IntEnum):
+    FLAG = 1
+    BYTE = 2
+    HALF = 3
+    WORDS = 4
+
+
+class Code(IntEnum):
+    """The attributes that are derived from a kernel or that name symbols."""
+
+    USES_CTAID_Z = 0x04
+    PARAMETER_BANK = 0x0A
+    EXTERNS = 0x0F
+    FRAME_SIZE = 0x11
+    MIN_STACK_SIZE = 0x12
+    PARAMETERS = 0x17
+    PARAMETER_BYTES = 0x19
+    EXITS = 0x1C
+    CTAID_READS = 0x1D
+    MAX_STACK_SIZE = 0x23
+    COOP_GROUPS = 0x28
+    COOP_GROUP_MASKS = 0x29
+    ATOMICS16 = 0x2E
+    REGISTER_COUNT = 0x2F
+    WARP_WIDE = 0x31
+    INDIRECT_BRANCHES = 0x34
+    MBARRIERS = 0x39
+    REGISTER_MAPS = 0x40
+    UNUSED_BYTES = 0x44
+    LARGE_PARAMETERS = 0x45
+    SYSCALLS = 0x46
+    BARRIER_COUNT = 0x4C
+    ANNOTATIONS = 0x55
+
+
+class Kind(NamedTuple):
+    """An attribute that holds no code offset, and so is kept as it is written."""
+
+    code: int
+    name: str
+    form: Form
+    count: int | None
+    """How many values it takes, if that is fixed."""
+
+
+KINDS = (
+    Kind(0x04, "uses_ctaid_z", Form.FLAG, 0),
+    Kind(0x05, "max_threads", Form.WORDS, 3),
+    Kind(0x0F, "externs", Form.WORDS, None),
+    Kind(0x10, "required_threads", Form.WORDS, 3),
+    Kind(0x11, "frame_size", Form.WORDS, None),
+    Kind(0x12, "min_stack_size", Form.WORDS, 2),
+    Kind(0x1B, "max_registers", Form.HALF, 1),
+    Kind(0x1E, "call_stack_size", Form.WORDS, 1),
+    Kind(0x23, "max_stack_size", Form.WORDS, 2),
+    Kind(0x2B, "uses_wmma", Form.FLAG, 0),
+    Kind(0x2F, "register_count", Form.WORDS, None),
+    Kind(0x35, "workaround_2861232", Form.FLAG, 0),
+    Kind(0x36, "workarounds", Form.WORDS, 1),
+    Kind(0x37, "api_version", Form.WORDS, 1),
+    Kind(0x38, "mbarrier_count", Form.HALF, 1),
+    Kind(0x3D, "cluster", Form.WORDS, 3),
+    Kind(0x3E, "explicit_cluster", Form.FLAG, 0),
+    Kind(0x3F, "max_cluster_blocks", Form.WORDS, 1),
+    Kind(0x41, "uses_reserved_shared", Form.FLAG, 0),
+    Kind(0x50, "sparse_mma_mask", Form.HALF, 1),
+    Kind(0x53, "error_barrier_at_exit", Form.FLAG, 0),
+    Kind(0x54, "reconfigures_registers", Form.FLAG, 0),
+    Kind(0x5F, "isa_version", Form.HALF, 1),
+    Kind(0x66, "language", Form.WORDS, 1),
+)
+KIND_OF_CODE = {kind.code: kind for kind in KINDS}
+KIND_OF_NAME = {kind.name: kind for kind in KINDS}
+VALUE_BITS = {Form.FLAG: 16, Form.BYTE: 16, Form.HALF: 16, Form.WORDS: 32}
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    code: int
+    form: int
+    values: tuple[int | str, ...] = ()
+    """Above this layer, symbols are given by name."""
+
+    @classmethod
+    def named(cls, name: str, *values: int | str) -> Attribute:
+        """`Attribute.named("max_threads", 128)`: dimensions that are left out are 1."""
+        kind = kind_named(name)
+        if kind.count == 3 and 0 < len(values) < 3:
+            values = (*values, 1, 1)[:3]
+        if kind.count is not None and len(values) != kind.count:
+            raise SassmithError(f"{name} takes {kind.count} values, not {len(values)}")
+        return cls(kind.code, kind.form, values)
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(value for value in self.values if isinstance(value, int))
+
+
+def kind_named(name: str) -> Kind:
+    if name not in KIND_OF_NAME:
+        raise SassmithError(f"there is no attribute {name}; the names are {', '.join(sorted(KIND_OF_NAME))}")
+    return KIND_OF_NAME[name]
+
+
+def read_attributes(data: bytes) -> list[Attribute]:
+    reader = Reader(data, "a list of attributes")
+    attributes = []
+    while not reader.done:
+        form, code, value = struct.unpack("<BBH", reader.take(4))
+        if form not in VALUE_BITS or (form == Form.WORDS and value % 4):
+            raise CorruptError(f"attribute {code:#x} has an unknown form")
+        if form == Form.WORDS:
+            attributes.append(Attribute(code, form, struct.unpack(f"<{value // 4}I", reader.take(value))))
+        else:
+            attributes.append(Attribute(code, form, (value,) if value or form != Form.FLAG else ()))
+    return attributes
+
+
+def write_attributes(attributes: Iterable[Attribute]) -> bytes:
+    parts = []
+    for attribute in attributes:
+        values = attribute.values
+        if attribute.form != Form.WORDS:
+            parts.append(struct.pack("<BBH", attribute.form, attribute.code, *(values or (0,))))
+        elif len(values) >= 1 << 14:
+            raise SassmithError(f"attribute {attribute.code:#x} has more entries than fit; split the kernel")
+        else:
+            parts.append(
+                struct.pack(f"<BBH{len(values)}I", attribute.form, attribute.code, 4 * len(values), *values)
+            )
+    return b"".join(parts)

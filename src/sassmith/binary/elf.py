@@ -1,0 +1,222 @@
+"""Reads and writes the ELF file around a cubin's sections, in both of NVIDIA's dialects."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from sassmith.binary.reader import CorruptError, Reader, align_up, records
+from sassmith.diagnostics import SassmithError
+
+MAGIC = b"\x7fELF"
+RELOCATABLE, EXECUTABLE = 1, 2
+WRITABLE, ALLOCATED, INSTRUCTIONS, INFO_IS_SECTION = 0x1, 0x2, 0x4, 0x40
+LOAD, PROGRAM_HEADERS = 1, 6
+FIRST_RESERVED_INDEX = 0xFF00
+_CUDA = 190
+_MAX_ALIGNMENT = 1 << 20
+
+_HEADER = struct.Struct("<4sBBBBB7xHHIQQQIHHHHHH")
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_SEGMENT = struct.Struct("<IIQQQQQQ")
+
+
+class SectionType(IntEnum):
+    PROGBITS = 1
+    SYMBOLS = 2
+    STRINGS = 3
+    RELA = 4
+    NOBITS = 8
+    REL = 9
+    INFO = 0x70000000
+    CALL_GRAPH = 0x70000001
+    PROTOTYPES = 0x70000002
+    GLOBAL = 0x70000007
+    LOCAL = 0x70000009
+    SHARED = 0x7000000A
+    CONSTANT_BANK_0 = 0x70000064
+    COMPATIBILITY = 0x70000086
+
+
+SPACE_TYPES = frozenset({SectionType.NOBITS, SectionType.GLOBAL, SectionType.LOCAL, SectionType.SHARED})
+"""Sections that have a size but no bytes. Relocatable cubins use the last three."""
+
+
+@dataclass(frozen=True, slots=True)
+class Header:
+    os_abi: int
+    abi_version: int
+    """7 up to CUDA 12 and 8 from CUDA 13: the two dialects."""
+    type: int
+    version: int
+    flags: int
+    entry: int = 0
+    names: int = 1
+    """The index of the section that holds the sections' names."""
+    segment_size: int = _SEGMENT.size
+    trailer: bytes = b""
+
+
+@dataclass(frozen=True, slots=True)
+class ElfSection:
+    name_offset: int
+    type: int
+    flags: int
+    address: int
+    size: int
+    link: int
+    info: int
+    align: int
+    entry_size: int
+    data: bytes = b""
+    gap: bytes = b""
+    """What precedes it in the file where that is more than its alignment asks for."""
+
+
+@dataclass(frozen=True, slots=True)
+class ElfSegment:
+    """It covers the sections `first` to `last`, or if those are 0, the program headers."""
+
+    type: int
+    flags: int
+    first: int
+    last: int
+    align: int = 8
+    address: int = 0
+    extra_file: int = 0
+    extra_memory: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Elf:
+    header: Header
+    sections: tuple[ElfSection, ...]
+    """The first is the null section."""
+    segments: tuple[ElfSegment, ...]
+
+
+NULL_SECTION = ElfSection(0, 0, 0, 0, 0, 0, 0, 0, 0)
+
+
+def read_elf(data: bytes) -> Elf:
+    if not data.startswith(MAGIC):
+        raise SassmithError("not a cubin: it does not start as an ELF file does; `nvcc -cubin` makes one")
+    fields = _HEADER.unpack(Reader(data, "the ELF header").take(_HEADER.size))
+    _, word_size, byte_order, _, os_abi, abi_version, kind, machine, version, entry = fields[:10]
+    segments_at, sections_at, flags, _, segment_size, segment_count, _, section_count, names = fields[10:]
+    if machine != _CUDA:
+        raise SassmithError(
+            "not a cubin: it is an ELF file for another processor; "
+            "`cuobjdump -xelf all` extracts the cubins of a host file"
+        )
+    if (word_size, byte_order) != (2, 1) or abi_version not in (7, 8):
+        raise SassmithError(
+            f"this cubin's ELF dialect (class {word_size}, ABI version {abi_version}) is not supported; "
+            "build it with CUDA 11.8 to 13"
+        )
+    if not 0 < names < section_count:
+        raise CorruptError("it has no table of section names")
+    table = Reader(data, "the section table", sections_at).take(section_count * _SECTION.size)
+    headers = list(records(_SECTION, table, "the section table"))
+    sections = _read_sections(data, headers)
+    table = Reader(data, "the segment table", segments_at).take(segment_count * _SEGMENT.size)
+    offsets = [header[4] for header in headers]
+    segments = [
+        _read_segment(segment, sections, offsets, segments_at, len(table))
+        for segment in records(_SEGMENT, table, "the segment table")
+    ]
+    ends = [offset + len(section.data) for offset, section in zip(offsets, sections, strict=True)]
+    trailer = data[max(sections_at + section_count * _SECTION.size, segments_at + len(table), *ends) :]
+    header = Header(os_abi, abi_version, kind, version, flags, entry, names, segment_size, trailer)
+    return Elf(header, tuple(sections), tuple(segments))
+
+
+def write_elf(elf: Elf) -> bytes:
+    if len(elf.sections) >= FIRST_RESERVED_INDEX:
+        raise SassmithError(f"{len(elf.sections)} sections are too many for one cubin; split the file")
+    parts = []
+    offsets = [0]
+    position = _HEADER.size
+    for section in elf.sections[1:]:
+        if section.align > _MAX_ALIGNMENT:
+            raise SassmithError(f"a section cannot be aligned to {section.align} bytes; 1 MiB is the most")
+        offsets.append(align_up(position + len(section.gap), section.align))
+        parts += [section.gap.ljust(offsets[-1] - position, b"\0"), section.data]
+        position = offsets[-1] + len(section.data)
+    sections_at = align_up(position, 8)
+    parts.append(bytes(sections_at - position))
+    for s, offset in zip(elf.sections, offsets, strict=True):
+        fields = (s.name_offset, s.type, s.flags, s.address, offset, s.size, s.link, s.info)
+        parts.append(_SECTION.pack(*fields, s.align, s.entry_size))
+    segments_at = sections_at + len(elf.sections) * _SECTION.size if elf.segments else 0
+    for segment in elf.segments:
+        offset, in_file, in_memory = segments_at, *[len(elf.segments) * _SEGMENT.size] * 2
+        if segment.first:
+            offset, in_file, in_memory = _extent(elf.sections, offsets, segment.first, segment.last)
+        sizes = (in_file + segment.extra_file, in_memory + segment.extra_memory)
+        parts.append(
+            _SEGMENT.pack(segment.type, segment.flags, offset, segment.address, 0, *sizes, segment.align)
+        )
+    header = elf.header
+    identity = (MAGIC, 2, 1, 1, header.os_abi, header.abi_version, header.type, _CUDA, header.version)
+    places = (header.entry, segments_at, sections_at, header.flags, _HEADER.size)
+    counts = (header.segment_size, len(elf.segments), _SECTION.size, len(elf.sections), header.names)
+    return b"".join([_HEADER.pack(*identity, *places, *counts), *parts, header.trailer])
+
+
+def _read_sections(data: bytes, headers: Sequence[tuple[int, ...]]) -> list[ElfSection]:
+    sections = [NULL_SECTION]
+    position = _HEADER.size
+    unclaimed = len(data)
+    for number, (name, kind, flags, address, offset, size, link, info, align, entry) in enumerate(
+        headers[1:], 1
+    ):
+        content = Reader(data, f"section {number}", offset).take(0 if kind in SPACE_TYPES else size)
+        gap = data[position:offset]
+        if offset == align_up(position, align) and not any(gap):
+            gap = b""
+        unclaimed -= len(content) + len(gap)
+        if unclaimed < 0:
+            raise CorruptError("its sections overlap")
+        if align > _MAX_ALIGNMENT:
+            raise CorruptError(f"section {number} is aligned to {align} bytes")
+        sections.append(ElfSection(name, kind, flags, address, size, link, info, align, entry, content, gap))
+        position = max(position, offset + len(content))
+    return sections
+
+
+def _read_segment(
+    fields: tuple[int, ...], sections: Sequence[ElfSection], offsets: Sequence[int], table_at: int, table: int
+) -> ElfSegment:
+    kind, flags, offset, address, _, in_file, in_memory, align = fields
+    if offset == table_at and in_file:
+        return ElfSegment(kind, flags, 0, 0, align, address, in_file - table, in_memory - table)
+    # Sections without bytes share their offset with a neighbour, so being writable tells them apart.
+    members = [
+        number
+        for number, section in enumerate(sections)
+        if section.flags & ALLOCATED
+        and bool(section.flags & WRITABLE) == bool(flags & 2)
+        and offsets[number] >= offset
+        and (not section.data or offsets[number] + len(section.data) <= offset + in_file)
+    ]
+    if not members:
+        return ElfSegment(kind, flags, 0, 0, align, address, in_file - table, in_memory - table)
+    _, file_size, memory_size = _extent(sections, offsets, members[0], members[-1])
+    extras = (in_file - file_size, in_memory - memory_size)
+    return ElfSegment(kind, flags, members[0], members[-1], align, address, *extras)
+
+
+def _extent(
+    sections: Sequence[ElfSection], offsets: Sequence[int], first: int, last: int
+) -> tuple[int, int, int]:
+    """The offset of a run of sections, and its size in the file and in memory."""
+    in_file = offsets[last] + len(sections[last].data) - offsets[first]
+    in_memory = 0
+    for number in range(first, last + 1):
+        section = sections[number]
+        start = align_up(in_memory, section.align) if not section.data else offsets[number] - offsets[first]
+        in_memory = start + section.size
+    return offsets[first], in_file, in_memory

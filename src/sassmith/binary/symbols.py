@@ -1,0 +1,79 @@
+"""ELF's string tables, symbols and relocations."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sassmith.binary.reader import Reader, records, to_bytes, to_text
+
+SYMBOL_TYPES = {0: "none", 1: "object", 2: "function", 3: "section", 13: "cuda_object"}
+BINDINGS = {0: "local", 1: "global", 2: "weak"}
+ENTRY = 0x10
+"""In a symbol's `other` field: the function is a kernel."""
+
+_SYMBOL = struct.Struct("<IBBHQQ")
+_REL = struct.Struct("<QII")
+_RELA = struct.Struct("<QIIq")
+
+
+class ElfSymbol(NamedTuple):
+    name_offset: int
+    info: int
+    other: int
+    section: int
+    value: int
+    size: int
+
+
+class ElfRelocation(NamedTuple):
+    offset: int
+    type: int
+    symbol: int
+    addend: int | None = None
+
+
+class StringTable:
+    def __init__(self, data: bytes) -> None:
+        self.data = bytearray(data or b"\0")
+        self._offsets: dict[bytes, int] = {}
+        position = 0
+        for string in bytes(self.data).split(b"\0")[:-1]:
+            self._offsets.setdefault(string, position)
+            position += len(string) + 1
+
+    def find(self, name: str) -> int | None:
+        """The first place that holds the whole name."""
+        return self._offsets.get(to_bytes(name))
+
+    def add(self, name: str) -> int:
+        encoded = to_bytes(name)
+        if encoded not in self._offsets:
+            self._offsets[encoded] = len(self.data)
+            self.data += encoded + b"\0"
+        return self._offsets[encoded]
+
+
+def string_at(table: bytes, offset: int) -> str:
+    return to_text(Reader(table, "a table of names", offset).string())
+
+
+def read_symbols(data: bytes) -> list[ElfSymbol]:
+    return list(map(ElfSymbol._make, records(_SYMBOL, data, "the symbol table")))
+
+
+def write_symbols(symbols: Iterable[ElfSymbol]) -> bytes:
+    return b"".join(_SYMBOL.pack(*symbol) for symbol in symbols)
+
+
+def read_relocations(data: bytes, *, addends: bool) -> list[ElfRelocation]:
+    return [
+        ElfRelocation(*fields) for fields in records(_RELA if addends else _REL, data, "a relocation table")
+    ]
+
+
+def write_relocations(relocations: Iterable[ElfRelocation], *, addends: bool) -> bytes:
+    if addends:
+        return b"".join(_RELA.pack(*entry[:3], entry.addend or 0) for entry in relocations)
+    return b"".join(_REL.pack(*entry[:3]) for entry in relocations)

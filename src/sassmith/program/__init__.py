@@ -1,0 +1,1 @@
+"""The one model of a kernel, lifted from and lowered to a cubin."""

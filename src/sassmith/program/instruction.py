@@ -1,0 +1,86 @@
+"""One line of a kernel, with everything that travels with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sassmith.isa.control import Control
+from sassmith.isa.operands import Register
+from sassmith.isa.operation import Operation
+
+
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """A word that the table does not know, without its control code."""
+
+    word: int
+
+
+class MarkKind(StrEnum):
+    """Why something outside the code points at an instruction."""
+
+    TARGETS = "targets"  # the labels that this indirect branch may reach
+    LABEL = "label"  # a label for this very instruction, whatever is inserted before it
+    DEBUG = "debug"  # numbers a place that the frame table or other debug data names
+    OFFSET = "offset"  # where the instruction has to stay while its kernel is pinned
+    RELOCATION = "relocation"  # type, symbol and perhaps addend, where no operand can show them
+    RELOCATION_TYPE = "relocation_type"  # of the operand's relocation, where it is not the usual one
+    EXIT = "exit"  # in the exit list, although not known as an EXIT of a kernel
+    UNLISTED = "unlisted"  # an EXIT that the compiler left out of the exit list
+    # The rest are entries of the attribute that lists such instructions for the driver and for tools.
+    ANNOTATION = "annotation"
+    ATOMIC16 = "atomic16"
+    COOP_GROUP = "coop_group"
+    MBARRIER = "mbarrier"
+    READS_CTAID = "reads_ctaid"
+    REGISTER_MAP = "register_map"
+    SPILL = "spill"
+    SYSCALL = "syscall"
+    UNUSED_BYTES = "unused_bytes"
+    WARP_WIDE = "warp_wide"
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A pass that renames an instruction's registers renames those among its marks' values too."""
+
+    kind: MarkKind
+    values: tuple[int | str | Register, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class SourceLine:
+    file: str
+    line: int
+    caller: SourceLine | None = None
+    """The call that this line was inlined into."""
+    function: int = 0
+    """Where .debug_str holds the name of the inlined function."""
+
+
+@dataclass(frozen=True, slots=True)
+class Instruction:
+    """Equal instructions may be one object, so passes tell them apart by position."""
+
+    operation: Operation | Raw
+    control: Control | None = None
+    """None until a pass computes one."""
+    labels: tuple[str, ...] = ()
+    """The labels just before it. They name the place: a pass that moves the instruction leaves them."""
+    marks: tuple[Mark, ...] = ()
+    """These belong to the instruction and move with it."""
+    source: SourceLine | None = None
+    ptx_line: int = 0
+    """The line of the PTX that the cubin embeds, or 0."""
+    line: int = 0
+    """The line of the kernel's listing, or 0: see `Kernel.locate`."""
+
+    def mark(self, kind: MarkKind) -> Mark | None:
+        return next((mark for mark in self.marks if mark.kind is kind), None)
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        """The labels that an indirect branch may reach."""
+        mark = self.mark(MarkKind.TARGETS)
+        return tuple(map(str, mark.values)) if mark else ()
