@@ -1,0 +1,80 @@
+"""Run several builds of one kernel on the same input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sassmith.diagnostics import SassmithError
+from sassmith.gpu.arrays import Memory, count_differences
+from sassmith.gpu.geometry import Extent, make_geometry
+from sassmith.gpu.kernel import Kernel
+from sassmith.gpu.launch import Launch
+from sassmith.gpu.tensor_map import TensorMap
+from sassmith.gpu.timing import Timing, time_in_turn
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Outcome:
+    """What one build did. The keys are positions among the arguments, from 0."""
+
+    arrays: Mapping[int, NDArray[Any]]
+    """Every array after one run."""
+    differences: Mapping[int, int]
+    """How many elements have other bits than the first build's. Empty if all are the same."""
+    timing: Timing | None
+
+
+def compare(
+    kernels: Sequence[Kernel],
+    *arguments: object,
+    grid: Extent,
+    block: Extent,
+    cluster: Extent | None = None,
+    shared_memory: int = 0,
+    rounds: int = 25,
+) -> list[Outcome]:
+    """Run each kernel once from the same input, then time them in turn, unless `rounds` is 0.
+
+    The arrays are NumPy's and are left as they were. All builds work at the same device addresses.
+    """
+    if not kernels:
+        raise SassmithError("compare needs at least one kernel")
+    geometry = make_geometry(grid, block, cluster, shared_memory)
+    memory = Memory(kernels[0].device.index, stream=0)
+    launches = [Launch(kernel, arguments, geometry, memory) for kernel in kernels]
+    if memory.views:
+        raise SassmithError("compare restores the input for each kernel, so it takes only NumPy arrays")
+
+    results = [_run_once(launch, arguments, memory) for launch in launches]
+    timings: Sequence[Timing | None] = (
+        time_in_turn(launches, rounds=rounds) if rounds else [None] * len(kernels)
+    )
+    return [
+        Outcome(arrays, _differences(results[0], arrays), timing)
+        for arrays, timing in zip(results, timings, strict=True)
+    ]
+
+
+def _run_once(launch: Launch, arguments: Sequence[object], memory: Memory) -> dict[int, NDArray[Any]]:
+    launch._upload()
+    launch._enqueue()
+    launch._wait()
+    arrays = {}
+    for position, argument in enumerate(arguments):
+        array = argument.array if isinstance(argument, TensorMap) else argument
+        if isinstance(array, np.ndarray):
+            result = memory.mirror_of(array, f"argument {position + 1}").read(memory.stream)
+            arrays[position] = result.reshape(-1).view(array.dtype).reshape(array.shape)
+    return arrays
+
+
+def _differences(expected: Mapping[int, NDArray[Any]], actual: Mapping[int, NDArray[Any]]) -> dict[int, int]:
+    if actual is expected:
+        return {}
+    counts = {position: count_differences(array, actual[position]) for position, array in expected.items()}
+    return {position: count for position, count in counts.items() if count}

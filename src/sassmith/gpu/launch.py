@@ -1,0 +1,145 @@
+"""A kernel together with its arguments and shape."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from sassmith.diagnostics import SassmithError
+from sassmith.gpu import driver
+from sassmith.gpu.arrays import Memory
+from sassmith.gpu.device import current_device
+from sassmith.gpu.geometry import Geometry
+from sassmith.gpu.parameters import Parameter
+from sassmith.gpu.tensor_map import TensorMap, encode_tensor_map
+from sassmith.gpu.values import is_value, pack_address, pack_bytes, pack_value
+
+if TYPE_CHECKING:
+    from sassmith.gpu.kernel import Kernel
+
+_PORTABLE_CLUSTER = 8
+
+
+class Launch:
+    """Checked and ready to start any number of times. `Kernel.bind` makes one."""
+
+    def __init__(
+        self, kernel: Kernel, arguments: Sequence[object], geometry: Geometry, memory: Memory
+    ) -> None:
+        self.kernel = kernel
+        self._geometry = geometry
+        self._memory = memory
+        _require_current(kernel)
+        _reserve_resources(kernel, geometry)
+        # The driver reads the values through these pointers at each launch, so both lists are kept.
+        self._values = [ctypes.create_string_buffer(data) for data in _pack_all(kernel, arguments, memory)]
+        self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
+        self._config = _configure(geometry, memory.stream)
+
+    def run(self) -> None:
+        """Copy the NumPy arrays in, launch, and copy them back.
+
+        It returns when the kernel is done, unless it has a stream of its own and no NumPy array.
+        """
+        self._upload()
+        self._enqueue()
+        if not self._memory.stream:
+            self._wait()
+        for mirror in self._memory.mirrors:
+            mirror.download(self._memory.stream)
+
+    def _upload(self) -> None:
+        _require_current(self.kernel)
+        for mirror in self._memory.mirrors:
+            mirror.upload(self._memory.stream)
+
+    def _enqueue(self) -> None:
+        failure = (
+            f"the driver refuses to launch {self.kernel.name} with the block {self._geometry.block} and the "
+            f"cluster {self._geometry.cluster}; the kernel may require others"
+        )
+        pointers = ctypes.addressof(self._pointers) if self._values else 0
+        driver.call("cuLaunchKernelEx", self._config, self.kernel._function, pointers, 0, failure=failure)
+
+    def _wait(self) -> None:
+        driver.call("cuStreamSynchronize", self._memory.stream)
+
+
+def stream_handle(stream: object) -> int:
+    """The driver's number for a stream of cuda-core, CuPy or PyTorch; 0 is the default stream."""
+    if stream is None:
+        return 0
+    if isinstance(stream, int):
+        return stream
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    raise SassmithError(
+        f"a {type(stream).__name__} has no __cuda_stream__; pass its handle (.cuda_stream or .ptr)"
+    )
+
+
+def _require_current(kernel: Kernel) -> None:
+    current = current_device().index
+    if current != kernel.device.index:
+        raise SassmithError(
+            f"{kernel.name} is on GPU {kernel.device.index}, but GPU {current} is current; load it again"
+        )
+
+
+def _pack_all(kernel: Kernel, arguments: Sequence[object], memory: Memory) -> list[bytes]:
+    parameters = kernel._parameters
+    if len(arguments) != len(parameters):
+        listed = ", ".join(parameter.type or f"{parameter.size} bytes" for parameter in parameters)
+        raise SassmithError(
+            f"{kernel.name} takes {len(parameters)} arguments ({listed}), not {len(arguments)}"
+        )
+    return [
+        _pack(argument, parameter, memory, f"argument {number} of {kernel.name}")
+        for number, (argument, parameter) in enumerate(zip(arguments, parameters, strict=True), 1)
+    ]
+
+
+def _pack(argument: object, parameter: Parameter, memory: Memory, what: str) -> bytes:
+    if is_value(argument):
+        return pack_value(argument, parameter, what)
+    if isinstance(argument, TensorMap):
+        return pack_bytes(encode_tensor_map(argument, memory, what), parameter, what)
+    return pack_address(memory.address_of(argument, what), parameter, what)
+
+
+def _reserve_resources(kernel: Kernel, geometry: Geometry) -> None:
+    if geometry.threads > kernel.max_threads:
+        raise SassmithError(
+            f"{kernel.name} allows {kernel.max_threads} threads a block, by its launch bounds or its "
+            f"{kernel.registers} registers; the block {geometry.block} has {geometry.threads}"
+        )
+    room = kernel.device.shared_memory - kernel.static_shared_memory
+    if geometry.shared_memory > room:
+        raise SassmithError(
+            f"{kernel.name} can have {room:,} bytes of dynamic shared memory on this GPU, "
+            f"not {geometry.shared_memory:,}"
+        )
+    # The limit is only ever raised, since earlier launches of this kernel may be run again.
+    if geometry.shared_memory > kernel._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES"):
+        kernel._set_attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES", geometry.shared_memory)
+    if geometry.cluster and math.prod(geometry.cluster) > _PORTABLE_CLUSTER:
+        kernel._set_attribute("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+
+
+def _configure(geometry: Geometry, stream: int) -> Any:
+    api = driver.bindings()
+    config = api.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = geometry.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = geometry.block
+    config.sharedMemBytes = geometry.shared_memory
+    config.hStream = api.CUstream(stream)
+    if geometry.cluster:
+        attribute = api.CUlaunchAttribute()
+        attribute.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        sides = attribute.value.clusterDim
+        sides.x, sides.y, sides.z = geometry.cluster
+        config.attrs = [attribute]
+        config.numAttrs = 1
+    return config

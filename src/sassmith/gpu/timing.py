@@ -1,0 +1,84 @@
+"""Time kernels against each other with events."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from sassmith.diagnostics import SassmithError
+from sassmith.gpu import driver
+from sassmith.gpu.clock import Wait
+from sassmith.gpu.launch import Launch
+
+_WARM_UP_ROUNDS = 3
+_QUEUEING_MICROSECONDS = 60
+"""More than Python needs to queue one launch and its event."""
+_LONGEST_HEAD_START_MICROSECONDS = 30_000
+_CLOCK_MICROSECONDS = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    samples: tuple[float, ...]
+    """Seconds, one for each round."""
+    clock_mhz: float
+    """The clock straight after the last round. A card at its power limit lowers it."""
+
+    @property
+    def median(self) -> float:
+        return float(np.median(self.samples))
+
+    @property
+    def spread(self) -> float:
+        """The range of the middle half of the samples, in seconds."""
+        lower, upper = np.percentile(self.samples, [25, 75])
+        return float(upper - lower)
+
+    def __str__(self) -> str:
+        return f"{1e6 * self.median:,.1f} us (spread {1e6 * self.spread:,.1f} us, {self.clock_mhz:.0f} MHz)"
+
+
+def time_in_turn(launches: Sequence[Launch], *, rounds: int = 25) -> list[Timing]:
+    """Run A, B, A, B and so on, so that a drifting clock or temperature treats all alike.
+
+    NumPy arrays are copied in once and not back, and memory is not restored between runs.
+    """
+    if not launches or rounds < 1:
+        raise SassmithError("timing needs at least one launch and one round")
+    stream = launches[0]._memory.stream
+    if any(launch._memory.stream != stream for launch in launches):
+        raise SassmithError("launches that are timed in turn must be bound to one stream")
+    for launch in launches:
+        launch._upload()
+
+    seconds, clock_mhz = _time_each(list(launches) * (_WARM_UP_ROUNDS + rounds), stream)
+    measured = seconds[_WARM_UP_ROUNDS * len(launches) :]
+    return [Timing(tuple(measured[turn :: len(launches)]), clock_mhz) for turn in range(len(launches))]
+
+
+def _time_each(launches: Sequence[Launch], stream: int) -> tuple[list[float], float]:
+    device_index = launches[0].kernel.device.index
+    # The GPU waits while Python fills the queue; otherwise a short kernel's time would be Python's.
+    head_start = min(_QUEUEING_MICROSECONDS * len(launches), _LONGEST_HEAD_START_MICROSECONDS)
+    before, after = Wait(device_index, stream, head_start), Wait(device_index, stream, _CLOCK_MICROSECONDS)
+    with ExitStack() as cleanup:
+        events = [_create_event(cleanup) for _ in range(len(launches) + 1)]
+        before.enqueue()
+        driver.call("cuEventRecord", events[0], stream)
+        for launch, event in zip(launches, events[1:], strict=True):
+            launch._enqueue()
+            driver.call("cuEventRecord", event, stream)
+        after.enqueue()
+        clock_mhz = after.clock_mhz()
+        return [driver.call("cuEventElapsedTime", *pair) / 1000 for pair in pairwise(events)], clock_mhz
+
+
+def _create_event(cleanup: ExitStack) -> Any:
+    event = driver.call("cuEventCreate", 0)
+    cleanup.callback(driver.bindings().cuEventDestroy, event)
+    return event
