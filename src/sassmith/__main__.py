@@ -1,0 +1,6 @@
+"""`python -m sassmith`."""
+
+from sassmith.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""`sassmith compile`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import sassmith
+from sassmith.cli.output import write_output
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+
+
+def compile_(
+    source: Annotated[Path, typer.Argument(metavar="SRC", help="A .cu or .ptx file.")],
+    arch: Annotated[str, typer.Option("--arch", metavar="TARGET", help="The target, such as sm_90.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="A .cubin or .sass file.")],
+    nvcc_options: Annotated[
+        list[str] | None, typer.Argument(metavar="-- NVCC_OPTION", help="Passed to nvcc as they are.")
+    ] = None,
+) -> None:
+    """Compile CUDA C++ or PTX with nvcc, to machine code or its text."""
+    from sassmith import toolkit
+
+    if output.suffix not in (".cubin", ".sass"):
+        raise SassmithError(
+            Diagnostic("the suffix picks the format; use .cubin or .sass", Location(str(output)))
+        )
+    cubin = toolkit.compile_file(source, arch, nvcc_options or (), log=sys.stderr)
+    data = cubin if output.suffix == ".cubin" else sassmith.load(cubin).to_text().encode()
+    write_output(output, data, source=source)

@@ -1,0 +1,22 @@
+"""`sassmith dis`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sassmith.cli.inputs import open_module
+from sassmith.cli.options import Arch, KernelPattern
+from sassmith.cli.output import write_output
+
+
+def dis(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="OUT.sass", help="Default: standard output.")
+    ] = None,
+    arch: Arch = None,
+    kernel: KernelPattern = None,
+) -> None:
+    """Turn machine code into text that `asm` turns back into the same bytes."""
+    write_output(output, open_module(source, arch, kernel).to_text().encode(), source=source)

@@ -1,0 +1,100 @@
+"""`sassmith run`."""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sassmith.cli.inputs import open_module
+from sassmith.cli.options import Arch, KernelPattern
+from sassmith.cli.output import write_directory
+
+if TYPE_CHECKING:
+    from sassmith.gpu import Outcome
+
+BUILDS_DIFFER = 1
+
+
+def run(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="ARGUMENT",
+            help="One for each parameter: FILE.npy, a scalar such as i32:7, or zeros such as f32[32,1024].",
+        ),
+    ] = None,
+    grid: Annotated[str, typer.Option(metavar="X,Y,Z", help="Blocks to launch.")] = "1",
+    *,
+    block: Annotated[str, typer.Option(metavar="X,Y,Z", help="Threads in a block.")],
+    cluster: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Blocks in a cluster.")] = None,
+    shared_memory: Annotated[int, typer.Option(metavar="BYTES", help="Dynamic shared memory.")] = 0,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", metavar="DIR", help="Save argument N as DIR/argN.npy.")
+    ] = None,
+    against: Annotated[
+        Path | None, typer.Option(metavar="OTHER", help="Run this build too; exit 1 if any bit differs.")
+    ] = None,
+    time: Annotated[bool, typer.Option("--time", help="Time the kernel, in turn with OTHER's.")] = False,
+    rounds: Annotated[int, typer.Option(min=1, metavar="N", help="How often --time runs each.")] = 25,
+    arch: Arch = None,
+    kernel: KernelPattern = None,
+) -> None:
+    """Launch a kernel on the GPU. The files given as arguments are not changed."""
+    from sassmith import gpu
+    from sassmith.cli.kernel_arguments import read_argument, read_extent
+
+    arguments = [read_argument(word) for word in words or ()]
+    blocks, threads = read_extent("--grid", grid), read_extent("--block", block)
+    grouping = None if cluster is None else read_extent("--cluster", cluster)
+    builds = [source] if against is None else [source, against]
+    modules = [open_module(build, arch) for build in builds]
+    outcomes = gpu.compare(
+        [gpu.load(module).kernel(kernel or "*") for module in modules],
+        *arguments,
+        grid=blocks,
+        block=threads,
+        cluster=grouping,
+        shared_memory=shared_memory,
+        rounds=rounds if time else 0,
+    )
+
+    if output is None:
+        _print_arrays(outcomes[0])
+    else:
+        write_directory(output, _as_files(outcomes[0]))
+    if time:
+        print(gpu.current_device().name)
+        for build, outcome in zip(builds, outcomes, strict=True):
+            print(f"{build}: {outcome.timing}")
+    if against is not None:
+        _print_comparison(source, against, *outcomes)
+        raise typer.Exit(BUILDS_DIFFER if outcomes[1].differences else 0)
+
+
+def _print_arrays(outcome: "Outcome") -> None:
+    import numpy as np
+
+    for position, array in outcome.arrays.items():
+        values = np.array2string(array.ravel(), threshold=8, edgeitems=4, max_line_width=1000)
+        print(f"arg{position + 1}: {array.dtype}{list(array.shape)} {values}")
+
+
+def _as_files(outcome: "Outcome") -> dict[str, bytes]:
+    import numpy as np
+
+    files = {}
+    for position, array in outcome.arrays.items():
+        np.save(stream := io.BytesIO(), array)
+        files[f"arg{position + 1}.npy"] = stream.getvalue()
+    return files
+
+
+def _print_comparison(source: Path, against: Path, ours: "Outcome", theirs: "Outcome") -> None:
+    if ours.timing and theirs.timing:
+        print(f"{source} is {theirs.timing.median / ours.timing.median:.3f} times as fast as {against}")
+    for position, count in theirs.differences.items():
+        print(f"arg{position + 1}: {count:,} of {ours.arrays[position].size:,} elements differ")
+    if not theirs.differences:
+        print("the results have the same bits")
