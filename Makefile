@@ -1,0 +1,42 @@
+# Each target sets up its own virtual environment, with nvcc from NVIDIA's wheels.
+# nvcc preprocesses with the host's compiler, so gcc needs its C++ part (the package g++).
+# `make VENV= ...` uses $(PYTHON) as it is, on a machine that already has the dependencies.
+
+PYTHON ?= python3
+VENV ?= .venv
+
+ifeq ($(VENV),)
+RUN := PYTHONPATH=src $(PYTHON)
+READY :=
+else
+RUN := $(VENV)/bin/python
+READY := $(VENV)/.ready
+endif
+
+.PHONY: test lint test-gpu demo corpus suite
+
+test: lint
+	$(RUN) -m pytest
+
+lint: $(READY)
+	$(RUN) -m ruff check
+	$(RUN) -m ruff format --check
+	$(RUN) -m mypy
+	$(if $(VENV),$(VENV)/bin/,PYTHONPATH=src )lint-imports
+
+test-gpu: $(READY)
+	$(RUN) -m pytest -m gpu
+
+demo: $(READY)
+	$(RUN) examples/remove_bank_conflicts.py
+
+corpus: $(READY)
+	$(RUN) -m tools.corpus
+
+suite: $(READY)
+	$(RUN) -m benchmarks.suite
+
+$(VENV)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[cuda,gpu,dev]'
+	touch $@
