@@ -11,7 +11,7 @@ from sassmith.isa.errors import InstructionError
 REFERENCE = r"(?:`|32@lo|32@hi)\((?:[^()]|\([^()]*\))*\)"
 """Matches a whole reference, without capturing groups."""
 
-NAME = r"[A-Za-z_.$][\w.$#]*"
+NAME = r"[A-Za-z_.$%][\w.$%#]*"
 """Matches the name of a label or a symbol."""
 
 _SUM = re.compile(

@@ -1,0 +1,91 @@
+"""Operations to words. Anything that does not fit is refused."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sassmith.isa.errors import InstructionError
+from sassmith.isa.explain import why_no_form
+from sassmith.isa.form import OPCODE_MASK, OPERATION_MASK, Form
+from sassmith.isa.operands import ZERO, Memory, Operand
+from sassmith.isa.operation import Operation
+from sassmith.isa.slot import shape_of
+from sassmith.isa.table_file import TableFile
+
+
+class Encoder:
+    def __init__(self, file: TableFile) -> None:
+        self._file = file
+        self._fitting: dict[tuple[object, ...], list[tuple[Form, int]]] = {}
+
+    def encode(self, operation: Operation) -> tuple[Form, int]:
+        """The most used form that takes the operation, and the word that it makes."""
+        errors = []
+        excluded = []
+        for form, word in self._forms_for(operation):
+            try:
+                word = _fill(form, word, operation)
+            except InstructionError as error:
+                errors.append(error)
+                continue
+            if not form.excludes(word):
+                return form, word
+            excluded.append((form, word))
+        for form, word in excluded:
+            if self._is_printed_shorter(form, word):
+                return form, word
+        if excluded:
+            raise InstructionError(
+                f"{operation.name} does not take this combination of operands and modifiers",
+                help="each is legal alone: change one",
+            )
+        if errors:
+            raise max(errors, key=lambda error: -1 if error.operand is None else error.operand)
+        raise why_no_form(operation, self._file)
+
+    def first_choice(self, operation: Operation) -> Form:
+        """The form that is tried first for these modifiers and operand shapes."""
+        return self._forms_for(operation)[0][0]
+
+    def _forms_for(self, operation: Operation) -> list[tuple[Form, int]]:
+        key = operation.mnemonic, operation.modifiers, *map(shape_of, operation.operands)
+        fitting = self._fitting.get(key)
+        if fitting is None:
+            fitting = self._fitting[key] = []
+            for form in map(self._file.form, self._file.by_mnemonic.get(operation.mnemonic, ())):
+                if form.shape == key[2:] and (word := form.encode_modifiers(operation.modifiers)) is not None:
+                    fitting.append((form, word))
+        return fitting
+
+    def _is_printed_shorter(self, form: Form, word: int) -> bool:
+        """Whether the word is legal, and only spelled without an operand such as PT or the RZ of `[RZ+0x10]`."""
+        written = replace(form, exclusions=()).decode(word)
+        assert written is not None
+        for other in map(self._file.form, self._file.by_opcode[word & OPCODE_MASK]):
+            if printed := other.decode(word):
+                operands = map(_without_zero_base, written.operands)
+                return (printed.mnemonic, printed.modifiers) == (written.mnemonic, written.modifiers) and all(
+                    _without_zero_base(operand) in operands for operand in printed.operands
+                )
+        return False
+
+
+def _fill(form: Form, word: int, operation: Operation) -> int:
+    word |= form.encode_guard(operation.guard) | form.encode_operands(operation.operands)
+    if operation.hidden is None:
+        return word
+    changed = word & ~operation.hidden.mask | operation.hidden.value
+    unrestricted = replace(form, exclusions=())
+    if operation.hidden.mask & ~OPERATION_MASK or unrestricted.decode(changed) != unrestricted.decode(word):
+        raise InstructionError(
+            f"{operation.hidden} would change what the rest of the line says",
+            help="delete it, or the bits in it that an operand, a modifier or the control code decides",
+            operand=len(operation.operands),
+        )
+    return changed
+
+
+def _without_zero_base(operand: Operand) -> Operand:
+    if isinstance(operand, Memory) and operand.base and operand.base.index == ZERO:
+        return replace(operand, base=None)
+    return operand

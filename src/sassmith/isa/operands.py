@@ -1,0 +1,168 @@
+"""The operands of an instruction, as values that print in nvdisasm's spelling."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from enum import IntFlag, StrEnum
+
+from sassmith.isa.reference import Reference
+
+ZERO = -1
+"""The index of RZ, URZ, PT and UPT, whose encoding (all ones) depends on the width of the field."""
+
+
+class RegisterFile(StrEnum):
+    GENERAL = "R"
+    UNIFORM = "UR"
+    PREDICATE = "P"
+    UNIFORM_PREDICATE = "UP"
+    BARRIER = "B"
+    SCOREBOARD = "SB"
+
+
+ZERO_NAMES = {
+    RegisterFile.GENERAL: "RZ",
+    RegisterFile.UNIFORM: "URZ",
+    RegisterFile.PREDICATE: "PT",
+    RegisterFile.UNIFORM_PREDICATE: "UPT",
+}
+
+
+class Quirk(IntFlag):
+    """Ways in which nvdisasm spells the same operand differently from one instruction to the next."""
+
+    NONE = 0
+    SUFFIX_INSIDE_BARS = 1  # |UR4.H0_H0|, against |R4|.H0_H0
+    SPACED = 2  # c[0x0] [0x160]
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    """What is done to an operand on its way in: `-`, `~` or `!`, absolute value, a selector such as `.H1`."""
+
+    sign: str = ""
+    absolute: bool = False
+    suffix: str = ""
+    reuse: bool = False
+    quirks: Quirk = field(default=Quirk.NONE, compare=False)
+
+    def around(self, core: str) -> str:
+        reuse = ".reuse" if self.reuse else ""
+        if not self.absolute:
+            return f"{self.sign}{core}{reuse}{self.suffix}"
+        if Quirk.SUFFIX_INSIDE_BARS in self.quirks:
+            return f"{self.sign}|{core}{self.suffix}|{reuse}"
+        return f"{self.sign}|{core}|{reuse}{self.suffix}"
+
+
+PLAIN = Style()
+
+
+@dataclass(frozen=True, slots=True)
+class Register:
+    file: RegisterFile
+    index: int
+    style: Style = PLAIN
+
+    @property
+    def name(self) -> str:
+        return ZERO_NAMES[self.file] if self.index == ZERO else f"{self.file}{self.index}"
+
+    def __str__(self) -> str:
+        return self.style.around(self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Integer:
+    value: int
+    style: Style = PLAIN
+    decimal: bool = False
+    """Written in decimal, so that a floating-point operand may take it as its value."""
+
+    def __str__(self) -> str:
+        return self.style.around(str(self.value) if self.decimal else hex(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Real:
+    """A floating-point immediate. The sign is kept apart so that -0.0 and 0.0 are different operands."""
+
+    magnitude: float
+    negative: bool = False
+    style: Style = PLAIN
+
+    @classmethod
+    def of(cls, value: float, style: Style = PLAIN) -> Real:
+        return cls(abs(value), math.copysign(1, value) < 0, style)
+
+    @property
+    def value(self) -> float:
+        return -self.magnitude if self.negative else self.magnitude
+
+    def __str__(self) -> str:
+        return self.style.around(self._digits())
+
+    def _digits(self) -> str:
+        if self.magnitude == math.inf:
+            return "-INF" if self.negative else "+INF"
+        if self.negative and not self.magnitude:
+            return "-0.0"
+        return f"{self.value:.20e}" if self.magnitude >= 1e9 else f"{self.value:.20g}"
+
+
+@dataclass(frozen=True, slots=True)
+class NotANumber:
+    """A NaN by its bits, which nvdisasm's `+QNAN` drops."""
+
+    bits: int
+    style: Style = PLAIN
+
+    def __str__(self) -> str:
+        return self.style.around(f"NAN({self.bits:#x})")
+
+
+@dataclass(frozen=True, slots=True)
+class Relative:
+    """A code address, in bytes from the instruction that holds it."""
+
+    offset: int
+
+    def __str__(self) -> str:
+        return f"`(.{self.offset:+#x})"
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """Anything in brackets: `[R2+UR4+0x10]`, `c[0x0][0x210]`, `desc[UR4][R2.64]`, `gdesc[UR8]`."""
+
+    space: str = ""
+    selector: Register | int | None = None
+    """The first of two brackets: a constant bank or a descriptor."""
+    base: Register | None = None
+    uniform: Register | None = None
+    offset: int | Reference = 0
+    style: Style = PLAIN
+
+    def __str__(self) -> str:
+        terms = [str(register) for register in (self.base, self.uniform) if register]
+        if self.offset or not terms:
+            terms.append(hex(self.offset) if isinstance(self.offset, int) else str(self.offset))
+        core = f"[{'+'.join(terms)}]"
+        if self.selector is not None:
+            selector = hex(self.selector) if isinstance(self.selector, int) else str(self.selector)
+            core = f"[{selector}]{' ' if Quirk.SPACED in self.style.quirks else ''}{core}"
+        return self.style.around(self.space + core)
+
+
+@dataclass(frozen=True, slots=True)
+class Keyword:
+    """An operand that is one of a list of names: `SR_TID.X`, `2D`, `PR`, `gsb0`, `{1,0}`."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Operand = Register | Integer | Real | NotANumber | Relative | Memory | Keyword | Reference

@@ -1,0 +1,84 @@
+"""A target's instruction table: words to operations and back, and what each reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from sassmith.diagnostics import SassmithError
+from sassmith.isa.decoder import Decoder
+from sassmith.isa.effects import Access, find_accesses
+from sassmith.isa.encoder import Encoder
+from sassmith.isa.form import Form
+from sassmith.isa.operands import Integer, Memory, Operand, Relative
+from sassmith.isa.operation import Operation
+from sassmith.isa.reference import Reference
+from sassmith.isa.table_file import TableFile
+
+__all__ = ["TARGETS", "Access", "Table", "load_table", "table_path"]
+
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a")
+
+
+class Table:
+    def __init__(self, text: str) -> None:
+        self._file = TableFile(text)
+        self._encoder = Encoder(self._file)
+        self.decode = Decoder(self._file, self._encoder).decode
+
+    def forms(self, mnemonic: str | None = None) -> Iterator[Form]:
+        """All forms, or one mnemonic's, the most used first."""
+        numbers = range(len(self._file)) if mnemonic is None else self._file.by_mnemonic.get(mnemonic, [])
+        return map(self._file.form, numbers)
+
+    def encode(self, operation: Operation) -> int:
+        """The word, with no control code. Labels and symbols must have been replaced by numbers."""
+        return self._encoder.encode(operation)[1]
+
+    def form_of(self, operation: Operation) -> Form:
+        return self._encoder.encode(self._with_numbers(operation))[0]
+
+    def accesses(self, operation: Operation) -> tuple[Access, ...]:
+        """The registers that the operation reads and writes, its guard included."""
+        form, word = self._encoder.encode(self._with_numbers(operation))
+        return find_accesses(form.effects, word, operation)
+
+    def takes_relative(self, operation: Operation, position: int) -> bool:
+        """Whether a label in this place is counted from the instruction, rather than being a plain number."""
+        count = len(operation.operands)
+        return any(
+            len(form.shape) == count
+            and form.shape[position] == "label"
+            and form.encode_modifiers(operation.modifiers) is not None
+            for form in self.forms(operation.mnemonic)
+        )
+
+    def _with_numbers(self, operation: Operation) -> Operation:
+        """Stand-ins for labels and symbols, whose values decide neither the form nor the registers."""
+
+        def number_for(position: int, operand: Operand) -> Operand:
+            if isinstance(operand, Reference):
+                return Relative(0) if self.takes_relative(operation, position) else Integer(0x10)
+            if isinstance(operand, Memory) and isinstance(operand.offset, Reference):
+                return replace(operand, offset=0x10)
+            return operand
+
+        if not any(isinstance(operand, Reference | Memory) for operand in operation.operands):
+            return operation
+        operands = tuple(number_for(position, operand) for position, operand in enumerate(operation.operands))
+        return replace(operation, operands=operands)
+
+
+def table_path(target: str) -> Path:
+    return Path(__file__).with_name("tables") / f"{target}.table"
+
+
+@cache
+def load_table(target: str) -> Table:
+    if target not in TARGETS:
+        raise SassmithError(
+            f"there is no instruction table for {target}; the targets are {', '.join(TARGETS)}"
+        )
+    return Table(table_path(target).read_text(encoding="utf-8"))

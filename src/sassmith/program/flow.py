@@ -1,0 +1,137 @@
+"""Where one thread can go from each instruction of a kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from sassmith.isa.operands import ZERO, Register, RegisterFile
+from sassmith.isa.operation import Operation
+from sassmith.isa.reference import Reference
+from sassmith.program.kernel import Kernel
+
+TRANSFERS = frozenset({"BPT", "BRA", "BRX", "BRXU", "CALL", "EXIT", "JMP", "JMX", "JMXU", "KILL", "RET"})
+"""The mnemonics after which a thread may not reach the next instruction."""
+_PREDICATES = (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
+
+
+@dataclass(frozen=True)
+class Flow:
+    """The control-flow graph over instruction positions.
+
+    A call to a subroutine of the kernel leads into it, and its RET leads back to every such call's next
+    instruction. BSSY and BSYNC only gather threads, so they fall through.
+    """
+
+    successors: tuple[tuple[int, ...], ...]
+    leaves: frozenset[int]
+    """Calls of code outside the kernel, which fall through, and the RETs that go back to such code."""
+    unknown: frozenset[int]
+    """Jumps whose targets are not known. They are given no successor for them."""
+
+    @cached_property
+    def predecessors(self) -> tuple[tuple[int, ...], ...]:
+        found: list[list[int]] = [[] for _ in self.successors]
+        for position, successors in enumerate(self.successors):
+            for successor in successors:
+                found[successor].append(position)
+        return tuple(map(tuple, found))
+
+    @cached_property
+    def blocks(self) -> tuple[range, ...]:
+        """The basic blocks, in the order of the code."""
+        starts = {0, len(self.successors)}
+        for position, successors in enumerate(self.successors):
+            if successors != (position + 1,):
+                starts.update((position + 1, *successors))
+        return tuple(range(start, stop) for start, stop in pairwise(sorted(starts)))
+
+    @cached_property
+    def reachable_blocks(self) -> tuple[range, ...]:
+        """The blocks that a thread can get to, in the order of the code."""
+        by_start = {block.start: block for block in self.blocks}
+        reached = set()
+        waiting = [0] if self.successors else []
+        while waiting:
+            start = waiting.pop()
+            if start not in reached:
+                reached.add(start)
+                waiting += self.successors[by_start[start][-1]]
+        return tuple(by_start[start] for start in sorted(reached))
+
+
+def find_flow(kernel: Kernel) -> Flow:
+    labels = kernel.label_positions()
+    count = len(kernel.instructions)
+    successors: list[tuple[int, ...]] = [(position,) for position in range(1, count + 1)]
+    calls: dict[int, list[int]] = {}
+    returns, leaves, unknown = set(), set(), set()
+    for position, instruction in enumerate(kernel.instructions):
+        operation = instruction.operation
+        if not isinstance(operation, Operation) or operation.mnemonic not in TRANSFERS:
+            continue
+        names = instruction.targets or _named_targets(operation, kernel)
+        targets = [labels[name] for name in names if name in labels]
+        onward = [position + 1] if is_conditional(operation) else []
+        if operation.mnemonic == "RET":
+            returns.add(position)
+        elif operation.mnemonic == "CALL" and targets and "REL" in operation.modifiers:
+            calls[position] = targets
+        elif operation.mnemonic == "CALL":
+            leaves.add(position)
+            targets, onward = [], [position + 1]
+        elif operation.mnemonic == "BPT" and "TRAP" not in operation.modifiers:
+            onward = [position + 1]
+        elif not targets and operation.mnemonic not in ("BPT", "EXIT", "KILL"):
+            unknown.add(position)
+        successors[position] = tuple(dict.fromkeys(onward + targets))
+    if count:
+        successors = [tuple(p for p in some if p < count) if count in some else some for some in successors]
+    subroutines = {labels[name] for name in kernel.subroutines if name in labels}
+    if returns:
+        entries = {0} | {target for targets in calls.values() for target in targets}
+        reached = {entry: _returns_of(entry, successors, calls, subroutines, returns) for entry in entries}
+        leaves |= reached[0]
+        for call, targets in calls.items():
+            for end in {end for target in targets for end in reached[target]}:
+                successors[end] += (call + 1,) if call + 1 < count else ()
+    return Flow(tuple(successors), frozenset(leaves), frozenset(unknown))
+
+
+def is_conditional(operation: Operation) -> bool:
+    """Whether a transfer of control may fall through: by its guard, a predicate, or a test of divergence."""
+    return (
+        operation.guard is not None
+        or not {"DIV", "CONV"}.isdisjoint(operation.modifiers)
+        or any(
+            isinstance(operand, Register)
+            and operand.file in _PREDICATES
+            and (operand.index != ZERO or bool(operand.style.sign))
+            for operand in operation.operands
+        )
+    )
+
+
+def _named_targets(operation: Operation, kernel: Kernel) -> tuple[str, ...]:
+    if operation.mnemonic not in ("BRA", "CALL", "JMP") or not isinstance(operation.operands[-1], Reference):
+        return ()
+    through_register = operation.mnemonic == "CALL" and any(
+        isinstance(operand, Register) and operand.file not in _PREDICATES for operand in operation.operands
+    )
+    return kernel.subroutines if through_register else (operation.operands[-1].name,)
+
+
+def _returns_of(
+    entry: int, successors: list[tuple[int, ...]], calls: dict[int, list[int]], subroutines: set[int], returns: set[int]
+) -> set[int]:
+    """The RETs that end the routine at `entry`. ptxas also uses CALL as a jump, to a label that is no routine."""
+    seen = set()
+    waiting = [entry]
+    while waiting:
+        position = waiting.pop()
+        if position not in seen and position < len(successors):
+            seen.add(position)
+            steps_over = position in calls and not subroutines.isdisjoint(calls[position])
+            waiting += (position + 1,) if steps_over else successors[position]
+    return seen & returns
