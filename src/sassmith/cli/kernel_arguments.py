@@ -45,7 +45,7 @@ def _read_array(path: str) -> NDArray[Any] | np.void:
         problem = f"not an array of numbers as numpy.save writes it: {error}"
         raise SassmithError(Diagnostic(problem, Location(path))) from error
     if array.ndim == 0 and array.dtype.names:
-        return np.void(array)
+        return np.void(array[()], dtype=array.dtype)
     return array
 
 

@@ -113,4 +113,4 @@ class Kernel:
 
 
 def _attribute_named(name: str) -> Any:
-    return driver.bindings().CUfunction_attribute[f"CU_FUNC_ATTRIBUTE_{name}"]
+    return getattr(driver.bindings().CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")

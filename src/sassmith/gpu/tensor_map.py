@@ -55,7 +55,7 @@ def encode_tensor_map(tensor_map: TensorMap, memory: Memory, what: str) -> bytes
     strides = [dtype.itemsize * math.prod(extents[:axis]) for axis in range(1, max(len(shape), 2))]
     encoded = driver.call(
         "cuTensorMapEncodeTiled",
-        api.CUtensorMapDataType[f"CU_TENSOR_MAP_DATA_TYPE_{element}"],
+        getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
         len(shape),
         address,
         [api.cuuint64_t(extent) for extent in extents],
@@ -63,7 +63,7 @@ def encode_tensor_map(tensor_map: TensorMap, memory: Memory, what: str) -> bytes
         [api.cuuint32_t(extent) for extent in tensor_map.box[::-1]],
         [api.cuuint32_t(1) for _ in shape],
         api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        api.CUtensorMapSwizzle[f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[tensor_map.swizzle]}"],
+        getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[tensor_map.swizzle]}"),
         api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_NONE,
         api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         failure=f"the driver cannot make a tensor map of {what}",
