@@ -11,6 +11,7 @@ READY :=
 else
 RUN := $(VENV)/bin/python
 READY := $(VENV)/.ready
+INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check --editable
 endif
 
 .PHONY: test lint test-gpu demo corpus suite
@@ -34,9 +35,10 @@ corpus: $(READY)
 	$(RUN) -m tools.corpus
 
 suite: $(READY)
+	$(if $(VENV),$(INSTALL) '.[benchmarks]')
 	$(RUN) -m benchmarks.suite
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(RUN) -m pip install --quiet --disable-pip-version-check --editable '.[cuda,gpu,dev]'
+	$(INSTALL) '.[cuda,gpu,dev]'
 	touch $@

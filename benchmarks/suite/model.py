@@ -1,0 +1,104 @@
+"""What a workload is."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Flag, auto
+from typing import Any
+
+from numpy.typing import NDArray
+
+from benchmarks.suite.build import Cuda, Triton
+from benchmarks.suite.inputs import Inputs
+from sassmith import gpu
+
+Arrays = Mapping[int, NDArray[Any]]
+"""By position among a kernel's arguments."""
+
+
+class Tag(Flag):
+    COMPUTE = auto()
+    """Most of the time goes to arithmetic."""
+    MEMORY = auto()
+    FIXED_FLOW = auto()
+    """Compute-heavy, and no address or branch depends on the data, so a wrong value cannot crash or hang it.
+    Its loop counters and pointers are still registers, which a mutation has to leave alone."""
+    LOW_OCCUPANCY = auto()
+    """One warp for each scheduler of 132 multiprocessors, or fewer."""
+    CASE = auto()
+    """From tests/cases, which the tools are tuned on. The others are held apart."""
+    SHORT = auto()
+    """Too short to time."""
+    DIVERGENCE = auto()
+    CALLS = auto()
+    ATOMICS = auto()
+    BARRIERS = auto()
+    MESSAGES = auto()
+    """Passes data between threads with acquire and release, or fences."""
+    SHUFFLES = auto()
+    LOCAL_MEMORY = auto()
+    CP_ASYNC = auto()
+    MMA = auto()
+    WGMMA = auto()
+    TMA = auto()
+    CLUSTERS = auto()
+    INTEGER = auto()
+    FP16 = auto()
+    FP64 = auto()
+    MUFU = auto()
+    CUB = auto()
+    TRITON = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    name: str
+    """Also the name of the only kernel in its cubin."""
+    tags: Tag
+    source: Cuda | Triton
+    grid: int | tuple[int, ...]
+    block: int
+    make_arguments: Callable[[Inputs], tuple[Any, ...]]
+    reference: Callable[..., Arrays] | None = None
+    """From the arguments to what NumPy says some of them hold afterwards."""
+    cluster: int | None = None
+    shared_memory: int = 0
+
+    @property
+    def kernel(self) -> str:
+        return self.name
+
+    @property
+    def cubin(self) -> bytes:
+        """The compiler's build. It needs no GPU."""
+        return self.source.build(self.name).cubin
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return _arguments_of(self)
+
+    def run(self, cubin: bytes | None = None) -> Arrays:
+        """Every array after one launch of `cubin`, or of the compiler's build."""
+        return self._launch([self.cubin if cubin is None else cubin], rounds=0)[0].arrays
+
+    def compare(self, *cubins: bytes, rounds: int = 25) -> list[gpu.Outcome]:
+        """The compiler's build, then each of `cubins`: results, differences and, given rounds, times."""
+        return self._launch([self.cubin, *cubins], rounds)
+
+    def _launch(self, cubins: list[bytes], rounds: int) -> list[gpu.Outcome]:
+        return gpu.compare(
+            [gpu.load(cubin).kernel(self.name) for cubin in cubins],
+            *self.arguments,
+            grid=self.grid,
+            block=self.block,
+            cluster=self.cluster,
+            shared_memory=self.shared_memory + self.source.build(self.name).shared_memory,
+            rounds=rounds,
+        )
+
+
+@functools.lru_cache(maxsize=2)
+def _arguments_of(workload: Workload) -> tuple[Any, ...]:
+    return workload.make_arguments(Inputs(workload.name))
