@@ -10,7 +10,7 @@ from benchmarks.suite.inputs import Inputs
 from benchmarks.suite.soundness import examine
 from sassmith import gpu
 
-KERNEL_NAME = re.compile(r"^(?:extern .* |KERNEL.* |SPECIALIZED |def )(\w+)\(|^MMA_KERNEL\((\w+)", re.M)
+KERNEL_NAME = re.compile(r"^(?:(?:extern|KERNEL|SPECIALIZED|def).* )?([a-z]\w*)\(|^MMA_KERNEL\((\w+)", re.M)
 
 
 def test_every_kernel_in_the_sources_is_a_workload():

@@ -163,7 +163,8 @@ KERNEL(256) tanh_network(const float* in, float* out, int steps) {
         UNROLLED for (int i = 0; i < 16; i++)
             UNROLLED for (int k = 0; k < 4; k++) {
                 const float4 w = weights[(i + step) % 16][k];
-                sums[i] += w.x * units[4 * k] + w.y * units[4 * k + 1] + w.z * units[4 * k + 2] + w.w * units[4 * k + 3];
+                sums[i] += w.x * units[4 * k] + w.y * units[4 * k + 1] +
+                           w.z * units[4 * k + 2] + w.w * units[4 * k + 3];
             }
         UNROLLED for (int i = 0; i < 16; i++) asm("tanh.approx.f32 %0, %1;" : "=f"(units[i]) : "f"(sums[i]));
     }

@@ -9,9 +9,12 @@ struct Barrier {
     __device__ void start(int arrivals) {
         asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(arrivals) : "memory");
     }
-    __device__ void arrive() { asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory"); }
+    __device__ void arrive() {
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+    }
     __device__ void expect(int bytes) {
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(this)), "r"(bytes) : "memory");
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
+                     ::"r"(shared_address(this)), "r"(bytes) : "memory");
     }
     // A phase that never ends is a crash and not a hang.
     __device__ void wait(int parity) {
@@ -29,7 +32,8 @@ struct Barrier {
 __device__ void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 __device__ void load_box(void* to, const TensorMap& map, int column, int row, Barrier& barrier) {
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+                 "[%0], [%1, {%2, %3}], [%4];"
                  ::"r"(shared_address(to)), "l"(&map), "r"(column), "r"(row), "r"(shared_address(&barrier))
                  : "memory");
 }
@@ -177,7 +181,8 @@ __device__ void store_tile(float* c, const float (&sums)[2][32]) {
 #define SPECIALIZED extern "C" __global__ void __launch_bounds__(384, 1)
 
 // One group of wgmmas is always in flight, across the loop's back edge.
-SPECIALIZED wgmma_specialized(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, float* c, int depth) {
+SPECIALIZED wgmma_specialized(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+                              float* c, int depth) {
     Ring& ring = Ring::start();
     if (threadIdx.x < 128) {
         ring.produce(a, b, depth, 64);
@@ -203,8 +208,8 @@ SPECIALIZED wgmma_specialized(const __grid_constant__ TensorMap a, const __grid_
 }
 
 // FP8 with a scale for every 128 of the depth, which FFMAs apply between the wgmmas.
-SPECIALIZED wgmma_fp8_scaled(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, float* c, int depth,
-                             const float* scales) {
+SPECIALIZED wgmma_fp8_scaled(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+                             float* c, int depth, const float* scales) {
     Ring& ring = Ring::start();
     if (threadIdx.x < 128) {
         ring.produce(a, b, depth, 128);

@@ -14,9 +14,11 @@ KERNEL(256) triad(const float4* __restrict__ a, const float4* __restrict__ b, fl
 KERNEL(256) transpose(const float* in, float* out, int side) {
     __shared__ float tile[32][33];
     const int x = threadIdx.x % 32, y = threadIdx.x / 32;
-    UNROLLED for (int i = 0; i < 32; i += 8) tile[y + i][x] = in[(blockIdx.y * 32 + y + i) * side + blockIdx.x * 32 + x];
+    UNROLLED for (int i = 0; i < 32; i += 8)
+        tile[y + i][x] = in[(blockIdx.y * 32 + y + i) * side + blockIdx.x * 32 + x];
     __syncthreads();
-    UNROLLED for (int i = 0; i < 32; i += 8) out[(blockIdx.x * 32 + y + i) * side + blockIdx.y * 32 + x] = tile[x][y + i];
+    UNROLLED for (int i = 0; i < 32; i += 8)
+        out[(blockIdx.x * 32 + y + i) * side + blockIdx.y * 32 + x] = tile[x][y + i];
 }
 
 // A 7 by 7 filter with the edges clamped; each thread makes four rows of a 32 by 32 tile.

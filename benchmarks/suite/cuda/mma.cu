@@ -11,15 +11,18 @@ __device__ void load_matrices(uint32_t (&to)[4], const char* row) {
 }
 
 // Whatever the type, an m16n8 MMA takes 32 bytes of each row in the same layout, so this counts in bytes.
-template <class Sum, class Mma> __device__ void mma_product(const char* a, const char* b, Sum* c, int row_bytes, Mma mma) {
+template <class Sum, class Mma>
+__device__ void mma_product(const char* a, const char* b, Sum* c, int row_bytes, Mma mma) {
     // 16 bytes of padding keep ldmatrix's eight rows in different banks.
     __shared__ alignas(16) char a_tile[2][64][80], b_tile[2][64][80];
     const int lane = threadIdx.x % 32, top = threadIdx.x / 64 * 32, left = threadIdx.x / 32 % 2 * 32;
     auto fetch = [&](int base) {
         UNROLLED for (int i = 0; i < 2; i++) {
             const int row = threadIdx.x / 4 + 32 * i, byte = threadIdx.x % 4 * 16, stage = base / 64 % 2;
-            __pipeline_memcpy_async(&a_tile[stage][row][byte], a + (blockIdx.y * 64 + row) * row_bytes + base + byte, 16);
-            __pipeline_memcpy_async(&b_tile[stage][row][byte], b + (blockIdx.x * 64 + row) * row_bytes + base + byte, 16);
+            __pipeline_memcpy_async(&a_tile[stage][row][byte],
+                                    a + (blockIdx.y * 64 + row) * row_bytes + base + byte, 16);
+            __pipeline_memcpy_async(&b_tile[stage][row][byte],
+                                    b + (blockIdx.x * 64 + row) * row_bytes + base + byte, 16);
         }
         __pipeline_commit();
     };
@@ -77,5 +80,6 @@ KERNEL(128) dmma(const double* __restrict__ a, const double* __restrict__ b, dou
                       "d"(b[(left + 8 * j + lane / 4) * depth + base + lane % 4]));
     UNROLLED for (int i = 0; i < 4; i++)
         UNROLLED for (int j = 0; j < 4; j++)
-            *reinterpret_cast<double2*>(c + (top + 8 * i + lane / 4) * width + left + 8 * j + lane % 4 * 2) = sums[i][j];
+            *reinterpret_cast<double2*>(c + (top + 8 * i + lane / 4) * width + left + 8 * j + lane % 4 * 2) =
+                sums[i][j];
 }

@@ -72,7 +72,8 @@ KERNEL(256) chained_scan(const uint32_t* in, uint32_t* out, uint32_t* flags, uin
     }
     out[at] = sum;
     __syncthreads();
-    if (threadIdx.x == 0) asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flags + row), "r"(launch) : "memory");
+    if (threadIdx.x == 0)
+        asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flags + row), "r"(launch) : "memory");
 }
 
 // Two warps pass a value back and forth, lane by lane, with acquire and release at block scope.
@@ -85,10 +86,12 @@ KERNEL(64) mailbox(const uint32_t* in, uint32_t* out, int steps) {
     for (uint32_t turn = threadIdx.x / 32; turn < steps; turn += 2) {
         uint32_t seen = ~0u;
         for (int spin = 0; spin < MOST_SPINS && seen != turn; spin++)
-            asm volatile("ld.acquire.cta.shared.u32 %0, [%1];" : "=r"(seen) : "r"(shared_address(turns + lane)) : "memory");
+            asm volatile("ld.acquire.cta.shared.u32 %0, [%1];"
+                         : "=r"(seen) : "r"(shared_address(turns + lane)) : "memory");
         if (seen != turn) return;
         letters[lane] = x = x * 2654435761u + (letters[lane] >> 1);
-        asm volatile("st.release.cta.shared.u32 [%0], %1;" ::"r"(shared_address(turns + lane)), "r"(turn + 1) : "memory");
+        asm volatile("st.release.cta.shared.u32 [%0], %1;"
+                     ::"r"(shared_address(turns + lane)), "r"(turn + 1) : "memory");
     }
     out[thread_index()] = x;
 }
