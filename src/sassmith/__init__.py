@@ -1,0 +1,28 @@
+"""An open toolchain for SASS, the machine code of NVIDIA GPUs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sassmith.api.module import Module, load, parse
+    from sassmith.diagnostics import SassmithError
+
+__all__ = ["Module", "SassmithError", "load", "parse"]
+
+# Each name is imported when it is first used, so that the command line starts quickly.
+_HOMES = {
+    "Module": "sassmith.api.module",
+    "SassmithError": "sassmith.diagnostics",
+    "load": "sassmith.api.module",
+    "parse": "sassmith.api.module",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -138,6 +138,8 @@ class LineSequence:
     """The line table of one kernel, made from its instructions' source lines."""
 
     kernel: str
+    file: int = 0
+    """For PTX lines, the file that holds them."""
     original: bytes = b""
     """The compiler's encoding where it differs from ours. It is used for as long as it says the same."""
 

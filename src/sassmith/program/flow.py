@@ -123,7 +123,11 @@ def _named_targets(operation: Operation, kernel: Kernel) -> tuple[str, ...]:
 
 
 def _returns_of(
-    entry: int, successors: list[tuple[int, ...]], calls: dict[int, list[int]], subroutines: set[int], returns: set[int]
+    entry: int,
+    successors: list[tuple[int, ...]],
+    calls: dict[int, list[int]],
+    subroutines: set[int],
+    returns: set[int],
 ) -> set[int]:
     """The RETs that end the routine at `entry`. ptxas also uses CALL as a jump, to a label that is no routine."""
     seen = set()

@@ -1,0 +1,1 @@
+"""The public `Module`, and the verbs that make one."""

@@ -1,0 +1,29 @@
+"""Where each of the two ELF dialects says which GPU a cubin is for."""
+
+from __future__ import annotations
+
+from sassmith.binary.attributes import read_attributes
+from sassmith.binary.elf import Elf, SectionType
+
+OLD_ABI, NEW_ABI = 7, 8
+SPECIFIC_TARGET = 0x09
+"""The attribute of .nv.compat that is 1 for a target such as sm_90a, in the new dialect."""
+
+NOTE_SHIFT = 24
+"""In the new dialect, the top byte of the header's flags is the index of this section:"""
+NOTE = ".note.nv.cuinfo"
+
+_OLD_SPECIFIC, _NEW_SPECIFIC = 0x800, 0x8
+
+
+def target_of(elf: Elf) -> str:
+    flags = elf.header.flags
+    if elf.header.abi_version == OLD_ABI:
+        return f"sm_{flags & 0xFF}{'a' if flags & _OLD_SPECIFIC else ''}"
+    specific = flags & _NEW_SPECIFIC or any(
+        attribute.code == SPECIFIC_TARGET and any(attribute.values)
+        for section in elf.sections
+        if section.type == SectionType.COMPATIBILITY
+        for attribute in read_attributes(section.data)
+    )
+    return f"sm_{flags >> 8 & 0xFF}{'a' if specific else ''}"

@@ -1,0 +1,61 @@
+"""Which functions of a cubin call which, as .nv.callgraph records it."""
+
+from __future__ import annotations
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from sassmith.binary.elf import ElfSection, SectionType
+from sassmith.binary.reader import records
+from sassmith.program.container import Call, Container
+from sassmith.program.image import Image
+
+PAIR = struct.Struct("<ii")
+# A pair of 0 and one of these heads each part of the graph. The middle two pair functions with prototypes.
+_CALLS, _POINTED_TO, _CALLS_POINTER, _TAKES_ADDRESS = -1, -2, -3, -4
+EMPTY_GRAPH = tuple(Call(0, part) for part in (_CALLS, _POINTED_TO, _CALLS_POINTER, _TAKES_ADDRESS))
+
+
+def lift_calls(section: ElfSection, image: Image) -> tuple[Call, ...]:
+    calls = []
+    part = 0
+    for first, second in records(PAIR, section.data, "the call graph"):
+        if first <= 0:
+            part = second
+            calls.append(Call(first, second))
+        else:
+            is_symbol = part in (_CALLS, _TAKES_ADDRESS) and second > 0
+            calls.append(Call(image.symbol_name(first), image.symbol_name(second) if is_symbol else second))
+    return tuple(calls)
+
+
+def recorded_callees(container: Container) -> dict[str, set[str]]:
+    """For each function, those that it calls directly or may call through a pointer."""
+    parts: dict[int | str, list[Call]] = defaultdict(list)
+    part: int | str = 0
+    for section in container.sections:
+        for call in section.items if section.type == SectionType.CALL_GRAPH else ():
+            if isinstance(call, Call) and call.first == 0:
+                part = call.second
+            elif isinstance(call, Call):
+                parts[part].append(call)
+    pointed_to: dict[int | str, set[str]] = defaultdict(set)
+    for call in parts[_POINTED_TO]:
+        pointed_to[call.second].add(str(call.first))
+    callees: dict[str, set[str]] = defaultdict(set)
+    for call in parts[_CALLS]:
+        callees[str(call.first)].add(str(call.second))
+    for call in parts[_CALLS_POINTER]:
+        callees[str(call.first)] |= pointed_to[call.second]
+    return callees
+
+
+def reachable(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
+    found = set(roots)
+    pending = list(found)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - found
+        found |= new
+        pending += new
+    return found

@@ -1,0 +1,96 @@
+"""What ptxas does differently in the cubins of each target, as seen in the output of CUDA 13.0."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sassmith.binary.attributes import Attribute
+from sassmith.binary.reader import align_up
+from sassmith.diagnostics import SassmithError
+from sassmith.program.kernel import TYPE_BYTES, Kernel, Parameter
+
+API_VERSION = 130
+SMALL_PARAMETER_BYTES = 4352
+"""Beyond this, parameters are listed in another attribute, and before sm_90 start elsewhere."""
+MAX_PARAMETER_BYTES = 32764
+
+
+class Conventions(NamedTuple):
+    number: int
+    attributes: tuple[Attribute, ...]
+    """Those that every kernel gets."""
+    parameter_base: int = 0x160
+    large_parameter_base: int = 0x1A80
+    padding: int = 8
+    """The fewest NOPs after the code."""
+    reserved_shared: int = 0
+    """Bytes that a kernel's shared section holds before the kernel's own."""
+    call_relocation: int = 58
+    explicit_addends: bool = False
+    """Whether even a relocation with no addend goes in a RELA section."""
+    registers_in_header: bool = True
+    flags_ctaid_z: bool = True
+    constants_last: bool = False
+    """Whether parameter banks follow the code, in a segment of their own."""
+
+
+_named = Attribute.named
+_COMMON = (_named("api_version", API_VERSION), _named("max_registers", 255))
+_BEFORE_HOPPER = (*_COMMON, _named("isa_version", 0))
+_AMPERE = (*_BEFORE_HOPPER, _named("workaround_2861232"))
+_HOPPER = Conventions(
+    90,
+    (*_COMMON, _named("sparse_mma_mask", 0), _named("isa_version", 0x101), _named("workarounds", 8)),
+    parameter_base=0x210,
+    large_parameter_base=0x210,
+    reserved_shared=0x400,
+    call_relocation=75,
+    explicit_addends=True,
+    registers_in_header=False,
+    flags_ctaid_z=False,
+    constants_last=True,
+)
+_CONVENTIONS = {
+    "sm_75": Conventions(75, (*_BEFORE_HOPPER, _named("workarounds", 1)), padding=0),
+    "sm_80": Conventions(80, _AMPERE),
+    "sm_86": Conventions(86, _AMPERE),
+    "sm_89": Conventions(89, _BEFORE_HOPPER),
+    "sm_90": _HOPPER,
+    "sm_90a": _HOPPER,
+}
+
+
+def conventions_of(target: str) -> Conventions:
+    if target not in _CONVENTIONS:
+        raise SassmithError(f"{target} is not supported; the targets are {', '.join(_CONVENTIONS)}")
+    return _CONVENTIONS[target]
+
+
+class ParameterLayout(NamedTuple):
+    base: int
+    """Where the first parameter is in c[0x0]."""
+    offsets: tuple[int, ...]
+    """Of each parameter, from the base."""
+    size: int
+
+
+def lay_out_parameters(kernel: Kernel, target: str) -> ParameterLayout:
+    conventions = conventions_of(target)
+    usual = (conventions.parameter_base, conventions.large_parameter_base)
+    for base in usual if kernel.parameter_base is None else (kernel.parameter_base,):
+        places = list(_places(kernel.parameters, base))
+        size = max((end for _, end in places), default=0)
+        if size <= SMALL_PARAMETER_BYTES:
+            break
+    return ParameterLayout(base, tuple(offset for offset, _ in places), size)
+
+
+def _places(parameters: tuple[Parameter, ...], base: int) -> Iterator[tuple[int, int]]:
+    end = 0
+    for parameter in parameters:
+        # It is the address in the bank that is aligned, not the offset from the first parameter.
+        aligned = align_up(base + end, parameter.align or TYPE_BYTES[parameter.type]) - base
+        offset = aligned if parameter.offset is None else parameter.offset
+        end = offset + parameter.size
+        yield offset, end

@@ -1,0 +1,32 @@
+"""What follows a kernel's last instruction, for the instruction prefetcher to run into."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sassmith.isa.control import WORD_BYTES, Control
+from sassmith.isa.operands import Relative
+from sassmith.isa.operation import Operation
+from sassmith.program.conventions import Conventions
+from sassmith.program.instruction import Instruction, Raw
+
+CODE_ALIGNMENT = 128
+_IDLE = Control(stall=0, yields=True)
+NOP = Instruction(Operation("NOP"), _IDLE)
+TRAP = Instruction(Operation("BRA", operands=(Relative(0),)), _IDLE)
+
+
+def is_padding(instruction: Instruction) -> bool:
+    return instruction.operation == NOP.operation and instruction.control == _IDLE
+
+
+def padding_after(instructions: Sequence[Instruction], conventions: Conventions) -> list[Instruction]:
+    """A branch to itself unless the code ends in a branch, then NOPs."""
+    end = len(instructions)
+    while end and is_padding(instructions[end - 1]):
+        end -= 1
+    last = instructions[end - 1].operation if end else NOP.operation
+    closed = isinstance(last, Raw) or (last.mnemonic == "BRA" and last.guard is None)
+    padding = [] if closed else [TRAP]
+    padding += [NOP] * (conventions.padding - (len(instructions) - end if closed else 0))
+    return padding + [NOP] * (-(len(instructions) + len(padding)) % (CODE_ALIGNMENT // WORD_BYTES))

@@ -1,0 +1,35 @@
+"""Sets of registers of all files as the bits of one integer, which makes data flow cheap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.isa.effects import Access
+from sassmith.isa.operands import Register, RegisterFile
+
+_BITS = {
+    RegisterFile.PREDICATE: range(8),
+    RegisterFile.UNIFORM_PREDICATE: range(8, 16),
+    RegisterFile.BARRIER: range(16, 32),
+    RegisterFile.UNIFORM: range(32, 160),
+    RegisterFile.GENERAL: range(160, 544),  # room for a vector that runs off the end of the file
+}
+
+WHOLE_FILE = {file: (1 << bits.stop) - (1 << bits.start) for file, bits in _BITS.items()}
+
+
+def register_set(file: RegisterFile, index: int, width: int = 1) -> int:
+    return (1 << width) - 1 << _BITS[file].start + index
+
+
+def accessed_set(access: Access) -> int:
+    return register_set(access.file, access.index, access.width)
+
+
+def registers_in(registers: int) -> Iterator[Register]:
+    """The members of a set, lowest first."""
+    for file, bits in _BITS.items():
+        members = (registers & WHOLE_FILE[file]) >> bits.start
+        while members:
+            yield Register(file, (members & -members).bit_length() - 1)
+            members &= members - 1

@@ -1,0 +1,292 @@
+"""Parses a program, reporting all of a file's errors at once."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from sassmith.binary.elf import Header
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+from sassmith.isa.control import CONTROL_MASK, Control, decode_control, parse_control
+from sassmith.isa.errors import InstructionError
+from sassmith.isa.operation import Operation
+from sassmith.isa.syntax import locate, parse_operation
+from sassmith.program.container import Container, Item, Role, Section, Segment
+from sassmith.program.conventions import conventions_of
+from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
+from sassmith.program.kernel import Kernel, Listing, Program
+from sassmith.program.lower import encode_kernels
+from sassmith.program.references import diagnose, symbol_names, undefined_label, undefined_names
+from sassmith.text import FORMAT, kernel_reader
+from sassmith.text.directive import Directive
+from sassmith.text.items import ALLOWED, read_item
+from sassmith.text.kernel_reader import PARAMETER, KernelReader
+from sassmith.text.marks import Tail, read_tail
+from sassmith.text.values import STRING, read_tokens
+
+_COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_LABEL = re.compile(r"\s*([A-Za-z_.$%][\w.$%#]*):")
+_DIRECTIVE = re.compile(r"\s*(\.(\w+))")
+_INSTRUCTION = re.compile(r"\s*(\[[^\]]*\])?\s*([^;]*);?(.*)", re.DOTALL)
+_RAW = re.compile(r"\.raw\s+0[xX]([0-9a-fA-F]{32})")
+_TOP_LEVEL = ("format", "target", "file", "kernel", "function", "elf", "segment", "section")
+_KERNEL_ROLES = (Role.CODE, Role.INFO, Role.PARAMETERS, Role.CONSTANTS, Role.SHARED)
+_MOST_ERRORS = 200
+_PLACEHOLDER = Instruction(Operation("NOP"), Control())
+
+_Statement = tuple[Operation | Raw, Control | None, tuple[Mark, ...], SourceLine | None, int]
+
+
+def parse_program(text: str, file: str) -> Program:
+    return _Parser(text, file).parse()
+
+
+class _Parser:
+    def __init__(self, text: str, file: str) -> None:
+        self.errors: list[Diagnostic] = []
+        self.file = file
+        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        self.listing = Listing(file, _COMMENT.sub(self._blank, text).split("\n"))
+        self.target = ""
+        self.files: dict[int, str] = {}
+        self.readers: list[KernelReader] = []
+        self.reader: KernelReader | None = None
+        self.header: Header | None = None
+        self.segments: list[Segment] = []
+        self.sections: list[tuple[Section, list[Item]]] = []
+        self.statements: dict[str, _Statement] = {}
+        """By their whole line. Those that name something are left out, as they need checking each time."""
+        self.operations: dict[str, Operation] = {}
+        self.tails = {"": Tail()}
+
+    def parse(self) -> Program:
+        known = self.statements.get
+        for number, line in enumerate(self.listing.lines, 1):
+            statement, reader = known(line), self.reader
+            if statement and reader:
+                operation, control, marks, source, ptx_line = statement
+                reader.instructions.append(
+                    Instruction(operation, control, reader.pending, marks, source, ptx_line, number)
+                )
+                reader.pending = ()
+                continue
+            try:
+                self._read_line(line, number)
+            except InstructionError as error:
+                self._report(error, number)
+                if len(self.errors) >= _MOST_ERRORS:
+                    stop = Diagnostic(f"stopped after {_MOST_ERRORS} errors", Location(self.file, number))
+                    raise SassmithError([*self.errors, stop]) from None
+        return self._finish()
+
+    def _blank(self, match: re.Match[str]) -> str:
+        """Comments give way to spaces, so that columns stay as they are."""
+        found = match[0]
+        if not found.startswith("/*"):
+            return found if found[0] == '"' else ""
+        if len(found) < 4 or not found.endswith("*/"):
+            place = Location(self.file, match.string.count("\n", 0, match.start()) + 1)
+            self.errors.append(Diagnostic("this comment has no end", place, "close it with */"))
+        return "\n".join(" " * len(part) for part in found.split("\n"))
+
+    def _report(self, error: InstructionError, number: int) -> None:
+        self.errors.append(
+            Diagnostic(error.message, self.listing.locate(number, *(error.span or ())), error.help)
+        )
+
+    def _read_line(self, line: str, number: int) -> None:
+        start = 0
+        stripped = line.lstrip()
+        if not stripped:
+            return
+        if stripped[0] != "[":
+            while label := _LABEL.match(line, start):
+                self._current("a label").add_label(label[1], number, label.span(1))
+                start = label.end()
+            if not line[start:].strip():
+                return
+            if (word := _DIRECTIVE.match(line, start)) and word[2] != "raw":
+                self._read_directive(Directive(word[2], read_tokens(line, word.end()), word.span(1)), number)
+                return
+        reader = self._current("an instruction")
+        labels, reader.pending = reader.pending, ()
+        try:
+            operation, control, marks, source, ptx_line = self._read_statement(reader, line, start, number)
+        except InstructionError:
+            # It keeps its place and its labels, so that this error causes no others.
+            reader.instructions.append(replace(_PLACEHOLDER, labels=labels))
+            raise
+        reader.instructions.append(Instruction(operation, control, labels, marks, source, ptx_line, number))
+
+    def _current(self, what: str) -> KernelReader:
+        if self.reader is None:
+            raise InstructionError(f"{what} stands outside any kernel", help="write `.kernel name` before it")
+        return self.reader
+
+    def _read_statement(self, reader: KernelReader, line: str, start: int, number: int) -> _Statement:
+        parts = _INSTRUCTION.match(line, start)
+        assert parts, "the pattern matches every line"
+        code, text, after = parts.groups()
+        try:
+            control = parse_control(code) if code else None
+        except InstructionError as error:
+            raise InstructionError(error.message, help=error.help, span=parts.span(1)) from None
+        operation: Operation | Raw | None = self.operations.get(text)
+        if operation is None and text.startswith(".raw"):
+            raw = _RAW.fullmatch(text.rstrip())
+            if not raw or control:
+                raise InstructionError(
+                    ".raw takes 0x and 32 hexadecimal digits, which include the control code"
+                )
+            word = int(raw[1], 16)
+            operation, control = Raw(word & ~CONTROL_MASK), decode_control(word)
+        elif operation is None:
+            operation = self._read_operation(reader, text, parts.start(2))
+        tail = self.tails.get(after) or self.tails.setdefault(
+            after, read_tail(line, parts.start(3), self.files)
+        )
+        statement = (operation, control, *tail)
+        if tail.marks or "(" in text:
+            for mark in tail.marks:
+                if mark.kind is MarkKind.LABEL:
+                    reader.define(str(mark.values[0]), number, parts.span(3))
+            reader.naming.append(len(reader.instructions))
+        elif not start and "param[" not in text:
+            self.statements[line] = statement
+        return statement
+
+    def _read_operation(self, reader: KernelReader, text: str, column: int) -> Operation:
+        written = text.rstrip()
+        try:
+            if "param[" not in text:
+                return self.operations.setdefault(text, parse_operation(written))
+            target = self.target or "sm_90"
+            return parse_operation(
+                PARAMETER.sub(lambda match: reader.parameter_address(match, target), written)
+            )
+        except InstructionError as error:
+            start, end = locate(written, error)
+            raise InstructionError(
+                error.message, help=error.help, span=(column + start, column + end)
+            ) from None
+
+    def _read_directive(self, directive: Directive, number: int) -> None:
+        name = directive.name
+        if name in _TOP_LEVEL:
+            self._read_top_level(directive, number)
+        elif self.reader:
+            if name not in kernel_reader.DIRECTIVES:
+                raise directive.unknown((*kernel_reader.DIRECTIVES, *_TOP_LEVEL), "in a kernel")
+            self.reader.read(directive, number)
+        elif self.sections:
+            section, items = self.sections[-1]
+            if name not in ALLOWED.get(section.role, ()):
+                raise directive.unknown(
+                    (*ALLOWED.get(section.role, ()), *_TOP_LEVEL), f"in a section of {section.role}"
+                )
+            items.append(read_item(directive))
+        else:
+            raise directive.unknown(_TOP_LEVEL, "outside a kernel")
+
+    def _read_top_level(self, directive: Directive, number: int) -> None:
+        match directive.name:
+            case "format":
+                directive.expect(int, usage=f".format {FORMAT}")
+                if (version := directive.number(0, 1 << 32)) > FORMAT:
+                    message = (
+                        f"this file is in format {version}, and this release reads formats up to {FORMAT}"
+                    )
+                    raise SassmithError(Diagnostic(message, self.listing.locate(number), "upgrade sassmith"))
+            case "target":
+                directive.expect(str, usage=".target sm_90")
+                if self.target or self.readers:
+                    raise directive.error("a file has one target, before its first kernel")
+                try:
+                    conventions_of(directive.word(0))
+                except SassmithError as error:
+                    place = self.listing.locate(number, *directive.tokens[0].span)
+                    raise SassmithError(
+                        [*self.errors, replace(error.diagnostics[0], location=place)]
+                    ) from None
+                self.target = directive.word(0)
+            case "file":
+                directive.expect(int, str, usage='.file 1 "kernel.cu"')
+                if self.files.setdefault(directive.number(0, 1 << 32), directive.word(1)) != directive.word(
+                    1
+                ):
+                    raise directive.error(f"file {directive.word(0)} is declared twice", directive.tokens[0])
+            case "kernel" | "function":
+                entry = directive.name == "kernel"
+                self.reader = KernelReader(
+                    Kernel(directive.word(0), (), entry=entry, listing=self.listing, line=number)
+                )
+                self.readers.append(self.reader)
+                directive.expect(str, usage=f".{directive.name} name")
+            case _:
+                self._read_container(directive)
+
+    def _read_container(self, directive: Directive) -> None:
+        self.reader = None
+        value = read_item(directive)
+        if isinstance(value, Header):
+            self.header = value
+        elif isinstance(value, Segment):
+            self.segments.append(value)
+        else:
+            self.sections.append((value, []))
+            if value.role in _KERNEL_ROLES and not value.kernel:
+                raise directive.error(
+                    f"a section of {value.role} belongs to a kernel", help="add kernel=name"
+                )
+
+    def _finish(self) -> Program:
+        if not self.target:
+            missing = Diagnostic(
+                "no target is given",
+                Location(self.file),
+                "start the file with a line such as `.target sm_90`",
+            )
+            raise SassmithError([missing, *self.errors])
+        sections = tuple(replace(section, items=tuple(items)) for section, items in self.sections)
+        if self.header is None and (sections or self.segments):
+            self.errors.append(
+                Diagnostic("there are sections but no .elf line", Location(self.file), "restore it")
+            )
+        container = Container(self.header, sections, tuple(self.segments)) if self.header else None
+        program = Program(self.target, tuple(reader.finish() for reader in self.readers), container)
+        symbols = symbol_names(program)
+        for reader, kernel in zip(self.readers, program.kernels, strict=True):
+            labels = reader.labels
+            for position in reader.naming:
+                errors = undefined_names(kernel.instructions[position], labels, symbols)
+                self.errors += [diagnose(kernel, position, error) for error in errors]
+            for label, number in reader.addresses:
+                if label not in labels:
+                    self._report(undefined_label(label, labels), number)
+        if self.errors:
+            raise SassmithError(sorted({*self.errors, *_encoding_errors(program)}, key=_place))
+        return program
+
+
+def _encoding_errors(program: Program) -> list[Diagnostic]:
+    """What assembling would report once the syntax is put right."""
+    kernels = tuple(
+        replace(
+            kernel,
+            instructions=tuple(
+                replace(each, control=Control()) if each.control is None else each
+                for each in kernel.instructions
+            ),
+        )
+        for kernel in program.kernels
+    )
+    try:
+        encode_kernels(replace(program, kernels=kernels))
+    except SassmithError as error:
+        return list(error.diagnostics)
+    return []
+
+
+def _place(diagnostic: Diagnostic) -> tuple[int, int, str]:
+    location = diagnostic.location or Location("")
+    return location.line, location.column, diagnostic.message

@@ -1,0 +1,125 @@
+"""Prints a program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.binary.attributes import Attribute
+from sassmith.binary.elf import SectionType
+from sassmith.program.container import Container, Role
+from sassmith.program.conventions import lay_out_parameters
+from sassmith.program.instruction import Instruction, Raw
+from sassmith.program.kernel import Kernel, Parameter, Program
+from sassmith.text import FORMAT
+from sassmith.text.items import print_item, print_numbered_attribute
+from sassmith.text.marks import print_mark, print_source
+from sassmith.text.values import print_value, quote
+
+_INDENT = "    "
+_NO_CONTROL = " " * len("[B------:R-:W-:-:S01]")
+
+
+def print_program(program: Program) -> str:
+    printer = _Printer(program.target)
+    for kernel in program.kernels:
+        printer.add(kernel)
+    files = (f".file {number} {quote(path)}" for path, number in printer.files.items())
+    rest = _container(program.container) if program.container else ()
+    return "\n".join([f".format {FORMAT}", f".target {program.target}", *files, *printer.lines, *rest, ""])
+
+
+class _Printer:
+    """Remembers texts by the identity of their values, which the program keeps alive."""
+
+    def __init__(self, target: str) -> None:
+        self.target = target
+        self.lines: list[str] = []
+        self.files: dict[str, int] = {}
+        self._texts: dict[int, str] = {id(None): _NO_CONTROL}
+
+    def add(self, kernel: Kernel) -> None:
+        lines, known = self.lines, self._texts.get
+        lines += ["", *_head(kernel, self.target)]
+        for instruction in kernel.instructions:
+            if instruction.labels:
+                lines += _labels(instruction.labels, kernel)
+            lines.append(known(id(instruction)) or self._line(instruction))
+        lines += _labels(kernel.end_labels, kernel)
+        if kernel.constants:
+            lines += [
+                ".constants",
+                *(_INDENT + line for item in kernel.constants for line in print_item(item)),
+            ]
+
+    def _line(self, instruction: Instruction) -> str:
+        texts = self._texts
+        operation, control, source = instruction.operation, instruction.control, instruction.source
+        tail = "".join(f" {print_mark(mark)}" for mark in instruction.marks) if instruction.marks else ""
+        if source:
+            tail += texts.get(id(source)) or texts.setdefault(
+                id(source), f" {print_source(source, self.files)}"
+            )
+        if instruction.ptx_line:
+            tail += f" .ptx({instruction.ptx_line})"
+        if isinstance(operation, Raw):
+            line = f".raw {operation.word | (control.bits if control else 0):#034x}{tail and ' ;'}{tail}"
+        else:
+            code = texts.get(id(control)) or texts.setdefault(id(control), str(control))
+            text = texts.get(id(operation)) or texts.setdefault(id(operation), str(operation))
+            line = f"{_INDENT}{code}  {text} ;{tail}"
+        texts[id(instruction)] = line
+        return line
+
+
+def _labels(labels: tuple[str, ...], kernel: Kernel) -> list[str]:
+    return [
+        f".subroutine {print_value(label)}" if label in kernel.subroutines else f"{label}:"
+        for label in labels
+    ]
+
+
+def _head(kernel: Kernel, target: str) -> Iterator[str]:
+    yield f".{'kernel' if kernel.entry else 'function'} {print_value(kernel.name)}"
+    layout = lay_out_parameters(kernel, target)
+    for parameter, offset in zip(kernel.parameters, layout.offsets, strict=True):
+        yield f"{_parameter(parameter):<31} // c[0x0][{layout.base + offset:#x}]"
+    if kernel.parameter_base is not None:
+        yield f".parameter_base {kernel.parameter_base:#x}"
+    for name, declared in (("registers", kernel.registers), ("barriers", kernel.barriers)):
+        if declared:
+            yield f".{name} {declared.count}{' exact' if declared.exact else ''}"
+    yield from (
+        f".{name} {size}" for name, size in (("shared", kernel.shared), ("stack", kernel.stack)) if size
+    )
+    for attribute in kernel.attributes:
+        yield from print_item(attribute)
+    if not kernel.padded:
+        yield ".unpadded"
+    if kernel.pinned:
+        yield f".pinned {quote(kernel.pinned)}"
+
+
+def _parameter(parameter: Parameter) -> str:
+    words = [
+        ".param",
+        parameter.type + (f"[{parameter.count}]" if parameter.count != 1 else ""),
+        parameter.name,
+    ]
+    words += [f"align={parameter.align}"] if parameter.align else []
+    words += [f"offset={parameter.offset:#x}"] if parameter.offset is not None else []
+    words += [f"flags={parameter.flags:#x}"] if parameter.flags else []
+    return " ".join(words)
+
+
+def _container(container: Container) -> Iterator[str]:
+    yield from ("", "// The rest of the cubin. It follows the code above, and needs no editing.")
+    for item in (container.header, *container.segments):
+        yield from print_item(item)
+    for section in container.sections:
+        yield from print_item(section)
+        strings = section.role is Role.STRINGS or section.name.startswith((".debug_str", ".nv_debug_ptx_txt"))
+        for member in section.items:
+            if isinstance(member, Attribute) and section.type != SectionType.INFO:
+                yield _INDENT + print_numbered_attribute(member)
+            else:
+                yield from (_INDENT + line for line in print_item(member, strings=strings))
