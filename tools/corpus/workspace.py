@@ -40,7 +40,10 @@ def run(*command: str | Path, cwd: Path | None = None) -> None:
         raise SassmithError(f"{command[0]} was not found; put the CUDA 13.0 toolkit's bin folder on PATH")
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
     if result.returncode:
-        raise SassmithError(f"`{' '.join(map(str, command))}` failed:\n{result.stdout}{result.stderr}")
+        shown = " ".join(map(str, command))
+        raise SassmithError(
+            f"`{shown}` ended with status {result.returncode}:\n{result.stdout}{result.stderr}"
+        )
 
 
 def make(output: Path, *command: str | Path) -> Path:

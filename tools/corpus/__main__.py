@@ -1,0 +1,55 @@
+"""Build the corpus: `python -m tools.corpus [PART...]`. What exists already is kept."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
+
+from sassmith.diagnostics import SassmithError
+from tools.corpus import TARGETS, cases, cubins, headers, libraries, ptx, triton_part
+
+INSTRUCTION_BYTES = 16
+BUILDERS: dict[str, Callable[[], None]] = {
+    **{part: partial(libraries.build, part) for part in libraries.LIBRARIES},
+    "cases": cases.build,
+    "ptx": ptx.build,
+    "triton": triton_part.build,
+    "cub": headers.build_cub,
+    "cutlass": headers.build_cutlass,
+}
+
+
+def count_instructions(cubin: Path) -> int:
+    with cubin.open("rb") as stream:
+        sections = ELFFile(stream).iter_sections("SHT_PROGBITS")
+        return sum(int(s["sh_size"]) for s in sections if s.name.startswith(".text.")) // INSTRUCTION_BYTES
+
+
+def main(arguments: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.corpus", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(BUILDERS)} (default: all)")
+    parser.add_argument("--count", action="store_true", help="count instructions instead of cubins")
+    options = parser.parse_args(arguments)
+    for part in options.parts:
+        if part not in BUILDERS:
+            parser.error(f"there is no part {part!r}; the parts are {', '.join(BUILDERS)}")
+    print(f"{'instructions' if options.count else 'cubins':<12}", *(f"{target:>11}" for target in TARGETS))
+    for part in options.parts or BUILDERS:
+        try:
+            BUILDERS[part]()
+        except SassmithError as error:
+            print(error, file=sys.stderr)
+            return 2
+        found = [cubins(target, [part]) for target in TARGETS]
+        counts = [sum(map(count_instructions, paths)) if options.count else len(paths) for paths in found]
+        print(f"{part:<12}", *(f"{count:>11,}" for count in counts), flush=True)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""The `ptx` part: the instructions of the PTX manual, each with every kind of operand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from random import Random
+
+from tools.corpus import TARGETS
+from tools.corpus.compilers import supports, to_cubin
+from tools.corpus.harness import Block, Source, module
+from tools.corpus.pairs import pair_blocks
+from tools.corpus.templates import SNIPPETS, Access, expand, operands, read_sections
+from tools.corpus.workspace import cubin_path, work_path
+
+PART = "ptx"
+PAIRS = SNIPPETS / "pairs.txt"
+# Qualifiers and operand kinds are mostly separate fields, so their full product would teach little.
+SNIPPETS_PER_TEMPLATE = 160
+VARIED_PER_TEMPLATE = 40
+UNOPTIMISED_STRIDE = 16
+
+
+def build() -> None:
+    for path in sorted(set(SNIPPETS.glob("*.txt")) - {PAIRS}):
+        for section in read_sections(path):
+            name = f"{path.stem}.{section.minimum}"
+            blocks = [block for template in section.templates for block in blocks_for(template)]
+            _compile(name, blocks, section.minimum, section.directives)
+            _compile(f"{name}.O0", blocks[::UNOPTIMISED_STRIDE], section.minimum, section.directives, "-O0")
+    for minimum, blocks in pair_blocks(read_sections(PAIRS)).items():
+        _compile(f"pairs.{minimum}", blocks, minimum)
+
+
+def blocks_for(template: str) -> Iterator[Block]:
+    """Each snippet of a template on registers, and some of them on every other kind of operand."""
+    random = Random(template)
+    snippets = list(expand(template))
+    snippets = random.sample(snippets, min(len(snippets), SNIPPETS_PER_TEMPLATE))
+    for snippet in snippets:
+        yield _block(snippet, [Source.REGISTER] * len(operands(snippet)), random)
+    varied = [(snippet, sources) for snippet in snippets for sources in _variations(snippet)]
+    # Take the kinds in turn, so that none is left out of the sample.
+    random.shuffle(varied)
+    kinds = list(dict.fromkeys(sources for _, sources in varied))
+    pools = {kind: [snippet for snippet, sources in varied if sources == kind] for kind in kinds}
+    for kind in islice(cycle(kinds), max(VARIED_PER_TEMPLATE, len(kinds))):
+        if pools[kind]:
+            yield _block(pools[kind].pop(), kind, random)
+
+
+def _variations(snippet: str) -> Iterator[tuple[Source, ...]]:
+    """One input from elsewhere among registers; all inputs uniform; one immediate among those."""
+    found = operands(snippet)
+    inputs = [index for index, operand in enumerate(found) if operand.access is Access.READ]
+    in_registers = (Source.REGISTER,) * len(found)
+    uniform = tuple(Source.UNIFORM if index in inputs else Source.REGISTER for index in range(len(found)))
+    if inputs:
+        yield uniform
+    for index in inputs:
+        if not found[index].vector:
+            for source in (Source.IMMEDIATE, Source.PARAMETER, Source.UNIFORM, Source.MODIFIED):
+                yield (*in_registers[:index], source, *in_registers[index + 1 :])
+            if len(inputs) > 1:
+                yield (*uniform[:index], Source.IMMEDIATE, *uniform[index + 1 :])
+
+
+def _block(snippet: str, sources: Sequence[Source], random: Random) -> Block:
+    block = Block(random)
+    for name, bits in block.add(snippet, sources):
+        block.keep(name, bits, uniform=Source.UNIFORM in sources)
+    return block
+
+
+def _compile(name: str, blocks: list[Block], minimum: str, directives: str = "", level: str = "-O3") -> None:
+    targets = [t for t in TARGETS if supports(t, minimum) and not cubin_path(PART, t, name).exists()]
+    if not targets:
+        return
+    ptx = work_path(PART, f"{name}.ptx")
+    ptx.parent.mkdir(parents=True, exist_ok=True)
+    ptx.write_text(module(blocks, minimum, directives))
+    for target in targets:
+        to_cubin(PART, target, name, ptx, level)
