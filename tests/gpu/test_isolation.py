@@ -12,7 +12,7 @@ def test_the_work_runs_in_another_process():
 
 
 def test_an_error_comes_back_as_it_was_raised():
-    with pytest.raises(SassmithError, match=r"^error: these bytes are not a cubin"):
+    with pytest.raises(SassmithError, match=r"^error: not a cubin"):
         gpu.run_isolated(gpu.load, b"text", timeout=60)
 
 

@@ -41,7 +41,7 @@ def values():
 
 def test_numpy_arrays_are_copied_in_and_back(module, values):
     y = np.ones(32, np.float32)
-    module.kernel("*saxpy*").launch(32, 2, values, y, grid=2, block=16)
+    module.kernel("saxpy").launch(32, 2, values, y, grid=2, block=16)
     np.testing.assert_array_equal(y, 2 * values + 1)
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from typing import Any, Protocol
 
+from sassmith.binary.elf import read_elf
 from sassmith.diagnostics import SassmithError
 from sassmith.gpu import driver
 from sassmith.gpu.arrays import Memory
 from sassmith.gpu.device import current_device
 from sassmith.gpu.geometry import Extent, make_geometry
-from sassmith.gpu.image import require_whole_cubin
 from sassmith.gpu.launch import Launch, stream_handle
 from sassmith.gpu.parameters import describe_parameters
 
@@ -24,7 +24,8 @@ def load(module: HasCubin | bytes) -> LoadedModule:
     if not isinstance(module, bytes) and not hasattr(module, "to_cubin"):
         raise SassmithError(f"gpu.load takes a Module or a cubin's bytes, not a {type(module).__name__}")
     cubin = module if isinstance(module, bytes) else module.to_cubin()
-    require_whole_cubin(cubin)
+    # The driver takes no length, and would read past the end of a cubin that was cut short.
+    read_elf(cubin)
     driver.bindings()
     return LoadedModule(driver.package("cuda.core").ObjectCode.from_cubin(cubin))
 
@@ -53,11 +54,13 @@ class LoadedModule:
         return tuple(sorted(self._handles))
 
     def kernel(self, pattern: str = "*", *, types: str | None = None) -> Kernel:
-        """The one kernel whose name matches a shell-style pattern.
+        """The one kernel whose name matches a shell-style pattern, or else contains it.
 
         With `types`, such as "ptr, ptr, i32", it takes plain Python numbers.
         """
-        matches = [name for name in self.names if fnmatchcase(name, pattern)]
+        matches = [name for name in self.names if fnmatchcase(name, pattern)] or [
+            name for name in self.names if pattern in name
+        ]
         if len(matches) != 1:
             problem = "several kernels match" if matches else "no kernel matches"
             raise SassmithError(f"{problem} {pattern!r}; name one of: {', '.join(matches or self.names)}")
