@@ -25,8 +25,9 @@ lint: $(READY)
 	$(RUN) -m mypy
 	$(if $(VENV),$(VENV)/bin/,PYTHONPATH=src )lint-imports
 
+# Only files that hold a GPU test are collected, so the other tests' dependencies are not needed.
 test-gpu: $(READY)
-	$(RUN) -m pytest -m gpu
+	$(RUN) -m pytest -m gpu $(shell grep -rl --include='test_*.py' 'mark\.gpu' tests)
 
 demo: $(READY)
 	$(RUN) examples/remove_bank_conflicts.py

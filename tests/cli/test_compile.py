@@ -21,3 +21,9 @@ def test_a_compiler_error_leaves_the_output_as_it_was(sassmith, tmp_path):
 def test_an_unknown_suffix_is_refused(sassmith):
     result = sassmith("compile", "a.cu", "--arch", "sm_90", "-o", "a.o", status=2)
     assert result.stderr == "a.o: error: the suffix picks the format; use .cubin or .sass\n"
+
+
+def test_a_sass_suffix_gives_text(sassmith, tmp_path):
+    (tmp_path / "a.cu").write_text(SOURCE)
+    sassmith("compile", "a.cu", "--arch", "sm_90", "-o", "a.sass")
+    assert ".kernel NAME" in (tmp_path / "a.sass").read_text()
