@@ -30,7 +30,7 @@ def test_no_gpu_or_no_extra_is_one_line(prelude, expected):
 def test_a_cubin_cut_short_never_reaches_the_driver(compile_case):
     cubin = compile_case("outer_product", "sm_90")
     for length in range(64, len(cubin), 97):
-        with pytest.raises(SassmithError, match="truncated|corrupt"):
+        with pytest.raises(SassmithError, match=r"truncated|corrupt"):
             gpu.load(cubin[:length])
 
 
