@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
 
 from tools.corpus import TARGETS
@@ -27,7 +28,7 @@ def build_cutlass() -> None:
         _compile("cutlass", name, target, level, "--expt-relaxed-constexpr", "-I", include)
 
 
-def _missing(part: str, sources: dict[str, tuple[str, ...]]) -> list[tuple[str, str, str]]:
+def _missing(part: str, sources: Mapping[str, tuple[str, ...]]) -> list[tuple[str, str, str]]:
     return [
         (name, target, newest_supported(target, levels))
         for name, levels in sources.items()

@@ -21,7 +21,7 @@ UNIFORM = "uniform "
 def pair_blocks(sections: list[Section]) -> dict[str, list[Block]]:
     """Every snippet feeding every input of every snippet, by the minimum target of the two."""
     snippets = [(s.minimum, snippet) for s in sections for line in s.templates for snippet in expand(line)]
-    blocks = defaultdict(list)
+    blocks: dict[str, list[Block]] = defaultdict(list)
     for (first, producer), (second, consumer) in product(snippets, repeat=2):
         blocks[max(first, second, key=capability)] += _pairs(producer, consumer)
     return blocks

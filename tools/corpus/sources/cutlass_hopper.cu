@@ -8,15 +8,15 @@
 
 using namespace cutlass;
 using Row = layout::RowMajor;
-using Tile = cute::Shape<cute::_128, cute::_128, cute::_64>;
-using Cluster = cute::Shape<cute::_2, cute::_1, cute::_1>;
+using BlockTile = cute::Shape<cute::_128, cute::_128, cute::_64>;
+using BlockPair = cute::Shape<cute::_2, cute::_1, cute::_1>;
 
 using Epilogue = epilogue::collective::CollectiveBuilder<
-    arch::Sm90, arch::OpClassTensorOp, Tile, Cluster, epilogue::collective::EpilogueTileAuto, float, float,
+    arch::Sm90, arch::OpClassTensorOp, BlockTile, BlockPair, epilogue::collective::EpilogueTileAuto, float, float,
     half_t, Row, 8, half_t, Row, 8, epilogue::TmaWarpSpecializedCooperative>::CollectiveOp;
 using MainLoop = gemm::collective::CollectiveBuilder<
-    arch::Sm90, arch::OpClassTensorOp, half_t, Row, 8, half_t, layout::ColumnMajor, 8, float, Tile, Cluster,
+    arch::Sm90, arch::OpClassTensorOp, half_t, Row, 8, half_t, layout::ColumnMajor, 8, float, BlockTile, BlockPair,
     gemm::collective::StageCount<4>, gemm::KernelTmaWarpSpecializedCooperative>::CollectiveOp;
-using Product = gemm::kernel::GemmUniversal<cute::Shape<int, int, int>, MainLoop, Epilogue>;
+using HopperGemm = gemm::kernel::GemmUniversal<cute::Shape<int, int, int>, MainLoop, Epilogue>;
 
-const void* instantiate() { return reinterpret_cast<const void*>(device_kernel<Product>); }
+const void* instantiate() { return reinterpret_cast<const void*>(device_kernel<HopperGemm>); }
