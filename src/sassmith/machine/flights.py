@@ -1,0 +1,177 @@
+"""Follows each instruction of variable latency until a wait on a scoreboard shows that it has finished."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sassmith.isa.control import SCOREBOARDS
+from sassmith.isa.operands import Integer, Keyword, Register
+from sassmith.isa.operation import Operation
+from sassmith.machine.code import Code
+from sassmith.machine.latencies import Hazard
+
+RISE_CYCLES = 2
+"""A scoreboard rises late: a wait that issues sooner than this after its setter does not see it."""
+_MOST_COUNTED = 64
+
+
+class Conflict(NamedTuple):
+    hazard: Hazard
+    first: int
+    second: int
+    registers: int
+    scoreboards: int
+    """A wait by `second` on any of these would remove the conflict."""
+
+
+class _Flight(NamedTuple):
+    """What is known about the instruction on one path."""
+
+    unwritten: int
+    unread: int
+    written_by: int
+    """The scoreboards whose fall shows that it has written its results: its own, or a later one's."""
+    read_by: int
+    guard: int
+    younger: tuple[int, ...]
+    """For each scoreboard, the operations in the same queue that have raised it since; for DEPBAR.LE."""
+
+    def is_at_least_as_open_as(self, other: _Flight) -> bool:
+        return not (
+            other.unwritten & ~self.unwritten
+            or other.unread & ~self.unread
+            or self.written_by & ~other.written_by
+            or self.read_by & ~other.read_by
+            or self.guard & ~other.guard
+            or any(mine > theirs for mine, theirs in zip(self.younger, other.younger, strict=True))
+        )
+
+
+class CountedWait(NamedTuple):
+    """`DEPBAR.LE SB0, 0x2, {3,1}`: until at most `count` operations hold one scoreboard, and none the others."""
+
+    scoreboard: int | None
+    count: int
+    others: int
+
+
+def counted_wait(operation: Operation) -> CountedWait:
+    scoreboard, count, others = None, 0, 0
+    for operand in operation.operands:
+        if isinstance(operand, Register):
+            scoreboard = operand.index
+        elif isinstance(operand, Integer):
+            count = operand.value
+        elif isinstance(operand, Keyword):
+            others = sum(1 << int(digit) for digit in operand.name if digit.isdigit())
+    return CountedWait(scoreboard, count, others)
+
+
+def bit_of(scoreboard: int | None) -> int:
+    return 0 if scoreboard is None else 1 << scoreboard
+
+
+class Flights:
+    """Reads the code's control codes each time it is asked, so a pass may change them in between."""
+
+    def __init__(self, code: Code) -> None:
+        self._code = code
+        self._counted = {at: counted_wait(code.operations[at]) for at in code.positions_of("DEPBAR")}
+        self._counted_scoreboards = {wait.scoreboard for wait in self._counted.values() if wait.count}
+        self._joins = {block.start for block in code.flow.blocks}
+
+    def starts(self) -> list[int]:
+        traits = self._code.traits
+        return [position for position in self._code.reachable if traits[position].timing.scoreboarded]
+
+    def conflicts(self, first: int, visited: list[int] | None = None) -> Iterator[Conflict]:
+        """The first instruction on each path that meets this one in flight. `visited` collects the rest."""
+        code = self._code
+        own, control = code.traits[first], code.controls[first]
+        written_by = bit_of(control.write)
+        flight = _Flight(
+            own.writes & ~own.timing.timed_writes,
+            own.reads & own.timing.late_reads,
+            written_by,
+            written_by | bit_of(control.read),
+            own.guard & ~own.writes,
+            (0,) * SCOREBOARDS if self._counted_scoreboards else (),
+        )
+        if not (flight.unwritten or flight.unread):
+            return
+        unseen = flight.read_by if 0 < control.stall < RISE_CYCLES else 0
+        waiting = [(position, flight, unseen) for position in code.flow.successors[first]]
+        seen: dict[int, list[_Flight]] = {}
+        while waiting:
+            position, flight, unseen = waiting.pop()
+            earlier = seen.setdefault(position, [])
+            if unseen or not any(other.is_at_least_as_open_as(flight) for other in earlier):
+                earlier.append(flight)
+                outcome = self._follow(first, position, flight, unseen, waiting, visited)
+                if outcome:
+                    yield outcome
+
+    def _follow(
+        self,
+        first: int,
+        position: int,
+        flight: _Flight,
+        unseen: int,
+        waiting: list[tuple[int, _Flight, int]],
+        visited: list[int] | None,
+    ) -> Conflict | None:
+        """Walk to the end of the block, and queue its successors if the instruction is still in flight."""
+        code = self._code
+        traits, controls, leaves = code.traits, code.controls, code.flow.leaves
+        timing = traits[first].timing
+        unwritten, unread, written_by, read_by, guard, younger = flight
+        while True:
+            other, control = traits[position], controls[position]
+            fallen = control.wait & ~unseen
+            unseen = 0
+            if position in self._counted:
+                scoreboard, count, others = self._counted[position]
+                if scoreboard is not None and (not count or younger[scoreboard] >= count):
+                    others |= 1 << scoreboard
+                fallen |= others
+            if fallen & read_by:
+                unread = 0
+                if fallen & written_by or not unwritten:
+                    return None
+            if position in leaves:
+                hazard = Hazard.READ_AFTER_WRITE if unwritten else Hazard.WRITE_AFTER_READ
+                return Conflict(hazard, first, position, unwritten or unread, written_by if unwritten else read_by)
+            unit = other.unit.name
+            if (other.reads & unwritten or other.writes & (unwritten | unread)) and not (
+                guard and code.exclude_each_other(first, position)
+            ):
+                if other.reads & unwritten:
+                    return Conflict(Hazard.READ_AFTER_WRITE, first, position, other.reads & unwritten, written_by)
+                if other.writes & unwritten and unit not in timing.writes_before:
+                    return Conflict(Hazard.WRITE_AFTER_WRITE, first, position, other.writes & unwritten, written_by)
+                if other.writes & unread and unit not in timing.reads_before:
+                    return Conflict(Hazard.WRITE_AFTER_READ, first, position, other.writes & unread, read_by)
+            if visited is not None:
+                visited.append(position)
+            guard &= ~other.writes
+            if unit in timing.reads_before:
+                raised = bit_of(control.write) | bit_of(control.read)
+                if younger:
+                    younger = self._count(younger, raised & read_by, unit in timing.writes_before or not unwritten)
+                if 0 < control.stall < RISE_CYCLES:
+                    unseen = raised & ~read_by
+                read_by |= raised
+                if unit in timing.writes_before:
+                    written_by |= bit_of(control.write)
+            if position + 1 in self._joins or position + 1 == len(traits):
+                flight = _Flight(unwritten, unread, written_by, read_by, guard, younger)
+                waiting += ((successor, flight, unseen) for successor in code.flow.successors[position])
+                return None
+            position += 1
+
+    def _count(self, younger: tuple[int, ...], raised: int, in_order: bool) -> tuple[int, ...]:
+        return tuple(
+            min(count + 1, _MOST_COUNTED) if in_order and raised >> n & 1 and n in self._counted_scoreboards else count
+            for n, count in enumerate(younger)
+        )

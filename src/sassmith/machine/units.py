@@ -1,0 +1,80 @@
+"""Sorts instructions into units: groups that share a pipe and have the same latencies on every target."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cache
+
+from sassmith.isa.operation import Operation
+
+
+class Pipe(StrEnum):
+    ALU = "alu"
+    FMA = "fma"
+    HALF = "half"
+    DOUBLE = "double"
+    TENSOR = "tensor"
+    UNIFORM = "uniform"
+    SPECIAL = "special"  # MUFU, conversions and bit counting
+    MEMORY = "memory"
+    CONTROL = "control"
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    name: str
+    pipe: Pipe
+    by_word: bool = False
+    """The words of a result are ready, and those of its operands needed, at different times."""
+
+
+_GROUPS = {
+    Unit("alu", Pipe.ALU): "BMSK CSMTEST F2FP F2IP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD3 IMNMX ISETP LEA "
+    "LOP3 MOV P2R PLOP3 PRMT R2P SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3 HMNMX2",
+    Unit("fma", Pipe.FMA): "FADD FFMA FMUL FSWZADD",
+    Unit("imad", Pipe.FMA): "IDP IMAD IMUL VIADD",
+    Unit("half", Pipe.HALF): "HADD2 HFMA2 HMUL2 HSET2 HSETP2",
+    Unit("double", Pipe.DOUBLE): "CLMAD DADD DFMA DMUL DSETP",
+    Unit("uniform", Pipe.UNIFORM): "UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMAD UISETP ULEA ULOP3 UP2UR UPLOP3 UPOPC "
+    "UPRMT UR2UP USEL USGXT USHF",
+    Unit("uniform_move", Pipe.UNIFORM): "ULDC ULEPC UMOV",
+    Unit("special", Pipe.SPECIAL): "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC",
+    Unit("shared", Pipe.MEMORY): "ATOMS LDS LDSM STS STSM",
+    Unit("global", Pipe.MEMORY): "ATOM ATOMG LD LDG LDGSTS LDL RED REDG ST STG STL",
+    Unit("texture", Pipe.MEMORY): "FOOTPRINT SUATOM SULD SUQUERY SURED SUST TEX TLD TLD4 TMML TXD TXQ",
+    Unit("tensor_copy", Pipe.MEMORY): "UBLKCP UBLKPF UBLKRED UTMACCTL UTMALDG UTMAPF UTMAREDG UTMASTG",
+    Unit("wgmma", Pipe.TENSOR): "BGMMA HGMMA IGMMA QGMMA",
+    Unit("branch", Pipe.CONTROL): "BPT BRA BREAK BRX BRXU BSSY BSYNC CALL EXIT JMP JMX JMXU KILL NANOSLEEP RET "
+    "WARPSYNC YIELD",
+}
+_UNITS = {mnemonic: unit for unit, mnemonics in _GROUPS.items() for mnemonic in mnemonics.split()}
+_WIDE_MULTIPLY = Unit("imad_wide", Pipe.FMA, by_word=True)
+_HIGH_MULTIPLY = Unit("imad_high", Pipe.FMA, by_word=True)
+_HALF_ON_TENSOR = Unit("half_mma", Pipe.TENSOR)
+_OTHER_PIPES = {
+    **dict.fromkeys(("CS2R", "LEPC", "RPCMOV", "VOTE"), Pipe.ALU),
+    **dict.fromkeys(("R2UR", "VOTEU"), Pipe.UNIFORM),
+    **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
+}
+# What sets the time of a matrix instruction: its shape, sparsity, and the widths of its types.
+_MATRIX_TIMING = re.compile(r"\d+(x\d+)*|SP|T?F(16|32)|E[45]M[23]")
+
+
+def unit_of(operation: Operation) -> Unit:
+    return _unit(operation.mnemonic, operation.modifiers)
+
+
+@cache
+def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
+    if mnemonic == "IMAD" and not {"WIDE", "HI"}.isdisjoint(modifiers):
+        return _WIDE_MULTIPLY if "WIDE" in modifiers else _HIGH_MULTIPLY
+    if mnemonic == "HFMA2" and "MMA" in modifiers:
+        return _HALF_ON_TENSOR
+    if mnemonic in _UNITS:
+        return _UNITS[mnemonic]
+    if mnemonic.endswith("MMA"):
+        name = ".".join((mnemonic, *filter(_MATRIX_TIMING.fullmatch, modifiers)))
+        return Unit(name, Pipe.TENSOR, by_word=True)
+    return Unit(mnemonic, _OTHER_PIPES.get(mnemonic, Pipe.MEMORY))
