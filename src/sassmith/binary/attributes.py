@@ -53,7 +53,7 @@ class Kind(NamedTuple):
     code: int
     name: str
     form: Form
-    count: int | None
+    arity: int | None
     """How many values it takes, if that is fixed."""
 
 
@@ -99,10 +99,10 @@ class Attribute:
     def named(cls, name: str, *values: int | str) -> Attribute:
         """`Attribute.named("max_threads", 128)`: dimensions that are left out are 1."""
         kind = kind_named(name)
-        if kind.count == 3 and 0 < len(values) < 3:
+        if kind.arity == 3 and 0 < len(values) < 3:
             values = (*values, 1, 1)[:3]
-        if kind.count is not None and len(values) != kind.count:
-            raise SassmithError(f"{name} takes {kind.count} values, not {len(values)}")
+        if kind.arity is not None and len(values) != kind.arity:
+            raise SassmithError(f"{name} takes {kind.arity} values, not {len(values)}")
         return cls(kind.code, kind.form, values)
 
     @property

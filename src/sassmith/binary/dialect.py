@@ -13,6 +13,9 @@ NOTE_SHIFT = 24
 """In the new dialect, the top byte of the header's flags is the index of this section:"""
 NOTE = ".note.nv.cuinfo"
 
+BARRIER_SHIFT, BARRIER_MASK = 20, 0x1F  # in a code section's flags, in the old dialect
+REGISTER_SHIFT = 24  # in a code section's info, above the index of its symbol
+
 _OLD_SPECIFIC, _NEW_SPECIFIC = 0x800, 0x8
 
 

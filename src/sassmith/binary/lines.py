@@ -78,7 +78,7 @@ def read_sequence(reader: Reader, settings: bytes) -> tuple[list[Row], int]:
     line_base, line_range, opcode_base = _read_settings(settings)
     if reader.take(len(_START)) != _START:
         raise CorruptError("a line sequence does not begin at the start of a function")
-    rows = []
+    rows: list[Row] = []
     address, file, line, context, function = 0, 1, 1, 0, 0
     while True:
         opcode = reader.unsigned(1)

@@ -12,7 +12,7 @@ from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
 from sassmith.program.container import Address
 from sassmith.program.draft import Draft
-from sassmith.program.instruction import MarkKind, Raw
+from sassmith.program.instruction import Raw
 from sassmith.program.return_addresses import ReturnAddresses
 
 INDIRECT_BRANCHES = frozenset({"BRX", "BRXU"})
@@ -65,11 +65,9 @@ def lift_constants(draft: Draft, data: bytes) -> None:
 def check_indirect_branches(draft: Draft, listed: set[int]) -> None:
     for position in draft.flow:
         operation = draft.operation(position)
-        if isinstance(operation, Operation) and operation.mnemonic in INDIRECT_BRANCHES:
-            if position * WORD_BYTES not in listed:
-                draft.pin(
-                    f"the indirect branch at {position * WORD_BYTES:#x} has no list of {MarkKind.TARGETS}"
-                )
+        indirect = isinstance(operation, Operation) and operation.mnemonic in INDIRECT_BRANCHES
+        if indirect and position * WORD_BYTES not in listed:
+            draft.pin(f"the indirect branch at {position * WORD_BYTES:#x} has no list of targets")
 
 
 def splice(data: bytes, addresses: Mapping[int, Address]) -> tuple[bytes | Address, ...]:

@@ -11,6 +11,9 @@ from enum import StrEnum
 from sassmith.binary.attributes import Attribute
 from sassmith.binary.elf import Header
 
+NO_SYMBOL = "#0"
+"""The name of the null symbol."""
+
 
 class Role(StrEnum):
     """How the bytes of a section are made."""
@@ -190,13 +193,13 @@ class Section:
     flags: int = 0
     link: int | str = 0
     info: int | str | None = None
-    """None for the usual: its kernel's code section, a code section's symbol, the local symbols' end, or 0."""
+    """None for the usual: its kernel's code, a code section's symbol, the local symbols' end, or 0."""
     align: int = 1
     entry_size: int = 0
     size: int = 0
     """Of space; for shared memory, the bytes that the target reserves."""
     order: tuple[int | str, ...] = ()
-    """Of a kernel's attributes, by name; of derived relocations, as pairs (first, last) counted downwards."""
+    """Of attributes, by name; of derived relocations, as runs (first, last) of the descending order."""
     holds: tuple[str, ...] = ()
     """Which of `registers` and `barriers` a code section's header counts."""
     gap: int | bytes = 0

@@ -65,7 +65,9 @@ class Encoder:
         self._symbols = symbols
         self._words: dict[int, int] = {}
         self._controls: dict[int, int] = {}
-        self._alive: list[Kernel] = []  # the two dictionaries go by the identity of these kernels' parts
+        self._resolved: dict[Operation, int] = {}
+        self._relative: dict[tuple[str, tuple[str, ...], int, int], bool] = {}
+        self._alive: list[Kernel] = []  # words and controls go by the identity of these kernels' parts
 
     def encode(self, kernel: Kernel) -> Encoded:
         self._alive.append(kernel)
@@ -118,10 +120,17 @@ class Encoder:
             return operation.word
         for index, reference in references:
             operation = self._resolve(code, offset, instruction, operation, index, reference)
-        word = self._table.encode(operation)
         if not references and not exits:
-            self._words[id(operation)] = word
-        return word
+            return self._words.setdefault(id(operation), self._table.encode(operation))
+        return self._resolved.get(operation) or self._resolved.setdefault(
+            operation, self._table.encode(operation)
+        )
+
+    def _takes_relative(self, operation: Operation, index: int) -> bool:
+        form = (operation.mnemonic, operation.modifiers, len(operation.operands), index)
+        if form not in self._relative:
+            self._relative[form] = self._table.takes_relative(operation, index)
+        return self._relative[form]
 
     def _follow(self, code: Encoded, offset: int, mark: Mark) -> None:
         if not is_well_formed(mark):
@@ -146,7 +155,7 @@ class Encoder:
         operand = operation.operands[index]
         plain = reference.part is Part.WHOLE and not reference.label
         target = code.offsets.get(reference.name)
-        relative = operand is reference and self._table.takes_relative(operation, index)
+        relative = operand is reference and self._takes_relative(operation, index)
         if relative or operation.mnemonic in INDIRECT_BRANCHES:
             if target is None or not plain:
                 raise InstructionError(f"{operation.name} takes a label of its own kernel", operand=index)
@@ -188,8 +197,8 @@ class Encoder:
             mark = instruction.mark(MarkKind.OFFSET)
             if mark and mark.values != (offset,):
                 error = InstructionError(
-                    f"this instruction moved from {mark.values[0]:#x} to {offset:#x}, but {code.kernel.pinned}",
-                    help="edit in place, or delete the kernel's .pinned line if you know that the move is safe",
+                    f"this instruction moved from {mark.values[0]:#x}, but {code.kernel.pinned}",
+                    help="edit in place, or delete the kernel's .pinned line if the move is safe",
                 )
                 self.errors.append(diagnose(code.kernel, offset // WORD_BYTES, error))
                 return

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sassmith.binary.attributes import Attribute, kind_named
-from sassmith.diagnostics import Location
+from sassmith.diagnostics import Location, SassmithError
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.syntax import locate
 from sassmith.program.container import Address, Container
@@ -39,6 +39,10 @@ class Parameter:
     """From the first parameter; None for the next aligned place."""
     flags: int = 0
     """What the compiler says about a pointer: its target's alignment and address space."""
+
+    def __post_init__(self) -> None:
+        if self.type not in TYPE_BYTES:
+            raise SassmithError(f"there is no type {self.type}; the types are {', '.join(TYPE_BYTES)}")
 
     @property
     def size(self) -> int:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from sassmith.binary import dialect
 from sassmith.binary.attributes import Attribute, Code, read_attributes
+from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT
 from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, SPACE_TYPES, SectionType, read_elf
 from sassmith.binary.reader import CorruptError, Reader
 from sassmith.binary.symbols import BINDINGS, ENTRY, SYMBOL_TYPES, StringTable
@@ -25,8 +26,6 @@ from sassmith.program.line_tables import lift_lines
 from sassmith.program.relocations import lift_code_relocations, lift_order, lift_relocation
 from sassmith.program.usage import UsageMeter, declare
 
-BARRIER_SHIFT, BARRIER_MASK = 20, 0x1F  # in a code section's flags, in the old dialect
-REGISTER_SHIFT = 24  # in a code section's info, above the index of its symbol
 _FUNCTION = 2
 _DERIVES_RELOCATIONS = (Role.CODE, Role.FRAMES, Role.SOURCE_LINES, Role.PTX_LINES)
 _TABLES = {
@@ -238,8 +237,7 @@ class _Lifter:
             case Role.CODE:
                 holds = []
                 if count := stored.info >> REGISTER_SHIFT:
-                    if self.registers.setdefault(draft.name, count) != count:
-                        raise CorruptError(f"it gives {draft.name} two register counts")
+                    self.registers[draft.name] = count
                     holds.append("registers")
                 if self.image.elf.header.abi_version == dialect.OLD_ABI and draft.name not in self.barriers:
                     self.barriers[draft.name] = stored.flags >> BARRIER_SHIFT & BARRIER_MASK
@@ -276,12 +274,15 @@ class _Lifter:
         attribute = name_symbols(stored, self.image)
         if attribute.code in (Code.REGISTER_COUNT, Code.FRAME_SIZE) and len(stored.values) == 2:
             symbol, value = stored.numbers
-            draft = self.drafts.get(self.image.symbol(symbol).section)
+            section = self.image.symbol(symbol).section
+            draft = self.drafts.get(section)
             if draft and draft.name == attribute.values[0]:
                 if attribute.code == Code.FRAME_SIZE:
                     draft.update(stack=value)
-                else:
+                elif self.image.sections[section].info >> REGISTER_SHIFT in (0, value):
                     self.registers[draft.name] = value
+                else:
+                    return attribute  # it counts the callees too, and the header does not
                 return replace(attribute, values=(draft.name,))
         return attribute
 

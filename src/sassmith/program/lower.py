@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from sassmith.binary import dialect
 from sassmith.binary.attributes import Attribute, Code, Form, write_attributes
+from sassmith.binary.dialect import BARRIER_SHIFT, REGISTER_SHIFT
 from sassmith.binary.elf import NULL_SECTION, Elf, ElfSection, ElfSegment, SectionType, write_elf
 from sassmith.binary.symbols import (
     BINDINGS,
@@ -22,14 +23,23 @@ from sassmith.binary.symbols import (
 )
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.program.calls import PAIR
-from sassmith.program.container import Address, Call, Container, Item, Relocation, Role, Section, Symbol
+from sassmith.program.container import (
+    NO_SYMBOL,
+    Address,
+    Call,
+    Container,
+    Item,
+    Relocation,
+    Role,
+    Section,
+    Symbol,
+)
 from sassmith.program.conventions import MAX_PARAMETER_BYTES, conventions_of, lay_out_parameters
 from sassmith.program.debug_tables import lower_frames, lower_live_ranges
 from sassmith.program.encode import Encoded, Encoder
 from sassmith.program.image import stored_name
 from sassmith.program.info import lower_info, parameter_attributes
 from sassmith.program.kernel import Program
-from sassmith.program.lift import BARRIER_SHIFT, REGISTER_SHIFT
 from sassmith.program.line_tables import lower_lines
 from sassmith.program.marks import lower_marks
 from sassmith.program.references import symbol_names
@@ -103,7 +113,7 @@ class _Lowerer:
         self.sections = _Index("section", ((each.name, n) for n, each in enumerate(container.sections, 1)))
         self.symbol_list = container.symbols
         self.symbols = _Index(
-            "symbol", [("#0", 0), *((each.name, n) for n, each in enumerate(self.symbol_list, 1))]
+            "symbol", [(NO_SYMBOL, 0), *((each.name, n) for n, each in enumerate(self.symbol_list, 1))]
         )
         self.code_sections = {each.kernel: each for each in container.sections if each.role is Role.CODE}
         self.code_in: dict[int | str, Encoded] = {
@@ -155,7 +165,7 @@ class _Lowerer:
         elif section.role is Role.CODE:
             resources = self.resources[section.kernel]
             info = self.symbols[section.kernel]
-            info |= resources.registers << REGISTER_SHIFT if "registers" in section.holds else 0
+            info |= resources.own_registers << REGISTER_SHIFT if "registers" in section.holds else 0
             flags |= resources.barriers << BARRIER_SHIFT if "barriers" in section.holds else 0
         elif section.role is Role.SYMBOLS:
             info = 1 + max(
@@ -266,6 +276,8 @@ class _Lowerer:
         match attribute:
             case Attribute(Code.REGISTER_COUNT, _, (str(name),)) if name in self.codes:
                 return replace(attribute, values=(name, self.resources[name].registers))
+            case Attribute(Code.REGISTER_COUNT, _, (str(name), int(count))) if name in self.codes:
+                return replace(attribute, values=(name, max(count, self.resources[name].registers)))
             case Attribute(Code.FRAME_SIZE, _, (str(name),)) if name in self.codes:
                 return replace(attribute, values=(name, self.codes[name].kernel.stack))
             case Attribute(Code.MIN_STACK_SIZE, _, (str(name), int(size))) if name in self.codes:

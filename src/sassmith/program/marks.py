@@ -102,8 +102,8 @@ def _read(code: int, words: tuple[int, ...], masks: tuple[int, ...]) -> Iterator
     if code == Code.EXITS:
         yield from ((offset, Mark(MarkKind.EXIT)) for offset in words)
     elif code == Code.ANNOTATIONS:
-        for kind, offset in zip(words[::2], words[1::2], strict=False):
-            yield offset, Mark(MarkKind.SPILL) if kind == _SPILL else Mark(MarkKind.ANNOTATION, (kind,))
+        for note, offset in zip(words[::2], words[1::2], strict=False):
+            yield offset, Mark(MarkKind.SPILL) if note == _SPILL else Mark(MarkKind.ANNOTATION, (note,))
     elif code == Code.INDIRECT_BRANCHES:
         position = 0
         while position + 3 < len(words):

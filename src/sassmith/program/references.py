@@ -9,6 +9,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Memory
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
+from sassmith.program.container import NO_SYMBOL
 from sassmith.program.instruction import Instruction, MarkKind
 from sassmith.program.kernel import END, Kernel, Program
 
@@ -25,7 +26,7 @@ def references_in(operation: Operation) -> list[tuple[int, Reference]]:
 
 def symbol_names(program: Program) -> set[str]:
     symbols = program.container.symbols if program.container else ()
-    return {symbol.name for symbol in symbols} | {kernel.name for kernel in program.kernels}
+    return {NO_SYMBOL, *(symbol.name for symbol in symbols)} | {kernel.name for kernel in program.kernels}
 
 
 def undefined_names(

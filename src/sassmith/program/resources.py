@@ -17,6 +17,8 @@ from sassmith.program.usage import Usage, UsageMeter, settle
 
 
 class Resources(NamedTuple):
+    own_registers: int
+    """Without the callees', for the code section's header."""
     registers: int
     barriers: int
     stack: int
@@ -43,6 +45,7 @@ def settle_resources(codes: Mapping[str, Encoded], container: Container, target:
             usage = own[name].usage
             registers = max(own[function].registers for function in functions)
             settled[name] = Resources(
+                own[name].registers,
                 own[name].registers if usage.sets_register_limit else settle(kernel.registers, registers),
                 settle(kernel.barriers, max(own[function].barriers for function in functions)),
                 _deepest_stack(name, {function: callees[function] for function in functions}, own),
@@ -57,7 +60,7 @@ def _own(kernel: Kernel, usage: Usage) -> Resources:
         message = f"{kernel.name} {cause}, so its register count cannot be derived"
         raise SassmithError(Diagnostic(message, kernel.location, "declare the count, as in `.registers 32`"))
     registers = settle(kernel.registers, 0 if usage.sets_register_limit else usage.registers)
-    return Resources(registers, settle(kernel.barriers, usage.barriers), kernel.stack, usage)
+    return Resources(registers, registers, settle(kernel.barriers, usage.barriers), kernel.stack, usage)
 
 
 def _deepest_stack(name: str, callees: Mapping[str, set[str]], own: Mapping[str, Resources]) -> int:

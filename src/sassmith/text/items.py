@@ -70,7 +70,8 @@ def print_item(item: Item | Header | Section | Segment, *, strings: bool = False
         yield _print_attribute(item, named=True)
     else:
         words = [f".{_NAMES[type(item)]}"]
-        for name, (default, _) in _fields(type(item)).items():
+        kind: type = type(item)
+        for name, (default, _) in _fields(kind).items():
             if (value := getattr(item, name)) != default:
                 positional = default is MISSING and not isinstance(item, Header)
                 words.append(print_value(value) if positional else f"{name}={print_value(value)}")
@@ -115,7 +116,7 @@ def _print_data(data: bytes, pieces: re.Pattern[bytes]) -> Iterator[str]:
 
 def _print_attribute(attribute: Attribute, *, named: bool) -> str:
     kind = KIND_OF_CODE.get(attribute.code)
-    if named and kind and kind.form == attribute.form and kind.count in (None, len(attribute.values)):
+    if named and kind and kind.form == attribute.form and kind.arity in (None, len(attribute.values)):
         values = (
             str(value) if isinstance(value, int) and value < 1 << 16 else print_value(value)
             for value in attribute.values
@@ -137,7 +138,7 @@ def _read_attribute(directive: Directive) -> Attribute:
             ".attribute takes a code, a form and values", help="write it as `.attribute 0x99 words 1, 2`"
         )
     takes_symbols = form is Form.WORDS and (
-        directive.name == "attribute" or KIND_OF_NAME[directive.name].count in (None, 2)
+        directive.name == "attribute" or KIND_OF_NAME[directive.name].arity in (None, 2)
     )
     values = tuple(
         token.value

@@ -113,8 +113,9 @@ def _parameter(parameter: Parameter) -> str:
 
 def _container(container: Container) -> Iterator[str]:
     yield from ("", "// The rest of the cubin. It follows the code above, and needs no editing.")
-    for item in (container.header, *container.segments):
-        yield from print_item(item)
+    yield from print_item(container.header)
+    for segment in container.segments:
+        yield from print_item(segment)
     for section in container.sections:
         yield from print_item(section)
         strings = section.role is Role.STRINGS or section.name.startswith((".debug_str", ".nv_debug_ptx_txt"))

@@ -1,0 +1,56 @@
+import contextlib
+import random
+import sys
+from pathlib import Path
+
+import pytest
+
+import sassmith
+from sassmith import SassmithError
+from sassmith.binary.dialect import target_of
+from sassmith.binary.elf import read_elf, write_elf
+from sassmith.isa.table import TARGETS
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_cubin_is_written_as_it_was_read_and_names_its_target(compile_case, target):
+    cubin = compile_case("calls.cu", target)
+    elf = read_elf(cubin)
+    assert write_elf(elf) == cubin
+    assert target_of(elf) == target
+
+
+def test_segments_are_derived_from_their_sections_alone(compile_case):
+    segments = read_elf(compile_case("calls.cu", "sm_90")).segments
+    assert {(segment.extra_file, segment.extra_memory) for segment in segments} == {(0, 0)}
+
+
+def test_a_host_executable_is_refused_as_not_a_cubin():
+    with pytest.raises(SassmithError, match="not a cubin"):
+        read_elf(Path(sys.executable).read_bytes())
+
+
+def test_a_cubin_cut_short_anywhere_is_refused(compile_case):
+    cubin = compile_case("calls.cu", "sm_90")
+    for length in range(4, len(cubin), 97):
+        with pytest.raises(SassmithError, match="truncated or corrupt"):
+            sassmith.load(cubin[:length])
+
+
+@pytest.mark.parametrize("options", [("sm_80", "-G"), ("sm_90", "-lineinfo"), ("sm_80", "-rdc=true")])
+def test_a_corrupt_cubin_gives_an_error_or_a_text_but_never_a_crash(compile_case, options):
+    cubin = compile_case("calls.cu", *options)
+    generator = random.Random(1)
+    refused = 0
+    for _ in range(40):
+        damaged = bytearray(cubin)
+        for _ in range(generator.choice((1, 4, 16))):
+            damaged[generator.randrange(len(cubin))] = generator.choice((0, 1, 0x80, 0xFF))
+        try:
+            text = sassmith.load(bytes(damaged)).to_text()
+        except SassmithError:
+            refused += 1
+            continue
+        with contextlib.suppress(SassmithError):
+            sassmith.parse(text).to_cubin()
+    assert 0 < refused < 40

@@ -1,0 +1,131 @@
+"""What is derived from the code follows an edit, and what is not understood stays put."""
+
+import re
+
+import pytest
+
+import sassmith
+from sassmith import SassmithError
+from sassmith.binary.elf import read_elf
+from sassmith.program.instruction import MarkKind
+
+CONTROL = "[B------:R-:W-:-:S01]"
+
+
+def insert(text, kernel, *instructions):
+    """Put lines before the first instruction of a kernel or function."""
+    head = re.search(rf"(?ms)^\.(kernel|function) {kernel}$.*?(?=^\s*\[B)", text)
+    return text[: head.end()] + "".join(f"{CONTROL} {each} ;\n" for each in instructions) + text[head.end() :]
+
+
+def registers(dump, kernel):
+    return int(re.search(rf"function: {kernel}\(\w+\)\s+register count: (\d+)", dump)[1])
+
+
+@pytest.fixture
+def text_of(compile_case):
+    return lambda *build: sassmith.load(compile_case(*build)).to_text()
+
+
+def test_a_new_exit_is_listed(text_of, inspect):
+    cubin = sassmith.parse(insert(text_of("calls.cu", "sm_90"), "divide", "NOP", "@P0 EXIT")).to_cubin()
+    info = inspect(cubin, "cuobjdump", "-elf").split("\n.nv.info.divide")[1]
+    assert re.search(r"EXIT_INSTR_OFFSETS\s+Format:\s+\w+\s+Value:\s+(.*)", info)[1].split()[0] == "0x10"
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_the_register_count_rises_with_the_widest_operand(text_of, inspect, target):
+    cubin = sassmith.parse(insert(text_of("calls.cu", target), "divide", "LDS.128 R100, [R0]")).to_cubin()
+    assert registers(inspect(cubin, "cuobjdump", "-elf"), "divide") == 106
+    assert (106 in [section.info >> 24 for section in read_elf(cubin).sections]) == (target == "sm_80")
+
+
+def test_the_register_count_falls_with_the_code(text_of, inspect):
+    grown = sassmith.parse(insert(text_of("calls.cu", "sm_90"), "divide", "MOV R100, R0")).to_cubin()
+    shrunk = sassmith.parse(sassmith.load(grown).to_text().replace("R100", "R50")).to_cubin()
+    assert registers(inspect(shrunk, "cuobjdump", "-elf"), "divide") == 53
+
+
+@pytest.mark.parametrize(("callee", "caller"), [("__expf", "many_exits"), ("_Z5halvef", "indirect")])
+def test_a_kernel_gets_the_registers_of_its_callees(text_of, inspect, callee, caller):
+    cubin = sassmith.parse(insert(text_of("calls.cu", "sm_90", "-G"), callee, "MOV R100, R0")).to_cubin()
+    dump = inspect(cubin, "cuobjdump", "-elf")
+    assert registers(dump, caller) == 103
+    assert registers(dump, "prints") < 103
+
+
+def test_the_declared_count_is_kept_with_setmaxnreg(inspect):
+    body = f"{CONTROL} USETMAXREG.TRY_ALLOC.CTAPOOL UP0, 0xe8 ;\n{CONTROL} MOV R223, RZ ;\n{CONTROL} EXIT ;"
+    cubin = sassmith.parse(f".target sm_90a\n.kernel k\n.registers 168\n{body}").to_cubin()
+    assert registers(inspect(cubin, "cuobjdump", "-elf"), "k") == 168
+    with pytest.raises(SassmithError, match="register count cannot be derived"):
+        sassmith.parse(f".target sm_90a\n.kernel k\n{body}").to_cubin()
+
+
+def test_the_barrier_count_follows_the_code(text_of, inspect):
+    cubin = sassmith.parse(
+        insert(text_of("calls.cu", "sm_90"), "divide", "BAR.SYNC.DEFER_BLOCKING 0x3")
+    ).to_cubin()
+    assert re.search(r"NUM_BARRIERS\s+Format:\s+\w+\s+Value:\s+0x4\b", inspect(cubin, "cuobjdump", "-elf"))
+
+
+def test_an_argument_that_equals_the_return_address_stays_a_number():
+    lines = ["MOV R4, `(back)", "MOV R6, 0x30", "CALL.REL.NOINC `(callee)", "EXIT", "RET.REL.NODEC R4 `(k)"]
+    lines = [f"{CONTROL} {line} ;" for line in lines]
+    text = "\n".join(
+        [".target sm_90", ".kernel k", *lines[:3], "back:", lines[3], ".subroutine callee", lines[4]]
+    )
+    (kernel,) = sassmith.load(sassmith.parse(text).to_cubin()).kernels
+    assert [str(each.operation) for each in kernel.instructions[:2]] == ["MOV R4, `(.L_x_0)", "MOV R6, 0x30"]
+    assert not kernel.pinned
+
+
+def test_a_line_that_debug_data_names_can_be_deleted(text_of, inspect):
+    text = text_of("calls.cu", "sm_90", "-G")
+    shorter, deleted = re.subn(r"(?m)^.* MOV R\d+, R\d+ ; \.debug\(.*\n", "", text)
+    cubin = sassmith.parse(shorter).to_cubin()
+    assert deleted
+    assert "indirect" in inspect(cubin, "nvdisasm", "-g")
+    assert not any(kernel.pinned for kernel in sassmith.load(cubin).kernels)
+
+
+def test_a_source_line_moves_with_its_instruction(text_of):
+    lines = text_of("calls.cu", "sm_90", "-lineinfo").split("\n")
+    first = next(n for n, line in enumerate(lines) if "[B" in line)
+    lines[first], lines[first + 1] = lines[first + 1], lines[first]
+    edited = sassmith.parse("\n".join(lines))
+    sources = [
+        [each.source for each in module.kernels[0].instructions]
+        for module in (edited, sassmith.load(edited.to_cubin()))
+    ]
+    assert sources[0][0] != sources[0][1]
+    assert sources[0] == sources[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [(".attribute 0x99 words 0x10", "attribute 0x99"), (f".raw {0x15F:#034x}", "may be a branch")],
+)
+def test_code_is_not_moved_past_what_is_not_understood(line, reason):
+    source = f".target sm_90\n.kernel k\n.registers 8\n{line}\n{CONTROL} MOV R0, R1 ;\n{CONTROL} EXIT ;"
+    cubin = sassmith.parse(source).to_cubin()
+    text = sassmith.load(cubin).to_text()
+    assert sassmith.parse(text).to_cubin() == cubin
+    assert sassmith.parse(text.replace("R0, R1", "R2, R1")).to_cubin() != cubin
+    moved = insert(text, "k", "NOP")
+    with pytest.raises(SassmithError, match=f"moved from .*{reason}"):
+        sassmith.parse(moved).to_cubin()
+    (kernel,) = sassmith.load(sassmith.parse(re.sub(r"\.pinned.*", "", moved)).to_cubin()).kernels
+    assert any(each.mark(MarkKind.OFFSET) for each in kernel.instructions)
+
+
+def test_a_kernel_can_be_added_to_a_compiled_cubin(text_of, inspect):
+    new = f".kernel added\n.param u32 n\n.shared 64\n{CONTROL} EXIT ;\n.kernel "
+    cubin = sassmith.parse(text_of("calls.cu", "sm_80").replace(".kernel ", new, 1)).to_cubin()
+    assert re.search(r"Function added:\s+REG:4 STACK:0 SHARED:64", inspect(cubin, "cuobjdump", "-res-usage"))
+    assert "vprintf" in inspect(cubin, "nvdisasm")
+
+
+def test_a_changed_target_is_refused_while_the_old_header_is_there(text_of):
+    with pytest.raises(SassmithError, match="header is that of sm_80"):
+        sassmith.parse(text_of("three_fma", "sm_80").replace(".target sm_80", ".target sm_86")).to_cubin()

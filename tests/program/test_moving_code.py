@@ -1,0 +1,178 @@
+"""With a NOP before every instruction, the instruction at x is at 2x + 16 and a label at x is at 2x."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+import sassmith
+
+FEATURES = str(Path(__file__).parents[2] / "tools/corpus/sources/features.cu")
+FILLER = "    [B------:R-:W-:-:S01]  NOP ;\n"
+BUILDS = [
+    ("calls.cu", "sm_75", "-lineinfo"),
+    ("calls.cu", "sm_80", "-Xptxas=-O0"),
+    ("calls.cu", "sm_80", "-G"),
+    ("calls.cu", "sm_80", "-rdc=true"),
+    ("calls.cu", "sm_90", "-lineinfo"),
+    ("calls.cu", "sm_90", "-G"),
+    (FEATURES, "sm_86", "-rdc=true"),
+    (FEATURES, "sm_90"),
+]
+LISTS = "EXIT_INSTR|SYSCALL|COOP_GROUP_INSTR|INT_WARP_WIDE|MBARRIER_INSTR|ATOM16_EMUL|ANNOTATIONS"
+
+
+@pytest.fixture(scope="module", params=BUILDS, ids=lambda build: " ".join((Path(build[0]).stem, *build[1:])))
+def cubins(request, compile_case):
+    cubin = compile_case(*request.param)
+    text = re.sub(r"(?m)^(?=\s*\[B|\.raw)", FILLER, sassmith.load(cubin).to_text())
+    return cubin, sassmith.parse(text).to_cubin()
+
+
+@dataclass
+class Listing:
+    """nvdisasm's view of one code section, without its padding."""
+
+    instructions: list[str]
+    sources: list[str]
+    labels: dict[str, int]
+
+
+def read_listings(text):
+    listings = {}
+    for name, body in re.findall(r"(?s)\.section\s+\.text\.([^,]+),(.*?)(?=\.section\s|\Z)", text):
+        listing = listings[name] = Listing([], [], {})
+        source, fresh = "", True
+        for line in body.splitlines():
+            if instruction := re.match(r"\s+/\*[0-9a-f]+\*/\s+(.*?)\s*;", line):
+                listing.instructions.append(" ".join(instruction[1].split()))
+                listing.sources.append(source)
+                fresh = True
+            elif line.endswith(":"):
+                listing.labels[line[:-1]] = 16 * len(listing.instructions)
+            elif "//##" in line:
+                source, fresh = line if fresh else source + line, False
+        while listing.instructions[-1] == "NOP":
+            listing.instructions.pop()
+    return listings
+
+
+def with_offsets(instruction, labels, scale):
+    return re.sub(r"\.L_x_\d+", lambda label: f"<{scale * labels[label[0]]}>", instruction)
+
+
+def test_branches_relocations_and_return_addresses_follow(cubins, inspect):
+    before, after = (read_listings(inspect(cubin, "nvdisasm", "-c")) for cubin in cubins)
+    assert before.keys() == after.keys()
+    for name, old in before.items():
+        new = after[name]
+        assert set(new.instructions[::2]) == {"NOP"}
+        counters = {16 * n for n, text in enumerate(old.instructions) if re.fullmatch(r"LEPC R\d+", text)}
+        for position, (was, now) in enumerate(zip(old.instructions, new.instructions[1::2], strict=True)):
+            expected = with_offsets(was, old.labels, 2)
+            if move := re.fullmatch(r"(MOV R\d+, )(0x\w+)", was):
+                value = int(move[2], 16)
+                between = old.instructions[position : value // 16]
+                calls = [text for text in between if "CALL" in text]
+                if value in counters:
+                    expected = f"{move[1]}{2 * value + 16:#x}"
+                elif not value % 16 and len(calls) == 1 and calls == between[-1:] and now != was:
+                    expected = f"{move[1]}{2 * value:#x}"
+            expected = re.sub(r"(BRX R\d+) -0x\w+", rf"\1 -{32 * position + 32:#x}", expected)
+            assert with_offsets(now, new.labels, 1) == expected
+        for position, text in enumerate(new.instructions):
+            if re.search(r"CALL\.REL\S* (R|`\(\$)", text):
+                assert any(
+                    each.endswith(f", {16 * position + 16:#x}") for each in new.instructions[:position]
+                )
+
+
+def test_source_lines_follow(cubins, inspect):
+    for option in ("-gi", "-gp"):
+        before, after = (read_listings(inspect(cubin, "nvdisasm", "-c", option)) for cubin in cubins)
+        for name, old in before.items():
+            count = len(old.instructions)
+            assert after[name].sources[1::2][:count] == old.sources[:count]
+
+
+def test_attributes_follow(cubins, inspect):
+    def offsets(cubin):
+        dump = inspect(cubin, "cuobjdump", "-elf")
+        lists = re.findall(rf"(?s)EIATTR_(?:{LISTS})\w*\n(.*?)(?=<0x|\n\n\.)", dump)
+        branches = re.findall(r"Indirect Branch: (0x\w+)", dump)
+        targets = re.findall(r"Targets: ([0-9a-fx ]+)", dump)
+        return [
+            [int(n, 16) for n in re.findall(r"0x\w+", " ".join(each))] for each in (lists + branches, targets)
+        ]
+
+    (instructions, targets), moved = map(offsets, cubins)
+    assert instructions
+    assert targets
+    assert moved == [[2 * offset + 16 for offset in instructions], [2 * offset for offset in targets]]
+
+
+def test_jump_tables_and_function_pointers_follow(cubins):
+    from sassmith.binary.elf import read_elf
+    from sassmith.program.image import Image
+
+    def banks(cubin):
+        image = Image(read_elf(cubin))
+        named = zip(image.section_names, image.sections, strict=True)
+        wanted = (".nv.constant2.jump_table", ".nv.constant2.indirect", ".nv.constant2.big_switch")
+        return [memoryview(section.data).cast("I")[:21].tolist() for name, section in named if name in wanted]
+
+    before, after = map(banks, cubins)
+    assert before
+    assert after == [[2 * word if not word % 16 else word for word in bank] for bank in before]
+
+
+def test_symbols_follow(cubins, inspect):
+    def functions(cubin):
+        rows = re.findall(
+            r"(?m)^ +0x\w+ +(\w+) +(\w+) +0x[12]?2 +\w+ +(0x\w+) +(\S+)$", inspect(cubin, "cuobjdump", "-elf")
+        )
+        return {
+            name: (section, int(value, 16), int(value, 16) + int(size, 16))
+            for value, size, section, name in rows
+        }
+
+    before, after = map(functions, cubins)
+    starts = {(section, start) for section, start, _ in after.values()}
+    listings = read_listings(inspect(cubins[1], "nvdisasm", "-c"))
+    ends = {max(listing.labels.values()) for listing in listings.values()}
+    assert before
+    for name, (section, start, end) in after.items():
+        assert start == 2 * before[name][1]
+        assert (section, end) in starts or end in ends
+
+
+def test_frame_rows_follow(cubins, inspect):
+    def rows(cubin):
+        entries = inspect(cubin, "cuobjdump", "-elf").split("Debug Frame Description Entry")[1:]
+        return [
+            [4 * int(n) for n in re.findall(r"DW_CFA_advance_loc4 delta (\d+)", each)] for each in entries
+        ]
+
+    before, after = map(rows, cubins)
+    assert any(before)
+    for old, new in zip(before, after, strict=True):
+        places = [sum(old[: n + 1]) for n in range(len(old))]
+        assert [sum(new[: n + 1]) for n in range(len(new))] == [
+            2 * place + 16 if place else 0 for place in places
+        ]
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
+def test_the_places_of_variables_follow(compile_case, inspect, target):
+    def ranges(cubin):
+        dump = inspect(cubin, "cuobjdump", "-elf")
+        found = re.findall(r"\(reg: \S+\) \w+, (\w+), \w+", dump) + re.findall(
+            r"\t(0x\w+)\t\t0x\w+\t\tDW_OP", dump
+        )
+        return [int(offset, 16) for offset in found]
+
+    cubin = compile_case("calls.cu", target, "-G")
+    text = re.sub(r"(?m)^(?=\s*\[B)", FILLER, sassmith.load(cubin).to_text())
+    assert ranges(cubin)
+    assert ranges(sassmith.parse(text).to_cubin()) == [start and 2 * start + 16 for start in ranges(cubin)]
