@@ -129,9 +129,8 @@ def test_jump_tables_and_function_pointers_follow(cubins):
 
 def test_symbols_follow(cubins, inspect):
     def functions(cubin):
-        rows = re.findall(
-            r"(?m)^ +0x\w+ +(\w+) +(\w+) +0x[12]?2 +\w+ +(0x\w+) +(\S+)$", inspect(cubin, "cuobjdump", "-elf")
-        )
+        dump = inspect(cubin, "cuobjdump", "-elf")
+        rows = re.findall(r"(?m)^ +0x\w+ +(\w+) +(\w+) +FUNC .* (0x\w+) +(\S+)$", dump)
         return {
             name: (section, int(value, 16), int(value, 16) + int(size, 16))
             for value, size, section, name in rows

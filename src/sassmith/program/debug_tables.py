@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
@@ -47,20 +47,20 @@ def lift_frames(number: int, image: Image, drafts: Mapping[int, Draft]) -> tuple
             items += [CommonFrame(entry), *own]
             continue
         where = next((each for each in relocations[offset] if each.offset == frames.START_AT), None)
-        if (
-            where is None
-            or (draft := drafts.get((symbol := image.symbol(where.symbol)).section)) is None
-            or symbol.value
-        ):
-            raise CorruptError("a frame entry is not relative to the start of a kernel")
-        start = entry.start if where.addend is None else where.addend
-        if entry.padding < 0 or start < 0:
+        symbol = image.symbol(where.symbol if where else 0)
+        start = entry.start if where is None or where.addend is None else where.addend
+        if symbol.value or entry.padding < 0 or start < 0:
             raise CorruptError("a frame entry is misaligned")
-        bounds = (draft.debug_label(start), draft.debug_label(start + entry.size))
+        # The linker leaves the entries of the functions that it drops; their offsets stay numbers.
+        draft = drafts.get(symbol.section)
+        label: Callable[[int], int | str] = draft.debug_label if draft else int
+        bounds = (label(start), label(start + entry.size))
         pointer = CIE if entry.common == common else entry.common
         stored = None if entry.start == start else entry.start
-        items.append(Frame(draft.name, *bounds, entry.rows[0][1], pointer, stored, entry.padding))
-        items += [FrameRow(draft.debug_label(start + row), rules) for row, rules in entry.rows[1:]]
+        items.append(
+            Frame(draft.name if draft else "", *bounds, entry.rows[0][1], pointer, stored, entry.padding)
+        )
+        items += [FrameRow(label(start + row), rules) for row, rules in entry.rows[1:]]
         items += [
             replace(each, addend=CIE) if (each.offset, each.addend) == (frames.COMMON_AT, common) else each
             for each in own
@@ -81,7 +81,7 @@ def lower_frames(items: Iterable[Item], codes: Mapping[str, Encoded]) -> tuple[b
             common = len(data)
             data += frames.write_entry(head.data)
         elif isinstance(head, Frame):
-            offset_of = codes[head.kernel].offset_of
+            offset_of = codes[head.kernel].offset_of if head.kernel else _number
             start = offset_of(head.start)
             rows = [
                 (max(offset_of(row.label) - start, 0), row.rules)
@@ -147,3 +147,9 @@ def entries_of(items: Iterable[Item], heads: tuple[type[_Head], ...]) -> Iterato
                 "a debug table starts with a line that belongs under a heading; restore the heading"
             )
     return iter(entries)
+
+
+def _number(label: int | str) -> int:
+    if isinstance(label, str):
+        raise SassmithError(f"a frame that belongs to no kernel cannot use the label {label}; give a number")
+    return label

@@ -20,6 +20,8 @@ SYMBOL_FIRST = frozenset({Code.FRAME_SIZE, Code.MIN_STACK_SIZE, Code.MAX_STACK_S
 """Attributes of the module that are a function's symbol and a number."""
 
 _PARAMETER_CODES = (Code.PARAMETERS, Code.LARGE_PARAMETERS, Code.PARAMETER_BYTES, Code.PARAMETER_BANK)
+_PARAMETER_LISTS = _PARAMETER_CODES[:2]
+_ASCENDING = "ascending"  # ptxas lists the last parameter first, and nvlink turns that round
 _IN_CONSTANT_BANK = 0x1F000
 _SIZE_SHIFT = 18
 _NAMES = {code: kind.name for code, kind in KIND_OF_CODE.items()} | {code: code.name.lower() for code in Code}
@@ -30,6 +32,10 @@ def lift_info(
 ) -> tuple[int | str, ...]:
     """Fill in the draft, and return the order of the attributes."""
     groups = _group(attributes)
+    ordinals = [
+        each.numbers[1] & 0xFFFF for each in attributes if each.code in _PARAMETER_LISTS and each.numbers[1:]
+    ]
+    ascending = len(ordinals) > 1 and ordinals == sorted(ordinals)
     lists = {
         code: group[0].numbers
         for code, group in groups.items()
@@ -39,7 +45,7 @@ def lift_info(
     check_indirect_branches(
         draft, set(lists[Code.INDIRECT_BRANCHES]) if Code.INDIRECT_BRANCHES in lifted else set()
     )
-    if _lift_parameters(draft, groups, image, target):
+    if _lift_parameters(draft, _reverse_parameters(groups) if ascending else groups, image, target):
         lifted.update(_PARAMETER_CODES)
     kept = [
         name_symbols(each, image) for each in attributes if each.code not in {*lifted, Code.BARRIER_COUNT}
@@ -49,12 +55,14 @@ def lift_info(
             offsets = attribute.numbers if attribute.form == Form.WORDS else ()
             draft.pin(f"attribute {attribute.code:#x} is not understood and may hold code offsets", offsets)
     draft.update(attributes=tuple(kept))
-    return tuple(_NAMES.get(code, code) for code, _ in groupby(attribute.code for attribute in attributes))
+    order = tuple(_NAMES.get(code, code) for code, _ in groupby(attribute.code for attribute in attributes))
+    return (*order, _ASCENDING) if ascending else order
 
 
 def lower_info(kernel: Kernel, derived: Sequence[Attribute], order: tuple[int | str, ...]) -> list[Attribute]:
     """The kernel's own attributes and the derived ones that it does not override, in the section's order."""
-    groups = _group(derived) | _group(kernel.attributes)
+    groups = _reverse_parameters(_group(derived)) if _ASCENDING in order else _group(derived)
+    groups |= _group(kernel.attributes)
     pending = {_NAMES.get(code, code): group for code, group in groups.items()}
     attributes = []
     for position, name in enumerate(order):
@@ -103,6 +111,10 @@ def _group(attributes: Sequence[Attribute]) -> dict[int, list[Attribute]]:
     return dict(groups)
 
 
+def _reverse_parameters(groups: Mapping[int, list[Attribute]]) -> dict[int, list[Attribute]]:
+    return {code: group[::-1] if code in _PARAMETER_LISTS else group for code, group in groups.items()}
+
+
 def _lift_parameters(draft: Draft, groups: Mapping[int, list[Attribute]], image: Image, target: str) -> bool:
     """Whether the parameters say all that these attributes do."""
     large = Code.LARGE_PARAMETERS in groups
@@ -113,7 +125,7 @@ def _lift_parameters(draft: Draft, groups: Mapping[int, list[Attribute]], image:
     base = banks[0][1] & 0xFFFF
     parameters: list[Parameter] = []
     end = base
-    for _, place, details in reversed(records):
+    for _, place, details in sorted(records, key=lambda record: record[1] & 0xFFFF):
         if large:
             size, flags = details & 0xFFFF, details >> 16
         else:

@@ -99,7 +99,7 @@ def _frames(items: Sequence[Item], present: Collection[str], lost: Collection[st
             common, used = [head, *members], False
         elif isinstance(head, Frame):
             used = True
-            if head.kernel in present and head.start not in lost:
+            if (head.kernel in present or not (head.kernel or lost)) and head.start not in lost:
                 yield from common
                 yield replace(head, common=CIE, end=END if head.end in lost else head.end) if lost else head
                 yield from members

@@ -20,6 +20,9 @@ _Place = tuple[RegisterFile | None, int]
 """A register, or with no file, a slot of the stack."""
 
 
+_ABI_RETURN_ADDRESS: _Place = (RegisterFile.GENERAL, 20)
+
+
 class ReturnAddresses:
     """Runs before relative operands become labels."""
 
@@ -37,6 +40,8 @@ class ReturnAddresses:
         else:
             callees = list(self._draft.subroutines)
         wanted = [places for places in map(self._places_returned_through, callees) if places is not None]
+        if not direct:
+            wanted.append({_ABI_RETURN_ADDRESS})
         if not wanted:
             return
         places = set.union(*wanted)
@@ -73,7 +78,7 @@ class ReturnAddresses:
         )
 
     def _places_returned_through(self, start: int) -> set[_Place] | None:
-        """All that a function copies, however indirectly, to the register of a RET. None if it has no RET."""
+        """All that a function copies, however indirectly, to the register of a RET. None with no RET.REL."""
         draft = self._draft
         if start not in self._return_places:
             # A CALL to a label that is no function is ptxas's way to write some far branches.
@@ -81,9 +86,7 @@ class ReturnAddresses:
             is_function = start in draft.subroutines or start == 0
             positions = range(start // WORD_BYTES, end // WORD_BYTES) if is_function else ()
             body = [each for each in map(draft.operation, positions) if isinstance(each, Operation)]
-            places = {
-                _place(each.operands[-2]) for each in body if each.mnemonic == "RET" and each.operands[1:]
-            }
+            places = {_place(each.operands[-2]) for each in body if _returns_by_offset(each)}
             copies = [copy for each in body for copy in _copies(each)]
             while more := {source for result, source in copies if result in places} - places:
                 places |= more
@@ -130,6 +133,11 @@ class ReturnAddresses:
         operation = self._draft.operation(position)
         assert isinstance(operation, Operation)
         self._draft.set_operand(position, _moved(operation) or 0, Reference(label))
+
+
+def _returns_by_offset(operation: Operation) -> bool:
+    """RET.ABS takes a whole address, which comes from relocations or from LEPC."""
+    return operation.mnemonic == "RET" and "REL" in operation.modifiers and len(operation.operands) > 1
 
 
 def _moved(operation: Operation) -> int | None:
