@@ -11,6 +11,7 @@ from sassmith.isa.errors import InstructionError
 WORD_BYTES = 16
 SCOREBOARDS = 6
 MAX_STALL = 15
+MAX_STALL_WITHOUT_YIELD = 11
 _SHIFT = 105
 _WIDTH = 17
 CONTROL_MASK = ((1 << _WIDTH) - 1) << _SHIFT

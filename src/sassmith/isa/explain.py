@@ -67,6 +67,6 @@ def _wrong_modifiers(operation: Operation, forms: list[Form]) -> InstructionErro
 
     legal = min(map(closest, forms), key=distance)
     return InstructionError(
-        f"{operation.name} is not a legal set of modifiers: one is missing, repeated or at odds with another",
+        f"{operation.name} is not a legal set of modifiers: one is missing, out of order or in conflict",
         help=f"the nearest legal set is {'.'.join((operation.mnemonic, *legal))}",
     )

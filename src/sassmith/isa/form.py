@@ -120,14 +120,14 @@ class Form:
 
     def encode_modifiers(self, modifiers: tuple[str, ...]) -> int | None:
         """The default word with these modifiers, or None if the form does not take them."""
-        word, placed = self.default, 0
+        word = self.default
         for choice in self.choices:
             spelling = tuple(name for name in modifiers if name in choice.names)
             if spelling not in choice.codes:
                 return None
             word |= choice.codes[spelling]
-            placed += len(spelling)
-        return word if placed == len(modifiers) else None
+        # Order has meaning: F2F.F16.F32 and F2F.F32.F16 are opposites.
+        return word if self.decode_modifiers(word) == modifiers else None
 
     def encode_operands(self, operands: tuple[Operand, ...]) -> int:
         word = filled = 0
