@@ -24,7 +24,7 @@ def test_line_rows_are_read_as_they_were_written():
     assert lines.read_sequence(Reader(program, "a sequence"), settings) == (rows, address)
 
 
-def test_a_frame_rule_that_ends_in_zero_is_not_taken_for_padding():
+def test_frame_rows_may_go_back_and_end_in_a_zero_that_is_not_padding():
     define_frame_address = bytes.fromhex("0c8180802800")
-    entry = frames.Description(0, 0x40, 0x200, [(0, b""), (0x30, define_frame_address)])
+    entry = frames.Description(0, 0x40, 0x200, [(0, b""), (0x30, b""), (0x10, define_frame_address)])
     assert list(frames.read_entries(frames.write_entry(entry))) == [(0, entry)]

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 import sassmith
+from sassmith.binary.elf import read_elf
+from sassmith.program.image import Image
 
 FEATURES = str(Path(__file__).parents[2] / "tools/corpus/sources/features.cu")
 FILLER = "    [B------:R-:W-:-:S01]  NOP ;\n"
@@ -113,9 +115,6 @@ def test_attributes_follow(cubins, inspect):
 
 
 def test_jump_tables_and_function_pointers_follow(cubins):
-    from sassmith.binary.elf import read_elf
-    from sassmith.program.image import Image
-
     def banks(cubin):
         image = Image(read_elf(cubin))
         named = zip(image.section_names, image.sections, strict=True)
@@ -156,22 +155,26 @@ def test_frame_rows_follow(cubins, inspect):
     before, after = map(rows, cubins)
     assert any(before)
     for old, new in zip(before, after, strict=True):
-        places = [sum(old[: n + 1]) for n in range(len(old))]
-        assert [sum(new[: n + 1]) for n in range(len(new))] == [
+        places = [sum(old[: n + 1]) % 2**32 for n in range(len(old))]
+        assert [sum(new[: n + 1]) % 2**32 for n in range(len(new))] == [
             2 * place + 16 if place else 0 for place in places
         ]
 
 
-@pytest.mark.parametrize("target", ["sm_80", "sm_90"])
-def test_the_places_of_variables_follow(compile_case, inspect, target):
-    def ranges(cubin):
-        dump = inspect(cubin, "cuobjdump", "-elf")
-        found = re.findall(r"\(reg: \S+\) \w+, (\w+), \w+", dump) + re.findall(
-            r"\t(0x\w+)\t\t0x\w+\t\tDW_OP", dump
-        )
-        return [int(offset, 16) for offset in found]
+@pytest.mark.parametrize(
+    ("target", "pattern"),
+    [
+        ("sm_80", r"\(reg: \S+\) \w+, (\w+), \w+"),
+        ("sm_80", r"\t(0x\w+)\t\t0x\w+\t\tDW_OP"),
+        ("sm_90", r"(?m)^0x(?:0|8|17) +jump_table +R_CUDA_64 +(\w+)$"),
+    ],
+    ids=["registers", "locations in place", "locations in addends"],
+)
+def test_the_places_of_variables_follow(compile_case, inspect, target, pattern):
+    def starts(cubin):
+        return [int(offset, 16) for offset in re.findall(pattern, inspect(cubin, "cuobjdump", "-elf"))]
 
     cubin = compile_case("calls.cu", target, "-G")
     text = re.sub(r"(?m)^(?=\s*\[B)", FILLER, sassmith.load(cubin).to_text())
-    assert ranges(cubin)
-    assert ranges(sassmith.parse(text).to_cubin()) == [start and 2 * start + 16 for start in ranges(cubin)]
+    assert starts(cubin)
+    assert starts(sassmith.parse(text).to_cubin()) == [start and 2 * start + 16 for start in starts(cubin)]

@@ -1,6 +1,8 @@
 import contextlib
+import hashlib
 import random
 import re
+from pathlib import Path
 
 import pytest
 
@@ -113,3 +115,8 @@ def test_a_damaged_text_gives_an_error_or_a_cubin_but_never_a_crash(compile_case
         with contextlib.suppress(SassmithError):
             assembled += bool(sassmith.parse(text[: word.start()] + other + text[word.end() :]).to_cubin())
     assert 0 < assembled < 150
+
+
+def test_a_file_of_the_first_format_still_gives_the_same_cubin():
+    cubin = sassmith.load(Path(__file__).with_name("format_1.sass")).to_cubin()
+    assert hashlib.sha256(cubin).hexdigest().startswith("71386e8bd50c5545")

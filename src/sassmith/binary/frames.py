@@ -14,6 +14,7 @@ COMMON_AT, START_AT = 12, 20
 _ESCAPE = b"\xff" * 4
 _COMMON_ID = b"\xff" * 8
 _CODE_ALIGNMENT = 4
+_WRAP = 1 << 32  # ptxas goes back to an earlier row by advancing almost this far
 _NOP, _ADVANCE_LOC4 = 0, 4
 _OFFSET, _RESTORE = 2, 3
 # The operands of each rule that does not move the location: n for a number, b for a block.
@@ -53,7 +54,7 @@ def write_entry(entry: bytes | Description) -> bytes:
     else:
         body = struct.pack("<QQQ", entry.common, entry.start, entry.size) + entry.rows[0][1]
         for (before, _), (offset, rules) in zip(entry.rows, entry.rows[1:], strict=False):
-            body += struct.pack("<BI", _ADVANCE_LOC4, (offset - before) // _CODE_ALIGNMENT) + rules
+            body += struct.pack("<BI", _ADVANCE_LOC4, (offset - before) % _WRAP // _CODE_ALIGNMENT) + rules
         body += bytes(_padding(len(body)) + entry.padding)
     return _ESCAPE + struct.pack("<Q", len(body)) + body
 
@@ -67,7 +68,10 @@ def _read_description(reader: Reader) -> Description:
         rule = reader.unsigned(1)
         if rule == _ADVANCE_LOC4:
             rows.append((offset, reader.data[begin : reader.position - 1]))
-            offset += _CODE_ALIGNMENT * reader.unsigned(4)
+            advance = _CODE_ALIGNMENT * reader.unsigned(4)
+            if advance >= _WRAP:
+                raise CorruptError("a frame row lies outside any code")
+            offset += advance - _WRAP if advance >= _WRAP // 2 else advance
             begin = reader.position
         else:
             operands = {_OFFSET: "n", _RESTORE: ""}.get(rule >> 6, _OPERANDS.get(rule))

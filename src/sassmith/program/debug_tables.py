@@ -83,12 +83,7 @@ def lower_frames(items: Iterable[Item], codes: Mapping[str, Encoded]) -> tuple[b
         elif isinstance(head, Frame):
             offset_of = codes[head.kernel].offset_of if head.kernel else _number
             start = offset_of(head.start)
-            rows = [
-                (max(offset_of(row.label) - start, 0), row.rules)
-                for row in members
-                if isinstance(row, FrameRow)
-            ]
-            rows.sort(key=lambda row: row[0])
+            rows = [(offset_of(row.label) - start, row.rules) for row in members if isinstance(row, FrameRow)]
             pointer = head.common if isinstance(head.common, int) else common
             stored = start if head.stored_start is None else head.stored_start
             size = max(offset_of(head.end) - start, 0)
