@@ -80,6 +80,29 @@ def test_an_argument_that_equals_the_return_address_stays_a_number():
     assert not kernel.pinned
 
 
+def test_a_return_address_that_is_counted_from_lepc_keeps_its_distance():
+    lines = [
+        "MOV R3, 0x40",
+        "LEPC R10",
+        "MOV R20, 0x0",
+        "IADD3 R20, P0, P1, -R20, R3, R10",
+        "CALL.ABS.NOINC R8",
+        "EXIT",
+    ]
+    source = ".target sm_80\n.kernel k\n" + "".join(f"{CONTROL} {line} ;\n" for line in lines)
+    text = sassmith.load(sassmith.parse(source).to_cubin()).to_text()
+    assert "MOV R3, `((.L_x_0 + -0x10))" in text
+    assert re.search(r"\.L_x_0:\n.* EXIT", text)
+    assert sassmith.parse(text).to_cubin() == sassmith.parse(source).to_cubin()
+
+
+def test_a_kernel_whose_jump_table_is_not_found_cannot_move_at_all(text_of):
+    text = re.sub(r"\.targets\((\S+), \S+,", r".targets(\1, \1,", text_of("calls.cu", "sm_90"))
+    kernels = sassmith.load(sassmith.parse(text).to_cubin()).kernels
+    (kernel,) = (kernel for kernel in kernels if kernel.pinned)
+    assert all(instruction.mark(MarkKind.OFFSET) for instruction in kernel.instructions)
+
+
 def test_a_line_that_debug_data_names_can_be_deleted(text_of, inspect):
     text = text_of("calls.cu", "sm_90", "-G")
     shorter, deleted = re.subn(r"(?m)^.* MOV R\d+, R\d+ ; \.debug\(.*\n", "", text)

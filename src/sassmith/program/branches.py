@@ -44,7 +44,8 @@ def lift_constants(draft: Draft, data: bytes) -> None:
     for targets in draft.jump_tables:
         starts = _find(data, struct.pack(f"<{len(targets)}I", *targets), 4)
         if not starts:
-            draft.pin("the table of an indirect branch was not found", targets)
+            # ptxas 11.8 can list the wrong targets, so the real ones may be anywhere.
+            draft.pin("no jump table holds the targets that an indirect branch lists")
         for start in starts:
             addresses.update(
                 {start + 4 * n: Address(draft.label(target)) for n, target in enumerate(targets)}

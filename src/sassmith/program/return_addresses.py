@@ -60,18 +60,17 @@ class ReturnAddresses:
             if operation.mnemonic == "IADD3" and len(added) == 3 and place in map(_place, added):
                 here = [each for each in added if isinstance(each, Register) and each.style.sign]
                 there = [each for each in added if each not in here and _place(each) != place]
-                own = list(self._sources(later, set(map(_place, here))))
-                back = list(self._sources(later, set(map(_place, there))))
-                address = self._immediate(back[0]) if len(back) == 1 else None
-                if (
-                    len(own) == 1
-                    and self._immediate(own[0]) == position * WORD_BYTES
-                    and self._draft.holds(address or -1)
-                ):
+                own, back = (list(self._sources(later, set(map(_place, each)))) for each in (here, there))
+                if len(own) != 1 or len(back) != 1:
+                    break
+                # Only the difference counts, and ptxas at times has both off by an instruction.
+                skew = (self._immediate(own[0]) or 0) - position * WORD_BYTES
+                address = (self._immediate(back[0]) or 0) - skew
+                if self._draft.holds(address):
                     name = f".L_pc_{position}"
                     self._draft.mark(position * WORD_BYTES, Mark(MarkKind.LABEL, (name,)))
-                    self._set(own[0], name)
-                    self._set(back[0], self._draft.label(address or 0))
+                    self._set(own[0], name, skew)
+                    self._set(back[0], self._draft.label(address), skew)
                     return
         self._draft.pin(
             f"what is done with the address that LEPC reads at {position * WORD_BYTES:#x} is unknown"
@@ -129,10 +128,10 @@ class ReturnAddresses:
         operand = operation.operands[index] if index and isinstance(operation, Operation) else None
         return operand.value if isinstance(operand, Integer) else None
 
-    def _set(self, position: int, label: str) -> None:
+    def _set(self, position: int, label: str, addend: int = 0) -> None:
         operation = self._draft.operation(position)
         assert isinstance(operation, Operation)
-        self._draft.set_operand(position, _moved(operation) or 0, Reference(label))
+        self._draft.set_operand(position, _moved(operation) or 0, Reference(label, addend=addend))
 
 
 def _returns_by_offset(operation: Operation) -> bool:
