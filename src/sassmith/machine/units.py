@@ -30,12 +30,14 @@ class Unit:
     """The words of a result are ready, and those of its operands needed, at different times."""
 
 
+WGMMA = Unit("wgmma", Pipe.TENSOR)
 _GROUPS = {
     Unit("alu", Pipe.ALU): "BMSK CSMTEST F2FP F2IP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD3 IMNMX ISETP LEA "
-    "LOP3 MOV P2R PLOP3 PRMT R2P SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3 HMNMX2",
+    "LOP3 MOV P2R PLOP3 PRMT SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3 HMNMX2",
     Unit("fma", Pipe.FMA): "FADD FFMA FMUL FSWZADD",
     Unit("imad", Pipe.FMA): "IDP IMAD IMUL VIADD",
-    Unit("half", Pipe.HALF): "HADD2 HFMA2 HMUL2 HSET2 HSETP2",
+    Unit("half", Pipe.HALF): "HADD2 HFMA2 HMUL2",
+    Unit("half_compare", Pipe.ALU): "HSET2 HSETP2",
     Unit("double", Pipe.DOUBLE): "CLMAD DADD DFMA DMUL DSETP",
     Unit("uniform", Pipe.UNIFORM): "UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMAD UISETP ULEA ULOP3 UP2UR UPLOP3 UPOPC "
     "UPRMT UR2UP USEL USGXT USHF",
@@ -45,16 +47,18 @@ _GROUPS = {
     Unit("global", Pipe.MEMORY): "ATOM ATOMG LD LDG LDGSTS LDL RED REDG ST STG STL",
     Unit("texture", Pipe.MEMORY): "FOOTPRINT SUATOM SULD SUQUERY SURED SUST TEX TLD TLD4 TMML TXD TXQ",
     Unit("tensor_copy", Pipe.MEMORY): "UBLKCP UBLKPF UBLKRED UTMACCTL UTMALDG UTMAPF UTMAREDG UTMASTG",
-    Unit("wgmma", Pipe.TENSOR): "BGMMA HGMMA IGMMA QGMMA",
+    WGMMA: "BGMMA HGMMA IGMMA QGMMA",
     Unit("branch", Pipe.CONTROL): "BPT BRA BREAK BRX BRXU BSSY BSYNC CALL EXIT JMP JMX JMXU KILL NANOSLEEP RET "
     "WARPSYNC YIELD",
 }
 _UNITS = {mnemonic: unit for unit, mnemonics in _GROUPS.items() for mnemonic in mnemonics.split()}
 _WIDE_MULTIPLY = Unit("imad_wide", Pipe.FMA, by_word=True)
 _HIGH_MULTIPLY = Unit("imad_high", Pipe.FMA, by_word=True)
+_HALF_TO_FLOAT = Unit("half_widen", Pipe.FMA)
 _HALF_ON_TENSOR = Unit("half_mma", Pipe.TENSOR)
+_UNIFORM_MBARRIER = Unit("uniform_mbarrier", Pipe.MEMORY)
 _OTHER_PIPES = {
-    **dict.fromkeys(("CS2R", "LEPC", "RPCMOV", "VOTE"), Pipe.ALU),
+    **dict.fromkeys(("CS2R", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
     **dict.fromkeys(("R2UR", "VOTEU"), Pipe.UNIFORM),
     **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
 }
@@ -72,6 +76,10 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _WIDE_MULTIPLY if "WIDE" in modifiers else _HIGH_MULTIPLY
     if mnemonic == "HFMA2" and "MMA" in modifiers:
         return _HALF_ON_TENSOR
+    if mnemonic == "SYNCS" and not {"CAS", "EXCH", "LD"}.isdisjoint(modifiers):
+        return _UNIFORM_MBARRIER
+    if mnemonic == "HADD2" and "F32" in modifiers:
+        return _HALF_TO_FLOAT
     if mnemonic in _UNITS:
         return _UNITS[mnemonic]
     if mnemonic.endswith("MMA"):
