@@ -46,7 +46,7 @@ def round_trip(path: Path) -> Outcome:
                 pinned[re.sub(r" at 0x\w+", "", kernel.pinned)] += 1
         text = module.to_text()
         del module
-        again = sassmith.parse(text).to_cubin()
+        again = sassmith.parse(text).to_cubin(check=False)
     except sassmith.SassmithError as error:
         return Outcome(path, counts, pinned, str(error.diagnostics[0]))
     if again != cubin:

@@ -4,13 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sassmith.api.hazards import check
     from sassmith.api.module import Module, load, parse
+    from sassmith.checks.hazards import Finding, HazardError
     from sassmith.diagnostics import SassmithError
 
-__all__ = ["Module", "SassmithError", "load", "parse"]
+__all__ = ["Finding", "HazardError", "Module", "SassmithError", "check", "load", "parse"]
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
+    "Finding": "sassmith.checks.hazards",
+    "HazardError": "sassmith.checks.hazards",
+    "check": "sassmith.api.hazards",
     "Module": "sassmith.api.module",
     "SassmithError": "sassmith.diagnostics",
     "load": "sassmith.api.module",

@@ -50,7 +50,7 @@ class Module:
             or [name for name in names if fnmatchcase(name, pattern)]
             or [name for name in names if pattern in name]
         )
-        with _about(self.filename):
+        with about(self.filename):
             if not chosen:
                 listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if len(names) > _MOST_NAMES else "")
                 raise SassmithError(f"no kernel matches {pattern}; it has {listed or 'none'}")
@@ -60,14 +60,30 @@ class Module:
         """The .sass text, from which `parse` makes the same cubin."""
         from sassmith.text.printer import print_program
 
-        with _about(self.filename):
+        with about(self.filename):
             return print_program(self.program)
 
-    def to_cubin(self) -> bytes:
+    def completed(self) -> Module:
+        """The module with all that its author left out filled in, as `to_cubin` would assemble it."""
+        if all(instruction.control for kernel in self.kernels for instruction in kernel.instructions):
+            return self
+        from sassmith.api.completion import complete
+
+        with about(self.filename):
+            return replace(self, program=complete(self.program))
+
+    def to_cubin(self, *, check: bool = True) -> bytes:
+        """The machine code. Unless `check` is off, a hazard that `sassmith.check` calls an error is refused."""
         from sassmith.program.lower import lower
 
-        with _about(self.filename):
-            return lower(self.program)
+        module = self.completed()
+        with about(self.filename):
+            cubin = lower(module.program)
+            if check:
+                from sassmith.api.completion import refuse_hazards
+
+                refuse_hazards(module.program)
+            return cubin
 
     def __repr__(self) -> str:
         return f"<Module for {self.target} with {len(self.kernels)} kernels>"
@@ -77,7 +93,7 @@ def load(source: str | os.PathLike[str] | bytes) -> Module:
     """Read a cubin or a .sass text, from a path or from its bytes. The content says which it is."""
     in_memory = isinstance(source, bytes | bytearray | memoryview)
     filename = "" if in_memory else os.fsdecode(source)
-    with _about(filename):
+    with about(filename):
         data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
         if data.startswith(MAGIC):
             from sassmith.program.lift import lift
@@ -95,7 +111,7 @@ def parse(text: str, filename: str = "<text>") -> Module:
     """Read a .sass text. The error, if there is one, lists all that is wrong with it."""
     from sassmith.text.parser import parse_program
 
-    with _about(filename):
+    with about(filename):
         return Module(parse_program(text, filename), filename)
 
 
@@ -107,7 +123,7 @@ def _read(path: Path) -> bytes:
 
 
 @contextmanager
-def _about(filename: str) -> Iterator[None]:
+def about(filename: str) -> Iterator[None]:
     """Name the file in errors that name no place, and pause the garbage collector.
 
     A big module is millions of objects with no cycles, which the collector would walk again and again.

@@ -6,7 +6,9 @@ from typing import Annotated
 
 import typer
 
+import sassmith
 from sassmith.cli.asm import asm
+from sassmith.cli.check import HAZARD, check
 from sassmith.cli.compile import compile_
 from sassmith.cli.dis import dis
 from sassmith.cli.run import run
@@ -19,6 +21,7 @@ app = typer.Typer(
 )
 app.command("dis")(dis)
 app.command("asm")(asm)
+app.command("check")(check)
 app.command("compile")(compile_)
 app.command("run")(run)
 
@@ -48,4 +51,4 @@ def main() -> None:
         app(prog_name="sassmith")
     except SassmithError as error:
         print(error, file=sys.stderr)
-        sys.exit(BAD_INPUT)
+        sys.exit(HAZARD if isinstance(error, sassmith.HazardError) else BAD_INPUT)

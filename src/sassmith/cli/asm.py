@@ -1,13 +1,17 @@
 """`sassmith asm`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+import sassmith
+from sassmith.cli.check import HAZARD
 from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.cli.output import write_output
+from sassmith.diagnostics import Severity
 
 
 def asm(
@@ -20,4 +24,12 @@ def asm(
     kernel: KernelPattern = None,
 ) -> None:
     """Turn text into machine code."""
-    write_output(output, open_module(source, arch, kernel).to_cubin(), source=source)
+    module = open_module(source, arch, kernel).completed()
+    cubin = module.to_cubin(check=False)
+    findings = [] if no_check else sassmith.check(module)
+    for finding in findings:
+        if finding.severity is not Severity.NOTE:
+            print(finding, file=sys.stderr)
+    if any(finding.severity is Severity.ERROR for finding in findings):
+        raise typer.Exit(HAZARD)
+    write_output(output, cubin, source=source)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sassmith.isa.operands import ZERO, Integer, Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
-from sassmith.isa.slot import parts_of
+from sassmith.isa.slot import Slot, parts_of
 
 _PREDICATE_SETS = {Keyword("PR"): RegisterFile.PREDICATE, Keyword("UPR"): RegisterFile.UNIFORM_PREDICATE}
 _PREDICATES = 7
@@ -25,6 +25,8 @@ class Access:
     """The position of the operand that names it; None for the guard and for implicit operands."""
     alignment: int = 1
     """What `index` must be a multiple of."""
+    port: int | None = None
+    """For an operand that can take `.reuse`, which of the operand collector's ports reads it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,21 +43,28 @@ class Effect:
     """By the word's bits under `mask`: the start, counted from the register named, and the width; or ()."""
 
 
-def find_accesses(effects: Iterable[Effect], word: int, operation: Operation) -> tuple[Access, ...]:
+def find_accesses(
+    effects: Iterable[Effect], slots: Sequence[Slot], word: int, operation: Operation
+) -> tuple[Access, ...]:
     accesses = []
     if operation.guard and operation.guard.index != ZERO:
         accesses.append(Access(operation.guard.file, operation.guard.index, 1, False, None))
     for effect in effects:
         span = effect.spans[word & effect.mask]
-        first = 0
+        first, port = 0, None
         if effect.operand is not None:
             register = parts_of(operation.operands[effect.operand])[effect.part]
             assert isinstance(register, Register)
-            first = register.index
+            first, port = register.index, slots[effect.operand].port
         if span and first != ZERO:
             start, width = span
+            # A register that only follows from another operand's field, as LDGSTS's descriptor may, is where it is.
+            follows = effect.operand is not None and any(
+                f.bias % 2 for f in slots[effect.operand].fields if f.runs
+            )
+            alignment = 1 if follows else _alignment(width)
             accesses.append(
-                Access(effect.file, first + start, width, effect.written, effect.operand, _alignment(width))
+                Access(effect.file, first + start, width, effect.written, effect.operand, alignment, port)
             )
     return (*accesses, *_predicate_set(operation))
 

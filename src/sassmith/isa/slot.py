@@ -21,6 +21,8 @@ from sassmith.isa.operands import (
 )
 from sassmith.isa.suggest import nearest
 
+_REUSE_SHIFT = 122
+
 
 def shape_of(operand: Operand) -> str:
     """The operand without its numbers and style, as the lists of legal forms show it."""
@@ -92,6 +94,12 @@ class Slot:
     @cached_property
     def shape(self) -> str:
         return shape_of(next(iter(self.patterns.values())))
+
+    @cached_property
+    def port(self) -> int | None:
+        """Which reuse flag is this operand's."""
+        flags = self.pattern_mask >> _REUSE_SHIFT & 0xF
+        return flags.bit_length() - 1 if flags else None
 
     def decode(self, word: int) -> Operand | None:
         pattern = self.patterns.get(word & self.pattern_mask)

@@ -43,7 +43,7 @@ class Table:
     def accesses(self, operation: Operation) -> tuple[Access, ...]:
         """The registers that the operation reads and writes, its guard included."""
         form, word = self._encoder.encode(self._with_numbers(operation))
-        return find_accesses(form.effects, word, operation)
+        return find_accesses(form.effects, form.slots, word, operation)
 
     def takes_relative(self, operation: Operation, position: int) -> bool:
         """Whether a label in this place is counted from the instruction, rather than being a plain number."""

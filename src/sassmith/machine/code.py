@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.control import Control
+from sassmith.isa.errors import InstructionError
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.program.flow import find_flow
 from sassmith.program.kernel import Kernel
 
-DRAINED = 64
-"""The cycles that stall 0 counts for. With yield set it waits until every fixed-latency result is written."""
 _STAND_IN = Operation("NOP")
 
 
@@ -23,12 +23,25 @@ class Code:
         self.machine = machine
         self.flow = find_flow(kernel)
         self.operations = [
-            each.operation if isinstance(each.operation, Operation) else _STAND_IN for each in kernel.instructions
+            each.operation if isinstance(each.operation, Operation) else _STAND_IN
+            for each in kernel.instructions
         ]
-        self.traits = list(map(machine.traits, self.operations))
-        self.reachable: Sequence[int] = [position for block in self.flow.reachable_blocks for position in block]
+        try:
+            self.traits = list(map(machine.traits, self.operations))
+        except InstructionError:
+            raise SassmithError(self._unencodable()) from None
+        self.reachable: Sequence[int] = [
+            position for block in self.flow.reachable_blocks for position in block
+        ]
         shortest = Control()
         self.controls = [each.control or shortest for each in kernel.instructions]
+
+    def _unencodable(self) -> Iterator[Diagnostic]:
+        for instruction, operation in zip(self.kernel.instructions, self.operations, strict=True):
+            try:
+                self.machine.traits(operation)
+            except InstructionError as error:
+                yield Diagnostic(error.message, self.kernel.locate(instruction, error), error.help)
 
     def positions_of(self, *mnemonics: str) -> list[int]:
         operations = self.operations

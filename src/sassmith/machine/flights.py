@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassmith.isa.control import SCOREBOARDS
-from sassmith.isa.operands import Integer, Keyword, Register
+from sassmith.isa.operands import Integer, Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
+from sassmith.machine.ordering import early_results
+from sassmith.program.registers import register_set
 
 RISE_CYCLES = 2
 """A scoreboard rises late: a wait that issues sooner than this after its setter does not see it."""
@@ -85,14 +87,18 @@ class Flights:
         traits = self._code.traits
         return [position for position in self._code.reachable if traits[position].timing.scoreboarded]
 
-    def conflicts(self, first: int, visited: list[int] | None = None) -> Iterator[Conflict]:
+    def conflicts(
+        self, first: int, visited: set[int] | None = None, *, results_only: bool = False
+    ) -> Iterator[Conflict]:
         """The first instruction on each path that meets this one in flight. `visited` collects the rest."""
         code = self._code
         own, control = code.traits[first], code.controls[first]
         written_by = bit_of(control.write)
+        unread = 0 if results_only else own.reads & own.timing.late_reads
+        early = own.writes & early_results(code.operations[first].mnemonic)
         flight = _Flight(
-            own.writes & ~own.timing.timed_writes,
-            own.reads & own.timing.late_reads,
+            own.writes & ~own.timing.timed_writes & ~early,
+            unread and unread | early,
             written_by,
             written_by | bit_of(control.read),
             own.guard & ~own.writes,
@@ -119,12 +125,13 @@ class Flights:
         flight: _Flight,
         unseen: int,
         waiting: list[tuple[int, _Flight, int]],
-        visited: list[int] | None,
+        visited: set[int] | None,
     ) -> Conflict | None:
         """Walk to the end of the block, and queue its successors if the instruction is still in flight."""
         code = self._code
         traits, controls, leaves = code.traits, code.controls, code.flow.leaves
         timing = traits[first].timing
+        early = flight.unread & ~timing.late_reads
         unwritten, unread, written_by, read_by, guard, younger = flight
         while True:
             other, control = traits[position], controls[position]
@@ -136,29 +143,39 @@ class Flights:
                     others |= 1 << scoreboard
                 fallen |= others
             if fallen & read_by:
-                unread = 0
+                unread = early = 0
                 if fallen & written_by or not unwritten:
                     return None
-            if position in leaves:
+            if position in leaves and not self._is_unused_stack_pointer(first, position):
                 hazard = Hazard.READ_AFTER_WRITE if unwritten else Hazard.WRITE_AFTER_READ
-                return Conflict(hazard, first, position, unwritten or unread, written_by if unwritten else read_by)
+                return Conflict(
+                    hazard, first, position, unwritten or unread, written_by if unwritten else read_by
+                )
             unit = other.unit.name
-            if (other.reads & unwritten or other.writes & (unwritten | unread)) and not (
+            if (other.reads & (unwritten | early) or other.writes & (unwritten | unread)) and not (
                 guard and code.exclude_each_other(first, position)
             ):
                 if other.reads & unwritten:
-                    return Conflict(Hazard.READ_AFTER_WRITE, first, position, other.reads & unwritten, written_by)
+                    return Conflict(
+                        Hazard.READ_AFTER_WRITE, first, position, other.reads & unwritten, written_by
+                    )
+                if other.reads & early:
+                    return Conflict(Hazard.READ_AFTER_WRITE, first, position, other.reads & early, read_by)
                 if other.writes & unwritten and unit not in timing.writes_before:
-                    return Conflict(Hazard.WRITE_AFTER_WRITE, first, position, other.writes & unwritten, written_by)
+                    return Conflict(
+                        Hazard.WRITE_AFTER_WRITE, first, position, other.writes & unwritten, written_by
+                    )
                 if other.writes & unread and unit not in timing.reads_before:
                     return Conflict(Hazard.WRITE_AFTER_READ, first, position, other.writes & unread, read_by)
             if visited is not None:
-                visited.append(position)
+                visited.add(position)
             guard &= ~other.writes
             if unit in timing.reads_before:
                 raised = bit_of(control.write) | bit_of(control.read)
                 if younger:
-                    younger = self._count(younger, raised & read_by, unit in timing.writes_before or not unwritten)
+                    younger = self._count(
+                        younger, raised & read_by, unit in timing.writes_before or not unwritten
+                    )
                 if 0 < control.stall < RISE_CYCLES:
                     unseen = raised & ~read_by
                 read_by |= raised
@@ -170,8 +187,16 @@ class Flights:
                 return None
             position += 1
 
+    def _is_unused_stack_pointer(self, first: int, call: int) -> bool:
+        """ptxas loads R1 with no scoreboard when nothing uses the stack, which it knows of a relative call."""
+        code = self._code
+        loads_it = first == 0 and code.traits[first].writes == register_set(RegisterFile.GENERAL, 1)
+        return loads_it and code.kernel.entry and "REL" in code.operations[call].modifiers
+
     def _count(self, younger: tuple[int, ...], raised: int, in_order: bool) -> tuple[int, ...]:
         return tuple(
-            min(count + 1, _MOST_COUNTED) if in_order and raised >> n & 1 and n in self._counted_scoreboards else count
+            min(count + 1, _MOST_COUNTED)
+            if in_order and raised >> n & 1 and n in self._counted_scoreboards
+            else count
             for n, count in enumerate(younger)
         )

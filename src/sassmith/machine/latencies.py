@@ -5,9 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_SHARP_SAMPLES = 8
+from sassmith.isa.control import DRAINED
+
+_SHARP = 8
+_ATTESTED = 3
+_BYPASS = 2
+"""A result reaches its own pipe up to this much sooner than another, which an estimate cannot know."""
+_ANCHORS = 5
+_ORDINARY = ("alu", "fma", "imad", "uniform", "VOTEU")
+"""Producers that ptxas has been seen to pair with nearly every consumer."""
+_SLOWEST_READ = 9
 
 
 class Hazard(StrEnum):
@@ -25,33 +34,117 @@ class Latency:
 
 
 class Seen(NamedTuple):
-    """The shortest distance in ptxas's output, how often it occurred, and how many distances were seen."""
+    """The shortest distance in ptxas's output, in how many distinct cases, and how many distances were seen."""
 
     least: int
-    at_least: int
+    cases: int
     samples: int
 
     @property
     def is_sharp(self) -> bool:
         """ptxas stops here again and again, so it is ptxas's limit and not an accident of scheduling."""
-        return self.at_least >= _SHARP_SAMPLES
-
-
-Mined = Mapping[str, Mapping[str, Seen]]
-"""By the earlier instruction's use of the register, then the later one's: see `Traits`."""
+        return self.cases >= _SHARP
 
 
 class Latencies:
-    def __init__(self, mined: Mapping[Hazard, Mined], measured: Mapping[str, Mapping[str, int]]) -> None:
+    """A use of a register is named as in `Traits`: the unit, then the file and perhaps the operand and word."""
+
+    def __init__(self, mined: Mapping[str, Any], measured: Mapping[str, Any]) -> None:
         self._mined = mined
-        self._measured = measured
+        self._measured = measured.get(Hazard.READ_AFTER_WRITE, {})
+        self._rows: dict[tuple[Hazard, str], dict[str, Seen]] = {}
         self._known: dict[tuple[Hazard, str, str], Latency] = {}
+        self._longest: dict[tuple[Hazard, str], int] = {}
 
     def between(self, hazard: Hazard, earlier: str, later: str) -> Latency:
         key = hazard, earlier, later
         if key not in self._known:
-            self._known[key] = self._estimate(hazard, earlier, later)
+            if hazard is Hazard.READ_AFTER_WRITE:
+                self._known[key] = self._with_measurement(
+                    self._read_after_write(earlier, later), earlier, later
+                )
+            elif hazard is Hazard.WRITE_AFTER_WRITE:
+                self._known[key] = self._write_after_write(earlier, later)
+            else:
+                self._known[key] = self._write_after_read(earlier, later)
         return self._known[key]
 
-    def _estimate(self, hazard: Hazard, earlier: str, later: str) -> Latency:
-        return Latency(1, 1)
+    def longest(self, hazard: Hazard, earlier: str) -> int:
+        """No safe latency after this use is longer; for a result, that covers both of its hazards."""
+        if (hazard, earlier) not in self._longest:
+            never_seen = " "
+            self._longest[hazard, earlier] = self.between(hazard, earlier, never_seen).safe
+        return self._longest[hazard, earlier]
+
+    def _row(self, hazard: Hazard, earlier: str) -> dict[str, Seen]:
+        if (hazard, earlier) not in self._rows:
+            records = self._mined.get(hazard, {}).get(earlier, {})
+            self._rows[hazard, earlier] = {later: Seen(*record) for later, record in records.items()}
+        return self._rows[hazard, earlier]
+
+    def _read_after_write(self, earlier: str, later: str) -> Latency:
+        seen = self._row(Hazard.READ_AFTER_WRITE, earlier).get(later)
+        estimates = self._estimates(earlier, later)
+        if not estimates:
+            slowest = self._slowest_consumer(earlier)
+            return Latency(1, min(slowest, seen.least) if seen else slowest)
+        expected = estimates[len(estimates) // 2]
+        if seen and (seen.least <= expected or (seen.is_sharp and seen.least <= expected + _BYPASS)):
+            return Latency(seen.least if seen.cases >= _ATTESTED else max(seen.least - 1, 1), seen.least)
+        safe = min(expected + _BYPASS, seen.least if seen else DRAINED, self._slowest_consumer(earlier))
+        return Latency(max(min(estimates[0], safe) - _BYPASS, 1), safe)
+
+    def _with_measurement(self, mined: Latency, earlier: str, later: str) -> Latency:
+        """The card decides what is wrong, though never against ptxas, which stays the judge of what is safe."""
+        record = self._measured.get(earlier, {}).get(later)
+        return Latency(min(record["cycles"], mined.safe), mined.safe) if record else mined
+
+    def _estimates(self, earlier: str, later: str) -> list[int]:
+        """Latencies nearly add up: a time to produce, less a time to need. Go by way of an ordinary producer."""
+        row = self._row(Hazard.READ_AFTER_WRITE, earlier)
+        anchors = sorted(row, key=lambda use: (-min(row[use].cases, _SHARP), row[use].least))[:_ANCHORS]
+        anchors = [use for use in anchors if row[use].cases >= _ATTESTED] or anchors[:1]
+        return sorted(
+            max(row[anchor].least + other[later].least - other[anchor].least, 1)
+            for other in self._ordinary_rows(earlier)
+            if later in other and other[later].cases >= _ATTESTED
+            for anchor in anchors
+            if anchor in other and other[anchor].is_sharp
+        )
+
+    def _ordinary_rows(self, earlier: str) -> list[dict[str, Seen]]:
+        return [self._row(Hazard.READ_AFTER_WRITE, f"{unit} {_file_of(earlier)}") for unit in _ORDINARY]
+
+    def _slowest_consumer(self, earlier: str) -> int:
+        """What even a consumer that was never seen is taken to need: the fastest's time, and the usual spread."""
+        row = self._row(Hazard.READ_AFTER_WRITE, earlier)
+        if not row:
+            return DRAINED
+        spread = {"R": 7, "B": 7}.get(_file_of(earlier), 13)
+        return min(seen.least for seen in row.values()) + spread
+
+    def _ready(self, result: str) -> Latency:
+        """When an ordinary instruction can use the result."""
+        file = _file_of(result)
+        return self.between(Hazard.READ_AFTER_WRITE, result, f"{'uniform' if 'U' in file else 'alu'} {file}")
+
+    def _write_after_write(self, earlier: str, later: str) -> Latency:
+        """The later result must not land first. Most distances that ptxas leaves here have another reason."""
+        seen = self._row(Hazard.WRITE_AFTER_WRITE, earlier).get(later)
+        first = self._ready(earlier)
+        safe = min(first.safe, seen.least) if seen else first.safe
+        overtaking = first.floor - self._ready(later).safe
+        return Latency(max(min(overtaking, safe), 1), safe)
+
+    def _write_after_read(self, earlier: str, later: str) -> Latency:
+        """An instruction reads its operands for no longer than it holds its pipe. No floor is known."""
+        unit = earlier.partition(" ")[0]
+        interval = self._mined.get("spacing", {}).get(unit, {}).get(unit)
+        held = Seen(*interval).least + 1 if interval else _SLOWEST_READ
+        seen = self._row(Hazard.WRITE_AFTER_READ, earlier).get(later)
+        safe = 1 if "@" in earlier else min(held, _SLOWEST_READ * (2 if "MMA" in unit else 1))
+        return Latency(1, min(safe, seen.least) if seen else safe)
+
+
+def _file_of(use: str) -> str:
+    return use.partition(" ")[2].lstrip("@").rstrip("abcdefgh.0123456789")

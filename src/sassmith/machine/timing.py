@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sassmith.machine.code import DRAINED, Code
+from sassmith.isa.control import DRAINED
+from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Latency
 
 
@@ -25,7 +26,7 @@ def close_pairs(code: Code, horizon: int | None = None) -> Iterator[Pair]:
     for first in code.reachable:
         own = traits[first]
         timing = own.timing
-        write_limit, read_limit = horizon or timing.longest_write, horizon or timing.longest_read
+        write_limit, read_limit = horizon or own.longest_write, horizon or own.longest_read
         waiting = [((first,), 0, own.writes & timing.timed_writes, own.reads & ~timing.late_reads, own.guard)]
         while waiting:
             path, elapsed, written, read, guard = waiting.pop()
@@ -40,7 +41,9 @@ def close_pairs(code: Code, horizon: int | None = None) -> Iterator[Pair]:
             for second in successors[path[-1]]:
                 other = traits[second]
                 overwritten = other.writes & (written | read)
-                if (overwritten or other.reads & written) and not (guard and code.exclude_each_other(first, second)):
+                if (overwritten or other.reads & written) and not (
+                    guard and code.exclude_each_other(first, second)
+                ):
                     if other.reads & written:
                         yield Pair(Hazard.READ_AFTER_WRITE, path, second, other.reads & written, elapsed)
                     if overwritten & written:
@@ -48,7 +51,9 @@ def close_pairs(code: Code, horizon: int | None = None) -> Iterator[Pair]:
                     if overwritten & read:
                         yield Pair(Hazard.WRITE_AFTER_READ, path, second, overwritten & read, elapsed)
                 if overwritten and not other.guard:
-                    waiting.append(((*path, second), elapsed, written & ~overwritten, read & ~overwritten, guard))
+                    waiting.append(
+                        ((*path, second), elapsed, written & ~overwritten, read & ~overwritten, guard)
+                    )
                 else:
                     waiting.append(((*path, second), elapsed, written, read, guard))
 

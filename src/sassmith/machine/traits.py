@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import Access, Table
+from sassmith.machine.latencies import Hazard, Latencies
 from sassmith.machine.units import Unit
 from sassmith.program.registers import accessed_set, register_set
 
@@ -22,10 +24,7 @@ class Timing:
     timed_writes: int
     """The register files whose results are ready after a fixed time; the rest need a scoreboard."""
     late_reads: int
-    """The register files that it reads at some later time, which only a scoreboard tells."""
-    longest_write: int
-    """After this many cycles no instruction can meet a timed result too early."""
-    longest_read: int
+    """The register files that it reads at some later time, which only a scoreboard tells. Others: at issue."""
     reads_before: frozenset[str] = frozenset()
     """The units whose later instructions read their operands, and write, after this one has read."""
     writes_before: frozenset[str] = frozenset()
@@ -45,9 +44,18 @@ class Traits:
     guard: int
     """The guard's register as a set; 0 for an instruction that always runs."""
     negated: bool
+    longest_write: int
+    """After this many cycles no instruction can meet a timed result too early."""
+    longest_read: int
+    ports: Mapping[int, int]
+    """The registers that each port of the operand collector reads."""
+    kept: tuple[tuple[int, int], ...]
+    """The ports, with their registers, that have a reuse flag."""
 
 
-def find_traits(operation: Operation, unit: Unit, timing: Timing, table: Table) -> Traits:
+def find_traits(
+    operation: Operation, unit: Unit, timing: Timing, table: Table, latencies: Latencies
+) -> Traits:
     guard = operation.guard
     never_runs = guard is not None and guard.index == ZERO
     accesses = () if never_runs else table.accesses(operation)
@@ -55,20 +63,49 @@ def find_traits(operation: Operation, unit: Unit, timing: Timing, table: Table) 
     sources: list[Use] = [(guard_set, f"{unit.name} @{guard.file}")] if guard and guard_set else []
     results: list[Use] = []
     reads, writes = guard_set, 0
+    ports, kept = {}, []
     for access in accesses[bool(guard_set) :]:
         registers = accessed_set(access)
         if access.written:
             writes |= registers
         else:
             reads |= registers
+            if access.port is not None and access.operand is not None:
+                ports[access.port] = registers
+                operand = operation.operands[access.operand]
+                if isinstance(operand, Register) and operand.style.reuse:
+                    kept.append((access.port, registers))
         uses = results if access.written else sources
         if unit.by_word and access.file is RegisterFile.GENERAL:
             name = f"{unit.name} R{'' if access.written else _source_letter(operation, access)}"
-            uses += ((register_set(access.file, access.index + n), f"{name}.{n}") for n in range(access.width))
+            uses += (
+                (register_set(access.file, access.index + n), f"{name}.{n}") for n in range(access.width)
+            )
         else:
             uses.append((registers, f"{unit.name} {access.file}"))
     negated = bool(guard and guard.style.sign)
-    return Traits(unit, timing, accesses, reads, writes, tuple(sources), tuple(results), guard_set, negated)
+    longest_write = longest_read = 0
+    for registers, use in results:
+        if registers & timing.timed_writes:
+            longest_write = max(longest_write, latencies.longest(Hazard.READ_AFTER_WRITE, use))
+    for registers, use in sources:
+        if not registers & timing.late_reads:
+            longest_read = max(longest_read, latencies.longest(Hazard.WRITE_AFTER_READ, use))
+    return Traits(
+        unit,
+        timing,
+        accesses,
+        reads,
+        writes,
+        tuple(sources),
+        tuple(results),
+        guard_set,
+        negated,
+        longest_write,
+        longest_read,
+        ports,
+        tuple(kept),
+    )
 
 
 def _source_letter(operation: Operation, access: Access) -> str:

@@ -88,13 +88,20 @@ def find_flow(kernel: Kernel) -> Flow:
         successors[position] = tuple(dict.fromkeys(onward + targets))
     if count:
         successors = [tuple(p for p in some if p < count) if count in some else some for some in successors]
-    subroutines = {labels[name] for name in kernel.subroutines if name in labels}
     if returns:
+        subroutines = {labels[name] for name in kernel.subroutines if name in labels}
+        # ptxas also uses CALL as a plain jump: to no subroutine, and with no label to return to.
+        returning = {
+            call
+            for call, targets in calls.items()
+            if not subroutines.isdisjoint(targets)
+            or (call + 1 < count and kernel.instructions[call + 1].labels)
+        }
         entries = {0} | {target for targets in calls.values() for target in targets}
-        reached = {entry: _returns_of(entry, successors, calls, subroutines, returns) for entry in entries}
-        leaves |= reached[0]
-        for call, targets in calls.items():
-            for end in {end for target in targets for end in reached[target]}:
+        reached = {entry: _returns_of(entry, successors, returning, returns) for entry in entries}
+        leaves |= set() if kernel.entry else reached[0]
+        for call in sorted(returning):
+            for end in {end for target in calls[call] for end in reached[target]}:
                 successors[end] += (call + 1,) if call + 1 < count else ()
     return Flow(tuple(successors), frozenset(leaves), frozenset(unknown))
 
@@ -125,17 +132,15 @@ def _named_targets(operation: Operation, kernel: Kernel) -> tuple[str, ...]:
 def _returns_of(
     entry: int,
     successors: list[tuple[int, ...]],
-    calls: dict[int, list[int]],
-    subroutines: set[int],
+    calls: set[int],
     returns: set[int],
 ) -> set[int]:
-    """The RETs that end the routine at `entry`. ptxas also uses CALL as a jump, to a label that is no routine."""
+    """The RETs that end the routine at `entry`, stepping over the calls that it makes."""
     seen = set()
     waiting = [entry]
     while waiting:
         position = waiting.pop()
         if position not in seen and position < len(successors):
             seen.add(position)
-            steps_over = position in calls and not subroutines.isdisjoint(calls[position])
-            waiting += (position + 1,) if steps_over else successors[position]
+            waiting += (position + 1,) if position in calls else successors[position]
     return seen & returns

@@ -14,7 +14,7 @@ from sassmith.program.kernel import Declared
 
 MAX_REGISTERS = 255
 MAX_BARRIERS = 16
-_SPARE_REGISTERS = 2  # measured on sm_90: with 56 declared, R53 works and R54 is an illegal instruction
+SPARE_REGISTERS = 2  # measured on sm_90: with 56 declared, R53 works and R54 is an illegal instruction
 _WIDEST_VECTOR = 4  # outside the matrix instructions
 _NOTABLE = frozenset({"BAR", "S2R", "S2UR", "USETMAXREG"})
 
@@ -40,7 +40,7 @@ class UsageMeter:
         operations = [operation for operation in distinct.values() if not isinstance(operation, Raw)]
         notable = [operation for operation in operations if operation.mnemonic in _NOTABLE]
         return Usage(
-            registers=min(self._registers(operations) + _SPARE_REGISTERS, MAX_REGISTERS),
+            registers=min(self._registers(operations) + SPARE_REGISTERS, MAX_REGISTERS),
             barriers=max((_barriers(each) for each in notable if each.mnemonic == "BAR"), default=0),
             reads_ctaid_z=any(Keyword("SR_CTAID.Z") in each.operands for each in notable),
             sets_register_limit=any(each.mnemonic == "USETMAXREG" for each in notable),

@@ -1,0 +1,1 @@
+"""Finds hazards in a kernel, and proves two kernels equal."""

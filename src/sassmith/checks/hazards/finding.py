@@ -1,0 +1,87 @@
+"""One thing that `check` has to say about a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.errors import InstructionError
+from sassmith.machine.code import Code
+from sassmith.program.registers import accessed_set, registers_in
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    severity: Severity
+    rule: str
+    kernel: str
+    offset: int
+    """Of the instruction that meets the hazard, in bytes from the start of the kernel."""
+    message: str
+    help: str = ""
+    location: Location | None = None
+    """Where that instruction stands, if the kernel came from text."""
+    related: tuple[Location, ...] = field(default=(), repr=False)
+
+    def to_json(self) -> dict[str, str | int]:
+        known = {"file": self.location.file, "line": self.location.line} if self.location else {}
+        names = ("severity", "rule", "kernel", "offset", "message", "help")
+        return {name: getattr(self, name) for name in names} | known
+
+    def _diagnostic(self) -> Diagnostic:
+        """In a cubin, which has no lines, the kernel and the offset say where."""
+        location = self.location or Location(f"{self.kernel}+{self.offset:#x}")
+        return Diagnostic(self.message, location, self.help, self.severity, self.rule, self.related)
+
+    def __str__(self) -> str:
+        return str(self._diagnostic())
+
+
+class HazardError(SassmithError):
+    """The code was refused because it could compute a wrong result."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self.findings = tuple(findings)
+        super().__init__(finding._diagnostic() for finding in self.findings)
+
+    def __reduce__(self) -> tuple[type[HazardError], tuple[tuple[Finding, ...]]]:
+        return HazardError, (self.findings,)
+
+
+def finding(
+    code: Code,
+    rule: str,
+    position: int,
+    message: str,
+    help: str = "",
+    *,
+    severity: Severity = Severity.ERROR,
+    registers: int = 0,
+    other: int | None = None,
+) -> Finding:
+    """A finding at an instruction, pointing at the operand that holds one of the `registers`."""
+    kernel = code.kernel
+    operand = next((a.operand for a in code.traits[position].accesses if accessed_set(a) & registers), None)
+    pointer = None if operand is None else InstructionError(message, operand=operand)
+    location = kernel.locate(kernel.instructions[position], pointer)
+    related = None if other is None else kernel.locate(kernel.instructions[other])
+    offset = position * WORD_BYTES
+    return Finding(
+        severity, rule, kernel.name, offset, message, help, location, (related,) if related else ()
+    )
+
+
+def place(code: Code, position: int) -> str:
+    """`on line 40`, or `at 0x1a0` in a cubin."""
+    line = code.kernel.instructions[position].line
+    return f"on line {line}" if line and code.kernel.listing else f"at {position * WORD_BYTES:#x}"
+
+
+def named(code: Code, position: int) -> str:
+    return f"{code.operations[position].name} {place(code, position)}"
+
+
+def first_name(registers: int) -> str:
+    return next(registers_in(registers)).name

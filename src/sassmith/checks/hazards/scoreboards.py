@@ -1,0 +1,52 @@
+"""Registers that are used while an instruction of variable latency may still write or read them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.checks.hazards.finding import Finding, finding, first_name, named, place
+from sassmith.isa.control import SCOREBOARDS
+from sassmith.machine.code import Code
+from sassmith.machine.flights import RISE_CYCLES, Conflict, Flights
+from sassmith.machine.latencies import Hazard
+
+
+def missing_waits(code: Code) -> Iterator[Finding]:
+    flights = Flights(code)
+    for first in flights.starts():
+        for conflict in flights.conflicts(first):
+            yield describe_conflict(code, conflict)
+
+
+def unknown_scoreboards(code: Code) -> Iterator[Finding]:
+    for position in code.reachable:
+        control = code.controls[position]
+        if SCOREBOARDS in (control.write, control.read):
+            message = f"there is no scoreboard {SCOREBOARDS}: they are 0 to {SCOREBOARDS - 1}"
+            yield finding(code, "illegal-control", position, message)
+
+
+def describe_conflict(code: Code, conflict: Conflict) -> Finding:
+    first, second = conflict.first, conflict.second
+    register, name = first_name(conflict.registers), code.operations[second].name
+    unfinished = "read" if conflict.hazard is Hazard.WRITE_AFTER_READ else "written"
+    if second in code.flow.leaves:
+        message = (
+            f"{name} leaves this code while {named(code, first)} may not have {unfinished} {register} yet"
+        )
+    else:
+        verb = "read" if conflict.hazard is Hazard.READ_AFTER_WRITE else "written"
+        message = (
+            f"{register} is {verb} by {name} while {named(code, first)} may not have {unfinished} it yet"
+        )
+    scoreboard = (conflict.scoreboards & -conflict.scoreboards).bit_length() - 1
+    if not conflict.scoreboards:
+        kind = "read" if unfinished == "read" else "write"
+        rule, fix = "no-scoreboard", f"set a {kind} scoreboard {place(code, first)} and wait on it here"
+    elif code.controls[second].wait & conflict.scoreboards:
+        rule = "wait-too-early"
+        fix = f"a scoreboard takes {RISE_CYCLES} cycles to rise: write S{RISE_CYCLES:02} on the line that sets it"
+    else:
+        rule, fix = "missing-wait", f"wait on scoreboard {scoreboard} {place(code, second)}"
+    help = f"{fix}, or delete the control codes to have them computed"
+    return finding(code, rule, second, message, help, registers=conflict.registers, other=first)

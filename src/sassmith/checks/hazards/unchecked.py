@@ -1,0 +1,31 @@
+"""What the checker cannot judge, so that no such kernel passes as clean."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.checks.hazards.finding import Finding, finding
+from sassmith.diagnostics import Severity
+from sassmith.machine.code import Code
+from sassmith.program.instruction import Raw
+
+
+def unchecked(code: Code) -> Iterator[Finding]:
+    def note(position: int, reason: str) -> Finding:
+        return finding(code, "unchecked", position, f"not fully checked: {reason}", severity=Severity.WARNING)
+
+    raw = [
+        at
+        for at, instruction in enumerate(code.kernel.instructions)
+        if isinstance(instruction.operation, Raw)
+    ]
+    if raw:
+        words = "this .raw word uses" if len(raw) == 1 else f"this .raw word and {len(raw) - 1} more use"
+        yield note(raw[0], f"the registers that {words} are not known")
+    for position in sorted(code.flow.unknown):
+        yield note(position, f"where this {code.operations[position].name} leads is not known")
+    first_of_unit = {code.traits[at].unit.name: at for at in reversed(code.reachable)}
+    for position in sorted(first_of_unit.values()):
+        if not code.machine.knows(code.traits[position].unit):
+            name = code.operations[position].name
+            yield note(position, f"the timing of {name} on {code.machine.target} is not known")

@@ -1,0 +1,82 @@
+"""A wgmma uses its registers from the WARPGROUP.ARRIVE before it until a wait for its group."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.checks.hazards.finding import Finding, finding, first_name, named
+from sassmith.isa.operands import Integer, Keyword, RegisterFile
+from sassmith.isa.operation import Operation
+from sassmith.machine.code import Code
+from sassmith.machine.units import WGMMA
+from sassmith.program.registers import WHOLE_FILE
+
+_GENERAL = WHOLE_FILE[RegisterFile.GENERAL]
+_COMMIT = Keyword("gsb0")
+
+
+def wgmma_hazards(code: Code) -> Iterator[Finding]:
+    for position in code.reachable:
+        if code.traits[position].unit is WGMMA:
+            yield from _uses_in_flight(code, position)
+            yield from _writes_without_arrival(code, position)
+
+
+def _uses_in_flight(code: Code, first: int) -> Iterator[Finding]:
+    """Walk on, counting commits: a wait for all but n groups covers this one if more than n were closed."""
+    accumulators, inputs = code.traits[first].writes & _GENERAL, code.traits[first].reads & _GENERAL
+    fewest: dict[int, int] = {}
+    waiting = [(at, int(_COMMIT in code.operations[first].operands)) for at in code.flow.successors[first]]
+    while waiting:
+        position, commits = waiting.pop()
+        operation, other = code.operations[position], code.traits[position]
+        if fewest.get(position, commits + 1) <= commits or _groups_left_by(operation) < commits:
+            continue
+        fewest[position] = commits
+        chained = other.writes & accumulators if other.unit is WGMMA else 0
+        written = other.writes & (accumulators | inputs) & ~chained
+        if used := written or other.reads & accumulators & ~chained:
+            yield finding(
+                code,
+                "wgmma-in-flight",
+                position,
+                f"{first_name(used)} is {'written' if written else 'read'} by {operation.name} while "
+                f"{named(code, first)} may still be {'writing' if used & accumulators else 'reading'} it",
+                "close the group with gsb0 and wait for it first: WARPGROUP.DEPBAR.LE gsb0, 0x0",
+                registers=used,
+                other=first,
+            )
+        else:
+            commits += other.unit is WGMMA and _COMMIT in operation.operands
+            waiting += ((at, commits) for at in code.flow.successors[position])
+
+
+def _groups_left_by(operation: Operation) -> float:
+    if operation.mnemonic == "WARPGROUP" and "DEPBAR" in operation.modifiers:
+        return next((each.value for each in operation.operands if isinstance(each, Integer)), 0)
+    return float("inf")
+
+
+def _writes_without_arrival(code: Code, wgmma: int) -> Iterator[Finding]:
+    needed = code.traits[wgmma].reads & _GENERAL
+    seen = set()
+    waiting = list(code.flow.predecessors[wgmma]) if needed else []
+    while waiting:
+        position = waiting.pop()
+        operation, other = code.operations[position], code.traits[position]
+        if position in seen or (operation.mnemonic == "WARPGROUP" and "ARRIVE" in operation.modifiers):
+            continue
+        seen.add(position)
+        if other.writes & needed and other.unit is not WGMMA:
+            yield finding(
+                code,
+                "wgmma-not-arrived",
+                wgmma,
+                f"{first_name(other.writes & needed)} is written by {named(code, position)} "
+                f"with no WARPGROUP.ARRIVE before this {code.operations[wgmma].mnemonic} reads it",
+                "put WARPGROUP.ARRIVE between them",
+                registers=other.writes & needed,
+                other=position,
+            )
+        else:
+            waiting += code.flow.predecessors[position]

@@ -1,0 +1,38 @@
+"""`sassmith check`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import sassmith
+from sassmith.cli.inputs import open_module
+from sassmith.cli.options import Arch, KernelPattern
+from sassmith.diagnostics import Severity
+
+HAZARD = 1
+
+
+def check(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    arch: Arch = None,
+    kernel: KernelPattern = None,
+) -> None:
+    """Find hazards: what the GPU would compute wrongly, with no error."""
+    module = open_module(source, arch, kernel)
+    findings = sassmith.check(module)
+    errors = sum(finding.severity is Severity.ERROR for finding in findings)
+    if as_json:
+        import json
+
+        print(json.dumps({"findings": [finding.to_json() for finding in findings]}, indent=2))
+    else:
+        for finding in findings:
+            print(finding, file=sys.stderr)
+        unchecked = len({finding.kernel for finding in findings if finding.rule == "unchecked"})
+        warnings = sum(finding.severity is Severity.WARNING for finding in findings)
+        counts = f"kernels: {len(module.kernels)}, errors: {errors}, warnings: {warnings}"
+        print(f"{source}: {counts}{f', not fully checked: {unchecked}' if unchecked else ''}")
+    raise typer.Exit(HAZARD if errors else 0)

@@ -1,0 +1,1 @@
+"""Transformations of a kernel, one a file."""

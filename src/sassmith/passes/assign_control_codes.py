@@ -1,0 +1,35 @@
+"""Gives a control code to every instruction that has none, and moves nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sassmith.checks.hazards import HazardError
+from sassmith.machine.code import Code
+from sassmith.machine.model import Machine
+from sassmith.passes.control_codes.reuse import assign_reuse
+from sassmith.passes.control_codes.scoreboards import assign_scoreboards
+from sassmith.passes.control_codes.stalls import assign_stalls, assign_yields
+from sassmith.passes.control_codes.waits import assign_waits
+from sassmith.program.kernel import Kernel
+
+
+def assign_control_codes(kernel: Kernel, machine: Machine) -> Kernel:
+    """The cheapest safe codes. Written ones are kept, so a line that needs one of them changed is refused."""
+    automatic = [instruction.control is None for instruction in kernel.instructions]
+    if not any(automatic):
+        return kernel
+    code = Code(kernel, machine)
+    assign_scoreboards(code, automatic)
+    unmet = assign_waits(code, automatic) + assign_stalls(code, automatic)
+    if unmet:
+        raise HazardError(unmet)
+    operations = assign_reuse(code, automatic)
+    assign_yields(code, automatic, operations)
+    instructions = (
+        replace(instruction, operation=operation, control=control) if is_automatic else instruction
+        for instruction, operation, control, is_automatic in zip(
+            kernel.instructions, operations, code.controls, automatic, strict=True
+        )
+    )
+    return replace(kernel, instructions=tuple(instructions))

@@ -1,0 +1,116 @@
+"""Shares the six scoreboards. A wait for one is a wait for all that raised it, so some pairs cost time."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from sassmith.machine.code import Code
+
+# Rough times in cycles. They only weigh one choice against another; no result depends on them.
+_FAR_UNITS = frozenset({"global", "texture", "LDGMC", "LDGDEPBAR"})
+_FAR, _NEAR, _READ = 400.0, 30.0, 15.0
+_LOOP_WEIGHT = 8
+_MOST_DEPTH = 4
+_SWEEPS = 4
+
+
+@dataclass
+class Event:
+    """An instruction's results being written, or its operands being read."""
+
+    setter: int
+    on_write: bool
+    waiters: set[int] = field(default_factory=set)
+    span: set[int] = field(default_factory=set)
+    """The instructions that can issue while it is outstanding."""
+    choices: Sequence[int] = ()
+
+
+Costs = list[dict[int, float]]
+
+
+def share_scoreboards(code: Code, events: Sequence[Event]) -> list[int]:
+    """A scoreboard for each event: the better of two local minima of the needless waiting."""
+    costs = _pair_costs(code, events)
+    in_turn = _settle(events, costs, [-1] * len(events))
+    # Taken in turn, slow loads spread over every scoreboard and leave none for the quick events among them.
+    far_apart = [
+        event.choices[-1 - number % 2 if _duration(code, event) == _FAR and len(event.choices) > 2 else 0]
+        for number, event in enumerate(events)
+    ]
+    return min(in_turn, _settle(events, costs, far_apart), key=lambda chosen: _total(costs, chosen))
+
+
+def _duration(code: Code, event: Event) -> float:
+    if not event.on_write:
+        return _READ
+    return _FAR if code.traits[event.setter].unit.name in _FAR_UNITS else _NEAR
+
+
+def _remaining(code: Code, event: Event) -> dict[int, float]:
+    """How much longer the event is expected to take, at each instruction of its span and at its waiters."""
+    duration = _duration(code, event)
+    remaining: dict[int, float] = {}
+    waiting = deque((position, 1) for position in code.flow.successors[event.setter])
+    while waiting:
+        position, steps = waiting.popleft()
+        if position not in remaining and (position in event.span or position in event.waiters):
+            remaining[position] = duration / (1 + 3 * steps / duration) ** 2
+            if position in event.span:
+                waiting += ((successor, steps + 1) for successor in code.flow.successors[position])
+    return remaining
+
+
+def _pair_costs(code: Code, events: Sequence[Event]) -> Costs:
+    weights = _loop_weights(code)
+    remaining = [_remaining(code, event) for event in events]
+    waiting_at: dict[int, list[int]] = defaultdict(list)
+    for number, event in enumerate(events):
+        for position in event.waiters:
+            waiting_at[position].append(number)
+    costs: Costs = [defaultdict(float) for _ in events]
+    for number, event in enumerate(events):
+        for position in (event.span - event.waiters) & waiting_at.keys():
+            needed = max(remaining[other].get(position, 0) for other in waiting_at[position])
+            extra = (remaining[number].get(position, 0) - needed) * weights[position]
+            for other in waiting_at[position] if extra > 0 else ():
+                costs[number][other] += extra
+                costs[other][number] += extra
+    return costs
+
+
+def _loop_weights(code: Code) -> list[int]:
+    """A backward branch makes a loop of all that it jumps over."""
+    ends: dict[int, int] = {}
+    for block in code.flow.reachable_blocks:
+        if code.operations[block[-1]].mnemonic == "BRA":
+            ends |= {start: block.stop for start in code.flow.successors[block[-1]] if start < block.stop}
+    depths = [0] * len(code.operations)
+    for start, stop in ends.items():
+        depths[start:stop] = (depth + 1 for depth in depths[start:stop])
+    return [_LOOP_WEIGHT ** min(depth, _MOST_DEPTH) for depth in depths]
+
+
+def _settle(events: Sequence[Event], costs: Costs, chosen: list[int]) -> list[int]:
+    """Move each event in turn to its cheapest scoreboard, until none moves."""
+    for _ in range(_SWEEPS):
+        before = chosen.copy()
+        for number, event in enumerate(events):
+            totals: dict[int, float] = defaultdict(float)
+            for other, cost in costs[number].items():
+                totals[chosen[other]] += cost
+            chosen[number] = min(event.choices, key=lambda n: (totals[n], n != chosen[number]))
+        if chosen == before:
+            break
+    return chosen
+
+
+def _total(costs: Costs, chosen: list[int]) -> float:
+    return sum(
+        cost
+        for number, row in enumerate(costs)
+        for other, cost in row.items()
+        if chosen[other] == chosen[number]
+    )

@@ -1,0 +1,109 @@
+"""The shortest stall counts that cover every fixed latency, and the yield flags that go with them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from sassmith.checks.hazards import Finding
+from sassmith.checks.hazards.stalls import describe_short_stall
+from sassmith.diagnostics import Severity
+from sassmith.isa.control import DRAINED, MAX_STALL, MAX_STALL_WITHOUT_YIELD
+from sassmith.isa.operands import Register
+from sassmith.isa.operation import Operation
+from sassmith.machine.code import Code
+from sassmith.machine.flights import RISE_CYCLES, bit_of
+from sassmith.machine.timing import close_pairs, latencies_of
+from sassmith.machine.units import Pipe
+
+_YIELD_FROM = 4
+"""Another warp may as well issue during a stall this long, which is also about where ptxas yields."""
+
+
+def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
+    """Returns the hazards of automatic lines that only a longer written stall can remove."""
+    for position, is_automatic in enumerate(automatic):
+        if is_automatic:
+            code.controls[position] = replace(code.controls[position], stall=_least_stall(code, position))
+    stalls = [control.stall or DRAINED for control in code.controls]
+    pairs = [
+        (max(latency.safe for _, latency in latencies_of(code, pair)), pair)
+        for pair in close_pairs(code)
+        if automatic[pair.second] or any(automatic[position] for position in pair.path)
+    ]
+    # In the order of the code, so that each stall is lengthened only by what the earlier ones leave short.
+    needs = [(pair.path, cycles) for cycles, pair in pairs] + _pipe_spacing(code)
+    for path, cycles in sorted(needs, key=lambda need: need[0][-1]):
+        _lengthen(
+            stalls,
+            [position for position in path if automatic[position]],
+            cycles - sum(stalls[at] for at in path),
+        )
+    for position, is_automatic in enumerate(automatic):
+        if is_automatic:
+            code.controls[position] = replace(code.controls[position], stall=stalls[position] % DRAINED)
+    unmet = (
+        describe_short_stall(code, pair._replace(elapsed=elapsed))
+        for cycles, pair in pairs
+        if (elapsed := sum(stalls[position] for position in pair.path)) < cycles
+    )
+    return [replace(finding, severity=Severity.ERROR) for finding in unmet if finding]
+
+
+def assign_yields(code: Code, automatic: Sequence[bool], operations: Sequence[Operation]) -> None:
+    """Yielding empties the reuse cache, and a stall of 0 or above 11 is only legal with it."""
+    for position, control in enumerate(code.controls):
+        if automatic[position]:
+            must = not 0 < control.stall <= MAX_STALL_WITHOUT_YIELD
+            reuses = any(
+                isinstance(each, Register) and each.style.reuse for each in operations[position].operands
+            )
+            traits = code.traits[position]
+            idle = (
+                control.stall >= _YIELD_FROM
+                and not traits.timing.scoreboarded
+                and traits.unit.pipe is not Pipe.CONTROL
+            )
+            code.controls[position] = replace(control, yields=must or (idle and not reuses))
+
+
+def _least_stall(code: Code, position: int) -> int:
+    control = code.controls[position]
+    raised = bit_of(control.write) | bit_of(control.read)
+    awaited_at_once = raised and any(
+        code.controls[following].wait & raised or code.operations[following].mnemonic == "DEPBAR"
+        for following in code.flow.successors[position]
+    )
+    return max(
+        RISE_CYCLES if awaited_at_once else 1, code.machine.least_stall(code.operations[position].mnemonic)
+    )
+
+
+def _pipe_spacing(code: Code) -> list[tuple[tuple[int, ...], int]]:
+    """A busy pipe would hold an instruction back anyway; as a stall, that time also counts towards latencies."""
+    needs = []
+    for block in code.flow.reachable_blocks:
+        latest: dict[Pipe, int] = {}
+        for position in block:
+            traits = code.traits[position]
+            if traits.timing.scoreboarded or traits.unit.pipe is Pipe.CONTROL:
+                continue
+            earlier = latest.get(traits.unit.pipe)
+            if earlier is not None and code.traits[earlier].unit is traits.unit:
+                cycles = min(code.machine.interval(traits.unit), MAX_STALL)
+                if position - earlier < cycles:
+                    needs.append((tuple(range(earlier, position)), cycles))
+            latest[traits.unit.pipe] = position
+    return needs
+
+
+def _lengthen(stalls: list[int], positions: list[int], missing: int) -> None:
+    """Add the cycles as late as possible. Where stall counts cannot hold them, wait for every result."""
+    if missing > sum(MAX_STALL - stalls[position] for position in positions):
+        if positions and missing > 0:
+            stalls[positions[-1]] = DRAINED
+        return
+    for position in reversed(positions):
+        added = max(min(missing, MAX_STALL - stalls[position]), 0)
+        stalls[position] += added
+        missing -= added

@@ -1,0 +1,85 @@
+"""Makes each instruction wait for what it needs, and for nothing that an earlier wait has seen to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from sassmith.checks.hazards import Finding
+from sassmith.checks.hazards.ordering import describe_missing_order
+from sassmith.checks.hazards.scoreboards import describe_conflict
+from sassmith.machine.code import Code
+from sassmith.machine.flights import Flights, bit_of
+from sassmith.machine.idioms import Idiom, find_idioms, unmet_waiters
+from sassmith.machine.units import WGMMA
+
+
+def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
+    """Returns the hazards of automatic lines that only a change to a written line can remove."""
+    flights = Flights(code)
+
+    def register_needs(setter: int) -> Iterator[tuple[int, int]]:
+        return ((conflict.second, conflict.scoreboards) for conflict in flights.conflicts(setter))
+
+    def order_needs(setter: int, idiom: Idiom) -> Iterator[tuple[int, int]]:
+        control = code.controls[setter]
+        scoreboards = bit_of(control.write if idiom.on_write else control.read)
+        return ((waiter, scoreboards) for waiter in unmet_waiters(code, setter, idiom))
+
+    idioms = list(find_idioms(code))
+    sources = [(setter, partial(register_needs, setter)) for setter in flights.starts()]
+    sources += [(setter, partial(order_needs, setter, idiom)) for setter, idiom in idioms]
+    changed = True
+    while changed:  # a wait for operands lets the walk go on to the first use of the result
+        changed = False
+        needs = [(waiter, n) for n, (_, find) in enumerate(sources) for waiter in {at for at, _ in find()}]
+        for waiter, number in sorted(needs):
+            setter, find = sources[number]
+            position = place_for_wait(code, automatic, setter, waiter)
+            if position is not None and (automatic[setter] or automatic[waiter]):
+                for scoreboards in [scoreboards for at, scoreboards in find() if at == waiter]:
+                    changed |= _wait(
+                        code, position, scoreboards, code.controls[setter].write, code.controls[setter].read
+                    )
+        sources = [sources[number] for number in sorted({number for _, number in needs})]
+    unmet = [
+        describe_conflict(code, conflict)
+        for setter in flights.starts()
+        for conflict in flights.conflicts(setter)
+        if automatic[setter] or automatic[conflict.second]
+    ]
+    return unmet + [
+        describe_missing_order(code, setter, idiom, waiter)
+        for setter, idiom in idioms
+        for waiter in unmet_waiters(code, setter, idiom)
+        if idiom.certain and (automatic[setter] or automatic[waiter])
+    ]
+
+
+def place_for_wait(code: Code, automatic: Sequence[bool], setter: int, waiter: int) -> int | None:
+    """The automatic line that waits on the waiter's behalf: itself, or the nearest that always runs before it.
+
+    A wgmma's registers must be ready at its WARPGROUP.ARRIVE.
+    """
+    candidates = []
+    position = waiter
+    while position != setter:
+        if automatic[position]:
+            candidates.append(position)
+            if code.traits[waiter].unit is not WGMMA or "ARRIVE" in code.operations[position].modifiers:
+                return position
+        if code.flow.predecessors[position] != (position - 1,):
+            break
+        position -= 1
+    return candidates[0] if candidates else waiter if automatic[waiter] else None
+
+
+def _wait(code: Code, position: int, scoreboards: int, write: int | None, read: int | None) -> bool:
+    """Wait on one of the scoreboards: the setter's own if it can be, since that falls first."""
+    control = code.controls[position]
+    if not scoreboards or control.wait & scoreboards:
+        return False
+    chosen = bit_of(read) & scoreboards or bit_of(write) & scoreboards or scoreboards & -scoreboards
+    code.controls[position] = replace(control, wait=control.wait | chosen)
+    return True

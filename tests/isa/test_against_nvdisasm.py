@@ -1,0 +1,95 @@
+"""Random legal instructions of every form, with nvdisasm as the judge."""
+
+import random
+
+import pytest
+
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.form import GUARD_MASK, GUARD_SHIFT
+from sassmith.isa.operands import ZERO, Keyword, RegisterFile
+from sassmith.isa.syntax import parse_operation
+from sassmith.isa.table import TARGETS, load_table
+from tools.tables.effects import LEAVE_THE_KERNEL, PROBE_GUARD, is_load_condition, registers_of
+from tools.tables.life_ranges import Use, uses_of
+from tools.tables.oracle import Oracle, same_text
+
+# nvdisasm never shows UR0 to UR3, and a vector must not run off the end of its file.
+SHOWN = {RegisterFile.GENERAL: range(120), RegisterFile.UNIFORM: range(4, 52)}
+
+
+def random_word(form, generator, place=lambda word: word):
+    for _ in range(2000):
+        word = form.default | (generator.getrandbits(16) & GUARD_MASK if form.guard else 0)
+        word |= sum(generator.choice(list(choice.spellings)) for choice in form.choices)
+        for slot in form.slots:
+            word |= generator.choice(list(slot.patterns))
+            for field in slot.fields:
+                word = (
+                    word & ~field.mask
+                    | generator.choice([0, -1, *[generator.getrandbits(128)] * 6]) & field.mask
+                )
+        if form.decode(word := place(word)):
+            return word
+    raise AssertionError(f"found no legal word of {form.mnemonic} {form.shape}")
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_every_form_encodes_to_words_that_nvdisasm_prints_back(target):
+    table, generator = load_table(target), random.Random(target)
+    texts = [str(form.decode(random_word(form, generator))) for form in table.forms() for _ in range(3)]
+    words = [table.encode(parse_operation(text)) for text in texts]
+    oracle = Oracle(target)
+    oracle.show_descriptors(word for word, text in zip(words, texts, strict=True) if "desc[" in text)
+    printed = oracle.texts(words)
+    assert [
+        (ours, theirs) for ours, theirs in zip(texts, printed, strict=True) if not same_text(ours, theirs)
+    ] == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_decoded_word_comes_back_through_text_whatever_its_hidden_bits(target):
+    table, generator = load_table(target), random.Random(target)
+    words = [
+        random_word(
+            form, generator, lambda word, form=form: word ^ generator.getrandbits(128) & form.hidden_mask
+        )
+        for form in table.forms()
+    ]
+    decoded = {word: operation for word in words if (operation := table.decode(word))}
+    assert len(decoded) > 0.99 * len(set(words))
+    assert [str(op) for word, op in decoded.items() if table.encode(parse_operation(str(op))) != word] == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
+    table, generator = load_table(target), random.Random(target)
+
+    def in_straight_line(form, word):
+        """A guard and a branch to the next line keep every instruction reachable."""
+        for slot in form.slots:
+            if slot.shape == "label":
+                word = word & ~slot.mask | slot.fields[0].write(WORD_BYTES)
+        for position, part, file in registers_of(form):
+            field = form.slots[position].fields[part]
+            if field.runs and file in SHOWN and field.read(word) not in (ZERO, *SHOWN[file]):
+                word = word & ~field.mask | field.write(generator.choice(SHOWN[file]))
+        return word & ~GUARD_MASK | PROBE_GUARD << GUARD_SHIFT if form.guard else word
+
+    forms = [form for form in table.forms() if form.mnemonic not in LEAVE_THE_KERNEL]
+    operations = [
+        form.decode(random_word(form, generator, lambda w, f=form: in_straight_line(f, w))) for form in forms
+    ]
+    disagreements = []
+    uses = uses_of(list(map(table.encode, operations)), target)
+    for form, operation, theirs in zip(forms, operations, uses, strict=True):
+        ours = {
+            Use(access.file, access.written or is_load_condition(form, access.operand or 0), index)
+            for access in table.accesses(operation)
+            if access.file is not RegisterFile.BARRIER
+            for index in range(access.index, access.index + access.width)
+        }
+        if {Keyword("PR"), Keyword("UPR")} & set(operation.operands):  # nvdisasm misses these predicates
+            ours = {use for use in ours if use.file in SHOWN or use in theirs}
+        if ours != theirs:
+            disagreements.append((str(operation), sorted(ours ^ theirs)))
+    assert disagreements == []

@@ -1,0 +1,1 @@
+"""Mines each target's timing from the control codes that ptxas writes."""

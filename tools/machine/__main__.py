@@ -1,0 +1,53 @@
+"""Regenerate mined machine models: `python -m tools.machine [TARGET...]`, after `python -m tools.corpus`."""
+
+from __future__ import annotations
+
+import argparse
+import gc
+import json
+import re
+
+import sassmith
+from sassmith.machine.model import DATA, MODEL_OF
+from sassmith.program.kernel import Kernel
+from tools import corpus
+from tools.machine.mining import mine
+
+_TORCH_STRIDE = 3
+_TORCH_LARGEST_BYTES = 1_500_000
+_TORCH_KERNELS_A_CUBIN = 6
+
+
+def sample_kernels(model: str) -> list[Kernel]:
+    """All of the small seed parts, and a spread of torch's kernels: many sources, few copies of each."""
+    kernels: list[Kernel] = []
+    for target in (target for target, its_model in MODEL_OF.items() if its_model == model):
+        for cubin in corpus.cubins(target, [part for part in corpus.SEED_PARTS if part != "torch"]):
+            kernels += sassmith.load(cubin).kernels
+        torch = corpus.cubins(target, ["torch"])
+        small = [cubin for cubin in torch if cubin.stat().st_size < _TORCH_LARGEST_BYTES]
+        for cubin in small[::_TORCH_STRIDE] if len(torch) > 10 else torch:
+            some = sassmith.load(cubin).kernels
+            kernels += some[:: len(some) // _TORCH_KERNELS_A_CUBIN + 1]
+    return kernels
+
+
+def main() -> None:
+    models = sorted(set(MODEL_OF.values()))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(models)}")
+    gc.disable()
+    for target in parser.parse_args().targets or models:
+        kernels = sample_kernels(target)
+        count = sum(len(kernel.instructions) for kernel in kernels)
+        origin = (
+            f"Mined by `python -m tools.machine {target}` from {count} instructions that ptxas compiled. "
+            "A figure is [least cycles, distinct cases at that least, samples]."
+        )
+        text = json.dumps({"origin": origin, **mine(target, kernels)}, indent=1)
+        text = re.sub(r"\[\s+(\d+),\s+(\d+),\s+(\d+)\s+\]", r"[\1, \2, \3]", text)
+        (DATA / f"{target}.mined.json").write_text(text + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""Tallies the distances that ptxas leaves between dependent instructions."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sassmith.isa.operation import Operation
+from sassmith.machine.code import Code
+from sassmith.machine.latencies import Hazard
+from sassmith.machine.model import Machine
+from sassmith.machine.timing import close_pairs, uses_in
+from sassmith.machine.units import Pipe, unit_of
+from sassmith.program.kernel import Kernel
+
+_HORIZON = 40
+_SPACING_HORIZON = 34
+
+
+class Tally:
+    """The least value seen, and in how many ways: templates repeat the same two instructions many times."""
+
+    def __init__(self) -> None:
+        self.least = 1 << 30
+        self.samples = 0
+        self._ways: set[int] = set()
+
+    def add(self, value: int, way: int) -> None:
+        self.samples += 1
+        if value < self.least:
+            self.least, self._ways = value, set()
+        if value == self.least:
+            self._ways.add(way)
+
+    def record(self) -> list[int]:
+        return [self.least, len(self._ways), self.samples]
+
+
+def mine(target: str, kernels: list[Kernel]) -> dict[str, Any]:
+    units = _units(kernels)
+    machine = Machine(target, {"units": units}, {})
+    distances: dict[Hazard, dict[str, dict[str, Tally]]] = {
+        hazard: defaultdict(lambda: defaultdict(Tally)) for hazard in Hazard
+    }
+    stalls: dict[str, Tally] = defaultdict(Tally)
+    spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    for kernel in kernels:
+        code = Code(kernel, machine)
+        _tally_stalls(code, stalls, spacing)
+        for pair in close_pairs(code, _HORIZON):
+            first, second = pair.path[0], pair.second
+            way = hash((id(code.operations[first]), id(code.operations[second])))
+            for _, earlier, later in uses_in(code, pair):
+                distances[pair.hazard][earlier][later].add(pair.elapsed, way)
+    return {
+        "units": units,
+        "stalls": _records(stalls),
+        "spacing": {unit: _records(row) for unit, row in sorted(spacing.items())},
+        **{
+            hazard: {use: _records(row) for use, row in sorted(rows.items())}
+            for hazard, rows in distances.items()
+        },
+    }
+
+
+def _records(tallies: dict[str, Tally]) -> dict[str, list[int]]:
+    return {name: tally.record() for name, tally in sorted(tallies.items())}
+
+
+def _units(kernels: Iterable[Kernel]) -> dict[str, dict[str, int]]:
+    seen: Counter[str] = Counter()
+    writing: Counter[str] = Counter()
+    reading: Counter[str] = Counter()
+    for kernel in kernels:
+        for instruction in kernel.instructions:
+            if isinstance(instruction.operation, Operation) and instruction.control:
+                name = unit_of(instruction.operation).name
+                seen[name] += 1
+                writing[name] += instruction.control.write is not None
+                reading[name] += instruction.control.read is not None
+    return {
+        name: {"seen": count, "write scoreboard": writing[name], "read scoreboard": reading[name]}
+        for name, count in sorted(seen.items())
+    }
+
+
+def _tally_stalls(code: Code, stalls: dict[str, Tally], spacing: dict[str, dict[str, Tally]]) -> None:
+    """Each mnemonic's own stall, and the distance from one instruction of a pipe to the pipe's next."""
+    for block in code.flow.reachable_blocks:
+        now = 0
+        latest: dict[Pipe, tuple[int, str]] = {}
+        for position in block:
+            operation, unit, stall = (
+                code.operations[position],
+                code.traits[position].unit,
+                code.controls[position].stall,
+            )
+            then, earlier = latest.get(unit.pipe, (-_SPACING_HORIZON, ""))
+            if now - then < _SPACING_HORIZON:
+                spacing[earlier][unit.name].add(now - then, id(operation))
+            latest[unit.pipe] = now, unit.name
+            if stall:
+                stalls[operation.mnemonic].add(stall, id(operation))
+            now += stall or _SPACING_HORIZON

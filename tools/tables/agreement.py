@@ -1,0 +1,57 @@
+"""Compares our decoder with nvdisasm on the corpus: `python -m tools.tables.agreement [--parts P...]`."""
+
+from __future__ import annotations
+
+import argparse
+from collections import Counter
+
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.form import OPERATION_MASK
+from sassmith.isa.table import TARGETS, load_table
+from tools import corpus
+from tools.tables.oracle import Oracle, same_text
+from tools.tables.seeds import code_of
+
+_EXAMPLES = 8
+
+
+def compare(target: str, parts: list[str]) -> int:
+    """Print one target's counts, and return the number of instructions whose text differs."""
+    words: Counter[int] = Counter()
+    for cubin in corpus.cubins(target, parts):
+        code = code_of(cubin)
+        starts = range(0, len(code), WORD_BYTES)
+        words.update(int.from_bytes(code[at : at + WORD_BYTES], "little") & OPERATION_MASK for at in starts)
+    table, oracle = load_table(target), Oracle(target)
+    oracle.show_descriptors({word & 0xFFF: word for word, _ in reversed(words.most_common())}.values())
+    outcomes: dict[str, Counter[str]] = {
+        "raw": Counter(),
+        "with hidden bits": Counter(),
+        "different": Counter(),
+    }
+    for (word, count), theirs in zip(words.items(), oracle.texts(list(words)), strict=True):
+        ours = table.decode(word)
+        if ours is None:
+            outcomes["raw"][f"{theirs} ({word:#034x})"] += count
+        elif not same_text(str(ours), theirs):
+            outcomes["different"][f"{ours}, against {theirs}"] += count
+        elif ours.hidden:
+            outcomes["with hidden bits"][f"{ours.name} {ours.hidden}"] += count
+    print(f"{target}: {words.total()} instructions, {len(words)} distinct")
+    for outcome, examples in outcomes.items():
+        print(f"  {examples.total()} {outcome}")
+        for example, count in examples.most_common(_EXAMPLES):
+            print(f"    {count:6} {example}")
+    return outcomes["different"].total()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", default=list(corpus.HELD_OUT_PARTS))
+    parser.add_argument("--targets", nargs="+", default=TARGETS)
+    arguments = parser.parse_args()
+    raise SystemExit(sum(compare(target, arguments.parts) for target in arguments.targets) > 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,270 @@
+"""Learns which registers each form reads and writes, and which of its bits decide how many."""
+
+from __future__ import annotations
+
+import logging
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice, product
+
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.effects import Effect
+from sassmith.isa.form import GUARD_SHIFT, Form
+from sassmith.isa.operands import Register, RegisterFile, Relative
+from sassmith.isa.slot import parts_of
+from tools.tables.life_ranges import Use, uses_of
+from tools.tables.probing import bits_of, codes_of
+
+log = logging.getLogger(__name__)
+
+# nvdisasm follows these to code that a probe does not have. They only read: an address, and predicates.
+LEAVE_THE_KERNEL = frozenset({"BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET", "RTT"})
+PROBE_GUARD = 6
+_FIRST_AND_STEP = {
+    RegisterFile.GENERAL: (8, 20),
+    RegisterFile.UNIFORM: (4, 12),
+    RegisterFile.PREDICATE: (0, 1),
+    RegisterFile.UNIFORM_PREDICATE: (0, 1),
+}
+_RANDOM_PROBES = 12
+_CLASHES_TRACED = 3
+_MOST_CODES_A_GROUP = 96
+_MOST_COMBINATIONS = 20_000
+
+
+@dataclass(frozen=True, order=True)
+class Role:
+    written: bool
+    file: RegisterFile
+    operand: int
+    """-1 for registers that no operand names; `part` is then the first of them."""
+    part: int
+
+
+Spans = dict[Role, tuple[int, int]]
+
+
+def add_effects(forms: list[Form], target: str) -> list[Form]:
+    studies = [Study(form) for form in forms if form.mnemonic not in LEAVE_THE_KERNEL]
+    wanted = {study: study.first_probes() for study in studies}
+    while wanted:
+        asked = [word for words in wanted.values() for word in words]
+        log.info("%d forms ask about %d words", len(wanted), len(asked))
+        uses = iter(uses_of(asked, target))
+        following = {
+            study: study.learn({word: next(uses) for word in words}) for study, words in wanted.items()
+        }
+        wanted = {study: words for study, words in following.items() if words}
+    learned = {study.form: study.effects for study in studies}
+    return [
+        replace(form, effects=(*(_corrected(form, e) for e in learned.get(form, ())), *_stated_effects(form)))
+        for form in forms
+    ]
+
+
+def registers_of(form: Form) -> Iterator[tuple[int, int, RegisterFile]]:
+    """The operand position, part and file of each register in the form."""
+    for position, slot in enumerate(form.slots):
+        for part, holder in enumerate(parts_of(next(iter(slot.patterns.values())))):
+            if isinstance(holder, Register):
+                yield position, part, holder.file
+
+
+def is_load_condition(form: Form, position: int) -> bool:
+    """The predicate after a load's address, which nvdisasm takes for a result.
+
+    It is a source: it can be negated, and ptxas computes it just before and never waits for it.
+    """
+    return (
+        position > 0
+        and form.shape[position] == "P"
+        and form.shape[position - 1].endswith("]")
+        and (form.mnemonic.startswith("LD"))
+    )
+
+
+def _corrected(form: Form, effect: Effect) -> Effect:
+    return replace(effect, written=False) if is_load_condition(form, effect.operand or 0) else effect
+
+
+def _stated_effects(form: Form) -> Iterator[Effect]:
+    """What nvdisasm does not show: convergence barriers, and the operands of jumps."""
+    for position, part, file in registers_of(form):
+        if file is RegisterFile.BARRIER:
+            overwritten = position == 0 and form.mnemonic in ("BSSY", "BMOV")
+            for written in (True,) if overwritten else (False, True):
+                yield Effect(written, file, position, part, 0, {0: (0, 1)})
+        elif form.mnemonic in LEAVE_THE_KERNEL:
+            is_lane_mask = form.mnemonic == "JMP" and form.shape[position] == "UR"
+            is_address = file in (RegisterFile.GENERAL, RegisterFile.UNIFORM) and not is_lane_mask
+            yield Effect(False, file, position, part, 0, {0: (0, 2 if is_address else 1)})
+
+
+class Study:
+    """One form's probes: its registers are set far apart, so that each run that is used has one owner."""
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self.effects: tuple[Effect, ...] = ()
+        self._generator = random.Random(form.default)
+        self._spans: dict[int, Spans] = {}
+        self._tested: dict[Role, int] | None = None
+        self._owners: dict[tuple[RegisterFile, int], list[tuple[int, int]]] = {}
+        self._followers: set[tuple[RegisterFile, int]] = set()
+        """Registers that share a field with an earlier one, and so cannot be set apart from it."""
+        self._groups = {choice.mask: list(choice.spellings) for choice in form.choices if choice.mask}
+        self._groups |= {slot.pattern_mask: list(slot.patterns) for slot in form.slots if slot.pattern_mask}
+        self._frame = form.default | (PROBE_GUARD << GUARD_SHIFT if form.guard else 0)
+        self._place_operands()
+
+    def first_probes(self) -> list[int]:
+        usual = sum(codes[0] for codes in self._groups.values()) | self._frame
+        return self._fresh([*self._around(self._completed(0, 0) if self.form.excludes(usual) else usual)])
+
+    def learn(self, uses: Mapping[int, frozenset[Use]]) -> list[int]:
+        """Take in some probes' results, and return the probes that are still needed."""
+        self._spans |= {word: self._attribute(used) for word, used in uses.items()}
+        deciding = self._deciding_groups()
+        roles = sorted({role for spans in self._spans.values() for role in spans})
+        fits = [self._fit(role, deciding.get(role, 0)) for role in roles]
+        self.effects = tuple(effect for effect, _ in fits)
+        if clashes := [clash for _, some in fits for clash in some[-_CLASHES_TRACED:]]:
+            words = self._fresh(word for clash in clashes for word in self._between(*clash))
+            if not words:
+                raise RuntimeError(
+                    f"no bits explain the registers that {self.form.decode(clashes[0][0])} uses"
+                )
+            return words
+        words = self._fresh(word for effect in self.effects for word in self._unseen(effect))
+        if self._groups and deciding != self._tested:
+            self._tested = deciding
+            words += self._fresh(
+                self._completed(0, 0) for _ in range(_RANDOM_PROBES * (8 if deciding else 1))
+            )
+        return words
+
+    def _place_operands(self) -> None:
+        placed = set()
+        filled = 0
+        # A wgmma's accumulators, which follow its descriptor, are too many to have anything above them.
+        for position, part, file in sorted(
+            registers_of(self.form), key=lambda each: self.form.shape[each[0] - 1].startswith("gdesc")
+        ):
+            fields = self.form.slots[position].fields
+            if file in _FIRST_AND_STEP and fields:
+                first, step = _FIRST_AND_STEP[file]
+                field, index = fields[part], first + step * sum(other is file for other, _ in self._owners)
+                if field.mask & filled:
+                    self._followers.add((file, field.read(self._frame)))
+                else:
+                    self._frame |= field.write(index) or 0
+                filled |= field.mask
+                self._owners.setdefault((file, field.read(self._frame)), []).append((position, part))
+                placed.add((position, part))
+        for position, slot in enumerate(self.form.slots):
+            for part, field in enumerate(slot.fields):
+                if isinstance(next(iter(slot.patterns.values())), Relative):
+                    self._frame |= field.write(WORD_BYTES) or 0
+                elif (position, part) not in placed and field.runs:
+                    # A small immediate can decide a width: a texture fetch's channel mask does.
+                    small = field.width <= 4 and slot.shape == "number"
+                    codes = list(codes_of(field.mask)) if small else [field.mask & -field.mask, 0]
+                    self._groups[field.mask] = codes
+
+    def _fresh(self, words: Iterable[int | None]) -> list[int]:
+        return [
+            w for w in dict.fromkeys(words) if w is not None and w not in self._spans and self.form.decode(w)
+        ]
+
+    def _around(self, word: int | None) -> Iterator[int]:
+        """The word with one group changed at a time. Of a large group: its single flips and a sample."""
+        if word is None:
+            return
+        yield word
+        for mask, codes in self._groups.items():
+            if len(codes) > _MOST_CODES_A_GROUP:
+                flips = [word & mask ^ bit for bit in bits_of(mask)]
+                codes = flips + self._generator.sample(codes, _MOST_CODES_A_GROUP)
+            yield from (word & ~mask | code for code in codes)
+
+    def _completed(self, mask: int, code: int) -> int | None:
+        """A legal word that has this code under the mask and is otherwise random."""
+        options = [
+            [c for c in codes if not (c ^ code) & mask & group] for group, codes in self._groups.items()
+        ]
+        for _ in range(60):
+            word = self._frame | sum(map(self._generator.choice, options))
+            if not self.form.excludes(word):
+                return word
+        return None
+
+    def _unseen(self, effect: Effect) -> Iterator[int | None]:
+        projections = [sorted({code & effect.mask for code in codes}) for codes in self._groups.values()]
+        for codes in islice(product(*projections), _MOST_COMBINATIONS):
+            if sum(codes) not in effect.spans:
+                yield self._completed(effect.mask, sum(codes))
+
+    def _attribute(self, uses: frozenset[Use]) -> Spans:
+        def continues_run(use: Use) -> bool:
+            is_vector = _FIRST_AND_STEP[use.file][1] > 1 and (use.file, use.index) not in self._followers
+            return is_vector and use in uses and replace(use, index=use.index - 1) in uses
+
+        spans: Spans = {}
+        for use in sorted(uses):
+            if continues_run(use) or (use.file, use.written, use.index) == (
+                self.form.guard,
+                False,
+                PROBE_GUARD,
+            ):
+                continue
+            width = 1
+            while continues_run(replace(use, index=use.index + width)):
+                width += 1
+            # A wgmma with A in registers reads only the second half of its descriptor, hence the reach of 4.
+            reach = min(4, _FIRST_AND_STEP[use.file][1])
+            start = next((n for n in range(reach) if (use.file, use.index - n) in self._owners), None)
+            for operand, part in (
+                [(-1, use.index)] if start is None else self._owners[use.file, use.index - start]
+            ):
+                spans[Role(use.written, use.file, operand, part)] = (
+                    use.index if start is None else start,
+                    width,
+                )
+        return spans
+
+    def _deciding_groups(self) -> dict[Role, int]:
+        """The groups that were seen to change a role's span with nothing else changed."""
+        deciding: dict[Role, int] = {}
+        for mask in self._groups:
+            alike: dict[int, Spans] = {}
+            for word, spans in self._spans.items():
+                other = alike.setdefault(word & ~mask, spans)
+                if other != spans:
+                    for role, _ in other.items() ^ spans.items():
+                        deciding[role] = deciding.get(role, 0) | mask
+        return deciding
+
+    def _fit(self, role: Role, mask: int) -> tuple[Effect, list[tuple[int, int]]]:
+        """The effect on the fewest of the mask's bits, and the pairs of probes that even all do not explain."""
+        first_words: dict[int, int] = {}
+        table: dict[int, tuple[int, ...]] = {}
+        clashes = []
+        for word, spans in self._spans.items():
+            first = first_words.setdefault(word & mask, word)
+            if table.setdefault(word & mask, spans.get(role, ())) != spans.get(role, ()):
+                clashes.append((first, word))
+        for bit in bits_of(mask):
+            smaller: dict[int, tuple[int, ...]] = {}
+            if all(smaller.setdefault(code & ~bit, span) == span for code, span in table.items()):
+                mask, table = mask & ~bit, smaller
+        operand = None if role.operand < 0 else role.operand
+        return Effect(role.written, role.file, operand, role.part, mask, table), clashes
+
+    def _between(self, start: int, end: int) -> Iterator[int]:
+        """Walks from one word to the other a group at a time: some step must be the one that matters."""
+        for _ in range(3):
+            word = start
+            for mask in self._generator.sample(list(self._groups), len(self._groups)):
+                word = word & ~mask | end & mask
+                yield word

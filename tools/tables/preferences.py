@@ -1,0 +1,70 @@
+"""Where several words read the same, makes the one that ptxas writes the one that is assembled."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from sassmith.isa.form import OPCODE_MASK, Form
+from tools.tables.probing import bits_of
+
+Meaning = TypeVar("Meaning")
+
+
+def prefer_compiled(forms: list[Form], compiled: Counter[int]) -> list[Form]:
+    """Order forms and codes by how often compilers use them, and take hidden bits from their words."""
+    by_opcode: dict[int, list[Form]] = defaultdict(list)
+    for form in forms:
+        by_opcode[form.default & OPCODE_MASK].append(form)
+    uses: dict[Form, Counter[int]] = {form: Counter() for form in forms}
+    for word, count in compiled.items():
+        if form := next((form for form in by_opcode[word & OPCODE_MASK] if form.decode(word)), None):
+            uses[form][word] = count
+    ordered = sorted(forms, key=lambda form: (form.mnemonic, -uses[form].total(), form.default & OPCODE_MASK))
+    preferred = []
+    for form in ordered:
+        relatives = [other for other in by_opcode[form.default & OPCODE_MASK] if uses[other]]
+        hidden = _usual(uses[form], form.hidden_mask) if uses[form] else _inherited(form, relatives, uses)
+        choices = [
+            replace(c, spellings=_most_used_first(c.spellings, c.mask, uses[form])) for c in form.choices
+        ]
+        slots = [
+            replace(s, patterns=_most_used_first(s.patterns, s.pattern_mask, uses[form])) for s in form.slots
+        ]
+        default = form.default & ~form.hidden_mask | hidden
+        preferred.append(replace(form, default=default, choices=tuple(choices), slots=tuple(slots)))
+    return preferred
+
+
+def _tally(words: Counter[int], mask: int) -> Counter[int]:
+    codes: Counter[int] = Counter()
+    for word, count in words.items():
+        codes[word & mask] += count
+    return codes
+
+
+def _usual(words: Counter[int], mask: int) -> int:
+    return _tally(words, mask).most_common(1)[0][0]
+
+
+def _inherited(form: Form, relatives: list[Form], uses: Mapping[Form, Counter[int]]) -> int:
+    """For a form that no compiler was seen to emit: each bit as in the opcode's forms that hide it, else 0."""
+    hidden = 0
+    for bit in bits_of(form.hidden_mask):
+        if hiding := [other for other in relatives if other.hidden_mask & bit]:
+            hidden |= _usual(max((uses[other] for other in hiding), key=Counter.total), bit)
+    return hidden
+
+
+def _most_used_first(meanings: Mapping[int, Meaning], mask: int, words: Counter[int]) -> dict[int, Meaning]:
+    """Codes stay in rising order, but for those that read like a more used one, which go last."""
+    counts = _tally(words, mask)
+    best: dict[Meaning, int] = {}
+    for code in sorted(meanings, key=lambda code: (-counts[code], code)):
+        best.setdefault(meanings[code], code)
+    return {
+        code: meanings[code]
+        for code in sorted(meanings, key=lambda code: (best[meanings[code]] != code, code))
+    }

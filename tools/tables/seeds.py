@@ -1,0 +1,63 @@
+"""Words to start learning from: what compilers emit, and a sweep of every opcode."""
+
+from __future__ import annotations
+
+import random
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from elftools.elf.elffile import ELFFile
+
+from sassmith.isa.form import GUARD_MASK, OPCODE_MASK, OPERATION_MASK, UNGUARDED
+from tools.tables.oracle import Oracle
+
+_LOW_64 = (1 << 64) - 1
+_REGISTER_FIELDS = (16, 24, 32, 64)
+_ZERO_REGISTERS = sum(0xFF << position for position in _REGISTER_FIELDS) | 0x3FF << 81 & ~(1 << 90)
+# Words that agree in these bits, and in which registers are RZ, are taken for the same kind.
+_KIND_MASK = OPERATION_MASK & (OPCODE_MASK | 0x1F << 59 | -1 << 72)
+
+
+def code_of(cubin: Path) -> bytes:
+    with cubin.open("rb") as file:
+        sections = ELFFile(file).iter_sections("SHT_PROGBITS")
+        return b"".join(section.data() for section in sections if section.name.startswith(".text"))
+
+
+def compiled_words(cubins: Iterable[Path]) -> Counter[int]:
+    """One word of each kind in the cubins, with the number of instructions that it stands for."""
+    examples: dict[int, int] = {}
+    counts: Counter[int] = Counter()
+    for cubin in cubins:
+        halves = np.frombuffer(code_of(cubin), "<u8").reshape(-1, 2)
+        low, high = halves[:, 0], halves[:, 1]
+        kinds = (low & (_KIND_MASK & _LOW_64)) ^ (high & (_KIND_MASK >> 64)) * np.uint64(0x9E3779B97F4A7C15)
+        for number, position in enumerate(_REGISTER_FIELDS):
+            is_zero = (halves[:, position // 64] >> position % 64 & 0xFF) == 0xFF
+            kinds ^= is_zero.astype("<u8") << 16 + number
+        for kind, index, count in zip(*np.unique(kinds, return_index=True, return_counts=True), strict=True):
+            word = (int(low[index]) | int(high[index]) << 64) & OPERATION_MASK & ~GUARD_MASK | UNGUARDED
+            counts[examples.setdefault(int(kind), word)] += int(count)
+    return counts
+
+
+def swept_words(oracle: Oracle) -> list[int]:
+    """Legal words of every opcode that nvdisasm knows, found by filling the other bits in many ways."""
+    every = [low | high << 91 for high in (0, 1) for low in range(1 << 12)]
+    words = [word for opcode in every for word in _fills(opcode, 8)]
+    known = {word & OPCODE_MASK for word, text in zip(words, oracle.texts(words), strict=True) if text}
+    words = [word for opcode in sorted(known) for word in _fills(opcode, 120)]
+    return [word for word, reading in zip(words, oracle.read(words), strict=True) if reading]
+
+
+def _fills(opcode: int, count: int) -> list[int]:
+    generator = random.Random(opcode)
+    fills = [0, _ZERO_REGISTERS, (1 << 102) - 1]
+    while len(fills) < count:
+        fill = -1
+        for _ in range(1 + len(fills) % 3):
+            fill &= generator.getrandbits(102)
+        fills.append(fill)
+    return [fill & ~(OPCODE_MASK | GUARD_MASK) | opcode | UNGUARDED for fill in fills]
