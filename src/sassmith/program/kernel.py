@@ -12,6 +12,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.syntax import locate
 from sassmith.program.container import Address, Container
 from sassmith.program.instruction import Instruction, MarkKind
+from sassmith.program.variables import Variable
 
 END = ".end"
 """The label that every kernel has after its padding. The kernel's own name labels its start."""
@@ -105,6 +106,8 @@ class Kernel:
     padded: bool = True
     pinned: str = ""
     """Why instructions with an OFFSET mark cannot move: something not understood may point at them."""
+    variables: tuple[Variable, ...] = ()
+    """The named registers, until `allocate_registers` replaces them with physical ones."""
     listing: Listing | None = field(default=None, compare=False, repr=False)
     line: int = field(default=0, compare=False)
 
