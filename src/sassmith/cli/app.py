@@ -8,6 +8,7 @@ import typer
 
 import sassmith
 from sassmith.cli.asm import asm
+from sassmith.cli.bench import bench
 from sassmith.cli.check import HAZARD, check
 from sassmith.cli.compile import compile_
 from sassmith.cli.dis import dis
@@ -24,6 +25,7 @@ app.command("asm")(asm)
 app.command("check")(check)
 app.command("compile")(compile_)
 app.command("run")(run)
+app.command("bench")(bench)
 
 
 def _print_version(wanted: bool) -> None:

@@ -79,7 +79,7 @@ class Cost:
     """When it needs the bus that fixed-latency results share, counted from when an FFMA would."""
     wide_load: bool = False
     known: bool = True
-    """False where no instruction of its unit was measured, so that its latencies are those of a shared load."""
+    """False where no instruction of its unit was measured, and a shared load stands in."""
 
 
 @cache

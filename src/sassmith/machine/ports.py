@@ -9,11 +9,9 @@ can fill one only when the instruction before has used it. If that takes longer,
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from sassmith.isa.control import Control
-from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
@@ -23,8 +21,6 @@ PASS_CYCLES = 2
 """A wide multiply or a matrix instruction reads its operands in two passes, this far apart."""
 _WINDOW = 3
 _POSITIONS = 4
-_FIRST_REUSE_BIT = 122
-_positions: dict[tuple[object, int], int] = {}
 
 
 class Read(NamedTuple):
@@ -103,29 +99,13 @@ def passes_of(operation: Operation, machine: Machine) -> tuple[tuple[Read, ...],
             continue
         operand = operation.operands[access.operand]
         keep = isinstance(operand, Register) and operand.style.reuse
-        position = _position_of(operation, access.operand, machine)
+        position = access.port or 0
         words = range(access.index, access.index + access.width)
         # A wide multiply takes its factors in both passes, and one half of its addend in each.
         early, late = (words[:1], words[-1:]) if twice else (words[:2], words[2:4])
         first += (Read(word, position, keep) for word in early)
         second += (Read(word, position + _POSITIONS, keep) for word in late)
     return (tuple(first), tuple(second)) if second else (tuple(first),)
-
-
-def _position_of(operation: Operation, operand: int, machine: Machine) -> int:
-    """The bit that `.reuse` would set says which of the three ports serves an operand."""
-    key = machine.table.form_of(operation), operand
-    if key not in _positions:
-        _positions[key] = 0
-        register = operation.operands[operand]
-        if isinstance(register, Register):
-            flagged = replace(register, style=replace(register.style, reuse=True))
-            try:
-                flag = key[0].slots[operand].encode(flagged) >> _FIRST_REUSE_BIT
-            except InstructionError:
-                flag = 0
-            _positions[key] = max(flag.bit_length() - 1, 0)
-    return _positions[key]
 
 
 def bank_delays(code: Sequence[tuple[Sequence[Read], Control]], *, loop: bool = False) -> list[int]:

@@ -131,7 +131,7 @@ class WarpScheduler:
         return self._queues[lane][0] - self._halted if lane in self._queues else free[lane]
 
     def _blame(self, warp: _Warp, step: Step, when: int, paused_by: Cause) -> None:
-        """Idle cycles go to the instruction that ends them, and to its obstacles in the order they are met."""
+        """Idle cycles go to the instruction that ends them, and to its obstacles in turn."""
         start = self._now
         for cause, until in (
             (paused_by, warp.ready),
