@@ -83,13 +83,28 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
     uses = uses_of(list(map(table.encode, operations)), target)
     for form, operation, theirs in zip(forms, operations, uses, strict=True):
         ours = {
-            Use(access.file, access.written or is_load_condition(form, access.operand or 0), index)
+            Use(access.file, access.written, index)
             for access in table.accesses(operation)
             if access.file is not RegisterFile.BARRIER
             for index in range(access.index, access.index + access.width)
         }
         if {Keyword("PR"), Keyword("UPR")} & set(operation.operands):  # nvdisasm misses these predicates
             ours = {use for use in ours if use.file in SHOWN or use in theirs}
+        if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
+            theirs -= {Use(conditions[0].file, True, conditions[0].index)}
+        if (
+            "ENL2" in operation.modifiers and ours >= theirs
+        ):  # words that a 256-bit access masks out count as used
+            continue
         if ours != theirs:
             disagreements.append((str(operation), sorted(ours ^ theirs)))
     assert disagreements == []
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_the_registers_are_known_for_every_variation_of_a_form(target):
+    table, generator = load_table(target), random.Random(target)
+    varying = [form for form in table.forms() if any(effect.mask for effect in form.effects)]
+    words = [(form, random_word(form, generator)) for form in varying for _ in range(30)]
+    assert len(varying) > 100
+    assert [str(f.decode(w)) for f, w in words if any(w & e.mask not in e.spans for e in f.effects)] == []

@@ -114,8 +114,10 @@ def test_a_target_without_a_table_is_refused_by_name():
         load_table("sm_52")
 
 
-def test_wgmma_needs_the_a_target():
-    assert "no instruction HGMMA" in refusal("HGMMA.64x8x16.F32 R24, gdesc[UR4], R24")[0].message
+def test_each_target_has_its_own_instructions():
+    text = "USETMAXREG.DEALLOC.CTAPOOL 0x28"
+    assert printed(text, "sm_90a") == text
+    assert "no instruction USETMAXREG" in refusal(text, "sm_90")[0].message
 
 
 @pytest.mark.parametrize(

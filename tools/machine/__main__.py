@@ -18,17 +18,16 @@ _TORCH_LARGEST_BYTES = 1_500_000
 _TORCH_KERNELS_A_CUBIN = 6
 
 
-def sample_kernels(model: str) -> list[Kernel]:
+def sample_kernels(target: str) -> list[Kernel]:
     """All of the small seed parts, and a spread of torch's kernels: many sources, few copies of each."""
     kernels: list[Kernel] = []
-    for target in (target for target, its_model in MODEL_OF.items() if its_model == model):
-        for cubin in corpus.cubins(target, [part for part in corpus.SEED_PARTS if part != "torch"]):
-            kernels += sassmith.load(cubin).kernels
-        torch = corpus.cubins(target, ["torch"])
-        small = [cubin for cubin in torch if cubin.stat().st_size < _TORCH_LARGEST_BYTES]
-        for cubin in small[::_TORCH_STRIDE] if len(torch) > 10 else torch:
-            some = sassmith.load(cubin).kernels
-            kernels += some[:: len(some) // _TORCH_KERNELS_A_CUBIN + 1]
+    for cubin in corpus.cubins(target, [part for part in corpus.SEED_PARTS if part != "torch"]):
+        kernels += sassmith.load(cubin).kernels
+    torch = corpus.cubins(target, ["torch"])
+    small = [cubin for cubin in torch if cubin.stat().st_size < _TORCH_LARGEST_BYTES]
+    for cubin in small[::_TORCH_STRIDE] if len(torch) > 10 else torch:
+        some = sassmith.load(cubin).kernels
+        kernels += some[:: len(some) // _TORCH_KERNELS_A_CUBIN + 1]
     return kernels
 
 
@@ -38,13 +37,13 @@ def main() -> None:
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(models)}")
     gc.disable()
     for target in parser.parse_args().targets or models:
-        kernels = sample_kernels(target)
-        count = sum(len(kernel.instructions) for kernel in kernels)
+        samples = {each: sample_kernels(each) for each, model in MODEL_OF.items() if model == target}
+        count = sum(len(kernel.instructions) for kernels in samples.values() for kernel in kernels)
         origin = (
             f"Mined by `python -m tools.machine {target}` from {count} instructions that ptxas compiled. "
             "A figure is [least cycles, distinct cases at that least, samples]."
         )
-        text = json.dumps({"origin": origin, **mine(target, kernels)}, indent=1)
+        text = json.dumps({"origin": origin, **mine(samples)}, indent=1)
         text = re.sub(r"\[\s+(\d+),\s+(\d+),\s+(\d+)\s+\]", r"[\1, \2, \3]", text)
         (DATA / f"{target}.mined.json").write_text(text + "\n", encoding="utf-8")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sassmith.isa.operation import Operation
@@ -37,16 +37,16 @@ class Tally:
         return [self.least, len(self._ways), self.samples]
 
 
-def mine(target: str, kernels: list[Kernel]) -> dict[str, Any]:
-    units = _units(kernels)
-    machine = Machine(target, {"units": units}, {})
+def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
+    """One model from the kernels of targets that differ only in which instructions they allow."""
+    units = _units(kernel for kernels in by_target.values() for kernel in kernels)
+    machines = {target: Machine(target, {"units": units}, {}) for target in by_target}
     distances: dict[Hazard, dict[str, dict[str, Tally]]] = {
         hazard: defaultdict(lambda: defaultdict(Tally)) for hazard in Hazard
     }
     stalls: dict[str, Tally] = defaultdict(Tally)
     spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
-    for kernel in kernels:
-        code = Code(kernel, machine)
+    for code in (Code(kernel, machines[target]) for target in by_target for kernel in by_target[target]):
         _tally_stalls(code, stalls, spacing)
         for pair in close_pairs(code, _HORIZON):
             first, second = pair.path[0], pair.second

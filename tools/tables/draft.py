@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
-from itertools import combinations
+from itertools import combinations, pairwise
 from operator import or_
 
 from sassmith.isa.field import Field
@@ -153,9 +153,13 @@ class Draft:
         for code in codes_of(mask):
             word = self.with_code(mask, code)
             reading, places = self.seen[word], self.moved(word)
-            if reading and places is not None:
-                if all(other == place or (whole and other.operand == place.operand) for other in places):
-                    variants[code] = reading
+            elsewhere = [
+                other
+                for other in places or ()
+                if other != place and not (whole and other.operand == place.operand)
+            ]
+            if reading and places is not None and not elsewhere:
+                variants[code] = reading
         return variants
 
     def _choice(self, group: int) -> Choice:
@@ -191,7 +195,7 @@ class Draft:
         sequences = {reading.modifiers for reading in own if reading} - self._sequences
         for sequence in filter(names.issuperset, sequences):
             self._sequences.add(sequence)
-            for first, second in zip(sequence, sequence[1:], strict=False):
+            for first, second in pairwise(sequence):
                 if second not in self._later[first]:
                     for later in self._later.values():
                         if first in later:

@@ -10,6 +10,7 @@ from itertools import islice, product
 
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.effects import Effect
+from sassmith.isa.field import Field
 from sassmith.isa.form import GUARD_SHIFT, Form
 from sassmith.isa.operands import Register, RegisterFile, Relative
 from sassmith.isa.slot import parts_of
@@ -56,11 +57,13 @@ def add_effects(forms: list[Form], target: str) -> list[Form]:
             study: study.learn({word: next(uses) for word in words}) for study, words in wanted.items()
         }
         wanted = {study: words for study, words in following.items() if words}
-    learned = {study.form: study.effects for study in studies}
-    return [
-        replace(form, effects=(*(_corrected(form, e) for e in learned.get(form, ())), *_stated_effects(form)))
-        for form in forms
-    ]
+    learned = {
+        study.form: [
+            e for e in study.effects if not (e.written and is_load_condition(study.form, e.operand or 0))
+        ]
+        for study in studies
+    }
+    return [replace(form, effects=(*learned.get(form, ()), *_stated_effects(form))) for form in forms]
 
 
 def registers_of(form: Form) -> Iterator[tuple[int, int, RegisterFile]]:
@@ -72,9 +75,9 @@ def registers_of(form: Form) -> Iterator[tuple[int, int, RegisterFile]]:
 
 
 def is_load_condition(form: Form, position: int) -> bool:
-    """The predicate after a load's address, which nvdisasm takes for a result.
+    """The predicate after a load's address, which nvdisasm takes for a result too.
 
-    It is a source: it can be negated, and ptxas computes it just before and never waits for it.
+    It is only a source: it can be negated, and ptxas computes it just before and never waits for it.
     """
     return (
         position > 0
@@ -82,10 +85,6 @@ def is_load_condition(form: Form, position: int) -> bool:
         and form.shape[position - 1].endswith("]")
         and (form.mnemonic.startswith("LD"))
     )
-
-
-def _corrected(form: Form, effect: Effect) -> Effect:
-    return replace(effect, written=False) if is_load_condition(form, effect.operand or 0) else effect
 
 
 def _stated_effects(form: Form) -> Iterator[Effect]:
@@ -99,6 +98,17 @@ def _stated_effects(form: Form) -> Iterator[Effect]:
             is_lane_mask = form.mnemonic == "JMP" and form.shape[position] == "UR"
             is_address = file in (RegisterFile.GENERAL, RegisterFile.UNIFORM) and not is_lane_mask
             yield Effect(False, file, position, part, 0, {0: (0, 2 if is_address else 1)})
+
+
+def _widest_code(form: Form, field: Field) -> int:
+    own = [exclusion for exclusion in form.exclusions if not exclusion.mask & ~field.mask]
+    codes = (
+        field.mask,
+        field.mask & field.mask - 1,
+        field.mask & -field.mask,
+        *islice(codes_of(field.mask), 32),
+    )
+    return next(code for code in codes if not any(code & each.mask in each.codes for each in own))
 
 
 class Study:
@@ -167,10 +177,12 @@ class Study:
                 if isinstance(next(iter(slot.patterns.values())), Relative):
                     self._frame |= field.write(WORD_BYTES) or 0
                 elif (position, part) not in placed and field.runs:
-                    # A small immediate can decide a width: a texture fetch's channel mask does.
-                    small = field.width <= 4 and slot.shape == "number"
-                    codes = list(codes_of(field.mask)) if small else [field.mask & -field.mask, 0]
-                    self._groups[field.mask] = codes
+                    # A small immediate can decide a width: a texture fetch's channel mask does. A wide one is
+                    # set nearly to all ones, where the word mask of a 256-bit access selects the most.
+                    if field.width <= 4 and slot.shape == "number":
+                        self._groups[field.mask] = list(codes_of(field.mask))
+                    else:
+                        self._frame |= _widest_code(self.form, field)
 
     def _fresh(self, words: Iterable[int | None]) -> list[int]:
         return [

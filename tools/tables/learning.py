@@ -71,9 +71,9 @@ class Learner:
             word, reading = queue.popleft()
             if is_known(word, reading):
                 continue
-            if len(forms) >= _FORMS_FOR_ANY_WORD and word not in self._compiled:
-                if any(_can_spell(form, reading) for form in forms):
-                    continue
+            needs_new_spelling = len(forms) >= _FORMS_FOR_ANY_WORD and word not in self._compiled
+            if needs_new_spelling and any(_can_spell(form, reading) for form in forms):
+                continue
             self._attempts[family] += 1
             if self._attempts[family] > _MOST_FORMS_A_FAMILY:
                 log.warning("too many forms; left out: %s (%#034x)", reading, word)

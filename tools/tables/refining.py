@@ -192,7 +192,6 @@ def _regroup(draft: Draft, form: Form, word: int, cause: int, groups: int, hidde
         return True  # an earlier fault of this round has claimed one of these bits
     if places == [MODIFIERS] and not cause & ~(groups | hidden) and draft.merge(cause):
         return True
-    if places and len(places) == 1 and (operand := places[0].operand) is not None and places[0].part is None:
-        if not cause & ~(draft.pattern_masks[operand] | hidden) and draft.widen_pattern(operand, cause):
-            return True
-    return False
+    if not places or len(places) > 1 or (operand := places[0].operand) is None or places[0].part is not None:
+        return False
+    return not cause & ~(draft.pattern_masks[operand] | hidden) and draft.widen_pattern(operand, cause)

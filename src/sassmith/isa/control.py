@@ -12,8 +12,8 @@ WORD_BYTES = 16
 SCOREBOARDS = 6
 MAX_STALL = 15
 MAX_STALL_WITHOUT_YIELD = 11
-DRAINED = 64
-"""The cycles that stall 0 counts for. With yield set it waits until every fixed-latency result is written."""
+DRAINED = 33
+"""The cycles that stall 0 with yield lasts (measured on sm_90). At -O0 ptxas uses it for every longer latency."""
 _SHIFT = 105
 _WIDTH = 17
 CONTROL_MASK = ((1 << _WIDTH) - 1) << _SHIFT

@@ -62,7 +62,7 @@ def _wrong_modifiers(operation: Operation, forms: list[Form]) -> InstructionErro
         return len(written.symmetric_difference(names))
 
     def closest(form: Form) -> tuple[str, ...]:
-        names = [name for choice in form.choices for name in min(choice.codes, key=distance)]
+        names = [name for choice in form.choices for name in min(choice.spellings.values(), key=distance)]
         return tuple(sorted(names, key=form.ranks.__getitem__))
 
     legal = min(map(closest, forms), key=distance)

@@ -16,7 +16,9 @@ _BYPASS = 2
 _ANCHORS = 5
 _ORDINARY = ("alu", "fma", "imad", "uniform", "VOTEU")
 """Producers that ptxas has been seen to pair with nearly every consumer."""
-_SLOWEST_READ = 9
+_SLOWEST_READ = 7
+_SLOWEST_MATRIX_READ = 18
+_NEVER_SEEN = ""
 
 
 class Hazard(StrEnum):
@@ -72,8 +74,7 @@ class Latencies:
     def longest(self, hazard: Hazard, earlier: str) -> int:
         """No safe latency after this use is longer; for a result, that covers both of its hazards."""
         if (hazard, earlier) not in self._longest:
-            never_seen = " "
-            self._longest[hazard, earlier] = self.between(hazard, earlier, never_seen).safe
+            self._longest[hazard, earlier] = self.between(hazard, earlier, _NEVER_SEEN).safe
         return self._longest[hazard, earlier]
 
     def _row(self, hazard: Hazard, earlier: str) -> dict[str, Seen]:
@@ -121,7 +122,8 @@ class Latencies:
         if not row:
             return DRAINED
         spread = {"R": 7, "B": 7}.get(_file_of(earlier), 13)
-        return min(seen.least for seen in row.values()) + spread
+        fastest = min(seen.least for seen in row.values())
+        return min(fastest + spread, max(DRAINED, fastest))
 
     def _ready(self, result: str) -> Latency:
         """When an ordinary instruction can use the result."""
@@ -137,13 +139,18 @@ class Latencies:
         return Latency(max(min(overtaking, safe), 1), safe)
 
     def _write_after_read(self, earlier: str, later: str) -> Latency:
-        """An instruction reads its operands for no longer than it holds its pipe. No floor is known."""
+        """No floor is known. A matrix instruction reads for as long as it holds its pipe; others read at once."""
         unit = earlier.partition(" ")[0]
-        interval = self._mined.get("spacing", {}).get(unit, {}).get(unit)
-        held = Seen(*interval).least + 1 if interval else _SLOWEST_READ
-        seen = self._row(Hazard.WRITE_AFTER_READ, earlier).get(later)
-        safe = 1 if "@" in earlier else min(held, _SLOWEST_READ * (2 if "MMA" in unit else 1))
-        return Latency(1, min(safe, seen.least) if seen else safe)
+        row = self._row(Hazard.WRITE_AFTER_READ, earlier)
+        if "MMA" in unit:
+            interval = self._mined.get("spacing", {}).get(unit, {}).get(unit)
+            safe = min(Seen(*interval).least + 1 if interval else DRAINED, _SLOWEST_MATRIX_READ)
+        elif "@" in earlier:
+            safe = 1
+        else:
+            writes_sooner = _file_of(earlier) == "UR" and later in (_NEVER_SEEN, "uniform_move UR")
+            safe = min([_SLOWEST_READ, *(seen.least for seen in row.values())]) + _BYPASS * writes_sooner
+        return Latency(1, min(safe, row[later].least) if later in row else safe)
 
 
 def _file_of(use: str) -> str:

@@ -98,11 +98,10 @@ def _pipe_spacing(code: Code) -> list[tuple[tuple[int, ...], int]]:
 
 
 def _lengthen(stalls: list[int], positions: list[int], missing: int) -> None:
-    """Add the cycles as late as possible. Where stall counts cannot hold them, wait for every result."""
-    if missing > sum(MAX_STALL - stalls[position] for position in positions):
-        if positions and missing > 0:
-            stalls[positions[-1]] = DRAINED
-        return
+    """Add the cycles as late as possible. Where stall counts cannot hold them, stall 0 is the long wait."""
+    if positions and missing > sum(max(MAX_STALL - stalls[position], 0) for position in positions):
+        missing -= DRAINED - stalls[positions[-1]]
+        stalls[positions[-1]] = DRAINED
     for position in reversed(positions):
         added = max(min(missing, MAX_STALL - stalls[position]), 0)
         stalls[position] += added

@@ -1,0 +1,30 @@
+"""Edits of a `.sass` text that must not change what its kernels compute."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+import sassmith
+from benchmarks import suite
+
+_CONTROL = re.compile(r"^( *)\[B[-\d]{6}:R.:W.:.:S\d\d\] *", re.MULTILINE)
+
+
+def with_nops(cubin: bytes) -> bytes:
+    """A NOP, with a written control code, before every instruction."""
+    text = sassmith.load(cubin).to_text()
+    return sassmith.parse(_CONTROL.sub(r"\1[B------:R-:W-:-:S01]  NOP ;\n\g<0>", text)).to_cubin()
+
+
+def with_computed_codes(cubin: bytes) -> bytes:
+    """Every control code and reuse flag stripped, and computed again."""
+    text = sassmith.load(cubin).to_text()
+    return sassmith.parse(_CONTROL.sub(r"\1", text).replace(".reuse", "")).to_cubin()
+
+
+def changed_by(edit: Callable[[bytes], bytes]) -> list[str]:
+    """The workloads whose results the edit changes, on the GPU."""
+    edited = {workload: edit(workload.cubin) for workload in suite.workloads()}
+    assert all(cubin != workload.cubin for workload, cubin in edited.items()), "the edit did nothing"
+    return [each.name for each, cubin in edited.items() if each.compare(cubin, rounds=0)[1].differences]

@@ -1,0 +1,221 @@
+import pytest
+
+import sassmith
+from sassmith.isa.table import TARGETS
+
+# Defines the registers that the snippets read, so that each has only the finding that it is about.
+PROLOGUE = """
+    [B------:R-:W-:Y:S02]  CS2R R2, SRZ ;
+    [B------:R-:W-:Y:S02]  CS2R R4, SRZ ;
+    [B------:R-:W-:Y:S02]  CS2R R6, SRZ ;
+    [B------:R-:W-:Y:S02]  CS2R R8, SRZ ;
+    [B------:R-:W-:Y:S02]  ULDC.64 UR4, c[0x0][0x208] ;
+    [B------:R-:W-:Y:S02]  ULDC.64 UR6, c[0x0][0x208] ;
+    [B------:R-:W-:Y:S02]  ISETP.EQ.AND P0, PT, RZ, RZ, PT ;
+    [B------:R-:W-:Y:S15]  NOP ;
+"""
+
+
+def module(body, target="sm_90a", directives=""):
+    return sassmith.parse(
+        f".target {target}\n.kernel k\n{directives}{PROLOGUE}{body}\n[B------:R-:W-:-:S05] EXIT ;"
+    )
+
+
+def rules(body, **options):
+    return [finding.rule for finding in sassmith.check(module(body, **options))]
+
+
+# Each case: the rule, code with {} where one control code or operand differs, the wrong text, the right text.
+CASES = {
+    "a result of fixed latency": (
+        "stall-too-short",
+        "[B------:R-:W-:-:{}] FFMA R0, R2, R3, R4 ;\n[B------:R-:W-:-:S01] FADD R1, R0, R2 ;",
+        "S03",
+        "S04",
+    ),
+    "the high half of a wide product": (
+        "stall-too-short",
+        "[B------:R-:W-:-:S03] IMAD.WIDE R10, R2, R3, R4 ;\n[B------:R-:W-:-:S01] LOP3.LUT R0, {}, R2, RZ, 0x3c, !PT ;",
+        "R11",
+        "R10",
+    ),
+    "a predicate that guards": (
+        "stall-too-short",
+        "[B------:R-:W-:Y:{}] ISETP.NE.AND P1, PT, R2, RZ, PT ;\n[B------:R-:W-:-:S05] @P1 EXIT ;",
+        "S05",
+        "S13",
+    ),
+    "a uniform register": (
+        "stall-too-short",
+        "[B------:R-:W-:Y:{}] UIADD3 UR8, UR4, 0x1, URZ ;\n[B------:R-:W-:-:S01] IADD3 R0, R2, UR8, RZ ;",
+        "S02",
+        "S06",
+    ),
+    "a result across a back edge": (
+        "stall-too-short",
+        "top: [B------:R-:W-:-:S01] FADD R0, R6, R2 ;\n"
+        "[B------:R-:W-:Y:{}] HMMA.1688.F32 R4, R2, R8, RZ ;\n[B------:R-:W-:-:S05] @P0 BRA `(top) ;",
+        "S02",
+        "S15",
+    ),
+    "a slow result that lands after a quick one": (
+        "stall-too-short",
+        "[B------:R-:W-:Y:{}] HMMA.16816.F32 R12, R4, R8, RZ ;\n[B------:R-:W-:-:S01] MOV R12, RZ ;",
+        "S08",
+        "S00",
+    ),
+    "a load that is not waited for": (
+        "missing-wait",
+        "[B------:R-:W3:-:S02] LDS R0, [R2] ;\n[{}:R-:W-:-:S01] FADD R1, R0, R2 ;",
+        "B--2---",
+        "B---3--",
+    ),
+    "a load with no scoreboard": (
+        "no-scoreboard",
+        "[B------:R-:{}:-:S02] LDS R0, [R2] ;\n[B0-----:R-:W-:-:S01] MOV R0, RZ ;",
+        "W-",
+        "W0",
+    ),
+    "a wait before the scoreboard has risen": (
+        "wait-too-early",
+        "[B------:R-:W0:-:{}] LDS R0, [R2] ;\n[B0-----:R-:W-:-:S01] FADD R1, R0, R2 ;",
+        "S01",
+        "S02",
+    ),
+    "a store's data overwritten": (
+        "missing-wait",
+        "[B------:R1:W-:-:S02] STS [R2], R3 ;\n[{}:R-:W-:-:S01] MOV R3, RZ ;",
+        "B------",
+        "B-1----",
+    ),
+    "only the last of a queue has a scoreboard": (
+        "no-scoreboard",
+        "[B------:R-:W-:-:S04] {} ;\n[B------:R-:W0:-:S02] LDS R1, [R3] ;\n[B0-----:R-:W-:-:S01] FADD R1, R0, R1 ;",
+        "LDG.E R0, desc[UR4][R2.64]",
+        "LDS R0, [R2]",
+    ),
+    "a counted wait": (
+        "missing-wait",
+        "[B------:R-:W5:-:S04] LDS R0, [R2] ;\n[B------:R-:W5:-:S04] LDS R1, [R3] ;\n"
+        "[B------:R-:W-:-:S04] DEPBAR.LE SB5, {} ;\n[B------:R-:W-:-:S01] FADD R10, R0, R2 ;",
+        "0x2",
+        "0x1",
+    ),
+    "opposite guards": (
+        "no-scoreboard",
+        "[B------:R-:W-:-:S04] @P0 STS [R2], R3 ;\n[B------:R-:W-:-:S01] {} MOV R3, RZ ;",
+        "@P0",
+        "@!P0",
+    ),
+    "a wait on only one path": (
+        "missing-wait",
+        "[B------:R-:W0:-:S02] LDS R0, [R2] ;\n[{}:R-:W-:-:S05] @P0 BRA `(join) ;\n"
+        "[B0-----:R-:W-:-:S01] NOP ;\njoin: [B------:R-:W-:-:S01] FADD R1, R0, R2 ;",
+        "B------",
+        "B0-----",
+    ),
+    "a load still in flight in a subroutine": (
+        "missing-wait",
+        "[B------:R-:W-:-:S04] MOV R4, `(back) ;\n[B------:R-:W0:-:S02] LDS R0, [R2] ;\n"
+        "[B------:R-:W-:-:S05] CALL.REL.NOINC `(routine) ;\nback: [B------:R-:W-:-:S05] EXIT ;\n"
+        ".subroutine routine\n[{}:R-:W-:-:S01] FADD R1, R0, R2 ;\n[B------:R-:W-:-:S05] RET.REL.NODEC R4 `(k) ;",
+        "B------",
+        "B0-----",
+    ),
+    "an acquire": (
+        "missing-order",
+        "[B------:R-:W0:-:S02] LDG.E.STRONG.GPU R0, desc[UR4][R2.64] ;\n[{}:R-:W-:-:S01] CCTL.IVALL ;",
+        "B------",
+        "B0-----",
+    ),
+    "a group of copies": (
+        "uncounted-copy",
+        "[B------:R-:W-:-:S04] LDGSTS.E [R4], desc[UR4][R2.64] ;\n[B------:R-:{}:-:S04] LDGDEPBAR ;\n"
+        "[B------:R-:W-:-:S04] DEPBAR.LE SB0, 0x0 ;",
+        "W1",
+        "W0",
+    ),
+    "an input of a wgmma, across a back edge": (
+        "wgmma-in-flight",
+        "top: [B------:R-:W-:Y:S08] MOV R4, RZ ;\n[B------:R-:W-:-:S02] WARPGROUP.ARRIVE ;\n"
+        "[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;\n"
+        "[B------:R-:W-:-:S04] WARPGROUP.DEPBAR.LE gsb0, {} ;\n[B------:R-:W-:-:S05] @P0 BRA `(top) ;",
+        "0x1",
+        "0x0",
+    ),
+    "a wgmma that was not told of a write": (
+        "wgmma-not-arrived",
+        "[B------:R-:W-:-:S02] {} ;\n[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
+        "MOV R5, RZ ;\n[B------:R-:W-:Y:S15] NOP",
+        "WARPGROUP.ARRIVE",
+    ),
+    "a kept operand that is overwritten": (
+        "stale-reuse",
+        "[B------:R-:W-:-:S04] FFMA R2, {}, R3, R4 ;\n[B------:R-:W-:-:S01] FFMA R0, R2, R3, R4 ;",
+        "R2.reuse",
+        "R2",
+    ),
+    "a long stall without yield": ("illegal-control", "[B------:R-:W-:{}:S12] NOP ;", "-", "Y"),
+    "a seventh scoreboard": ("illegal-control", "[B------:R-:{}:-:S02] LDS R0, [R2] ;", "W6", "W5"),
+    "a 128-bit load": ("misaligned-register", "[B------:R-:W0:-:S02] LDS.128 {}, [R2] ;", "R14", "R12"),
+    "a vector off the end": (
+        "undeclared-register",
+        "[B------:R-:W0:-:S02] LDS.64 {}, [R2] ;",
+        "R254",
+        "R250",
+    ),
+    "a register with no value": ("never-written", "[B------:R-:W-:-:S01] FADD R0, {}, R2 ;", "R30", "R3"),
+    "a raw word": ("unchecked", "{}", f".raw {0x000FC000 << 96:#034x}", "[B------:R-:W-:-:S01] NOP ;"),
+}
+
+
+@pytest.mark.parametrize(("rule", "body", "wrong", "right"), CASES.values(), ids=CASES)
+def test_a_hazard_is_found_and_its_mended_twin_is_clean(rule, body, wrong, right):
+    assert set(rules(body.format(wrong), directives=".registers 40\n")) - {"stall-uncertain"} == {rule}
+    assert rules(body.format(right), directives=".registers 40\n") == []
+
+
+def test_a_register_past_an_exact_count_is_an_error():
+    assert rules("[B------:R-:W-:-:S01] MOV R54, RZ ;", directives=".registers 56 exact\n") == [
+        "undeclared-register"
+    ]
+    assert rules("[B------:R-:W-:-:S01] MOV R53, RZ ;", directives=".registers 56 exact\n") == []
+
+
+def test_each_setmaxnreg_region_has_its_own_limit():
+    body = "[B------:R-:W0:-:S02] USETMAXREG.{}, {} ;\n[B0-----:R-:W-:-:S01] MOV R200, RZ ;"
+    raised, lowered = (
+        body.format("TRY_ALLOC.CTAPOOL UP0", "0xe8"),
+        body.replace(", {}", " {}").format("DEALLOC.CTAPOOL", "0x28"),
+    )
+    assert rules(raised, directives=".registers 168\n") == []
+    assert rules(lowered, directives=".registers 168\n") == ["undeclared-register"]
+
+
+def test_a_finding_shows_both_lines_the_operand_and_the_fix():
+    text = """.target sm_90
+.kernel k
+[B------:R-:W-:-:S02]  FFMA R8, RZ, RZ, RZ ;
+[B------:R-:W-:-:S01]  FADD R9, R8, RZ ;
+[B------:R-:W-:-:S05]  EXIT ;"""
+    with pytest.raises(sassmith.HazardError) as refusal:
+        sassmith.parse(text, "gemm.sass").to_cubin()
+    assert str(refusal.value).splitlines() == [
+        "gemm.sass:4:33: error: R8 is read by FADD 2 cycles after FFMA on line 3 writes it; sm_90 needs 4 "
+        "[stall-too-short]",
+        "    3 | [B------:R-:W-:-:S02]  FFMA R8, RZ, RZ, RZ ;",
+        "    4 | [B------:R-:W-:-:S01]  FADD R9, R8, RZ ;",
+        "      |                                 ^^",
+        "help: write S04 on line 3, or delete its control code to have one computed",
+    ]
+    assert sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels[0].name == "k"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    "build", [("calls.cu",), ("calls.cu", "-G"), ("sgemm.cu",), ("load_mma.cu", "-Xptxas=-O0")]
+)
+def test_what_ptxas_compiles_has_no_errors(compile_case, build, target):
+    findings = sassmith.check(sassmith.load(compile_case(build[0], target, *build[1:])))
+    assert [str(finding) for finding in findings if finding.severity == "error"] == []

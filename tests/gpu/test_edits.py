@@ -1,0 +1,22 @@
+"""Edits that must not change a result, run on the card."""
+
+import pytest
+
+import sassmith
+from benchmarks.edits import changed_by, with_computed_codes, with_nops
+from examples import remove_bank_conflicts as demo
+from sassmith import gpu, toolkit
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.mark.parametrize("edit", [with_nops, with_computed_codes])
+def test_every_workload_gives_the_same_bits_after_an_edit(edit):
+    assert gpu.run_isolated(changed_by, edit, timeout=300) == []
+
+
+def test_the_demo_edit_gives_the_same_bits():
+    original = toolkit.compile_file(demo.SOURCE, "sm_90")
+    edited = sassmith.parse(demo.remove_bank_conflicts(sassmith.load(original).to_text())).to_cubin()
+    assert edited != original
+    assert demo.race(original, edited) > 0

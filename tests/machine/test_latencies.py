@@ -1,0 +1,58 @@
+import pytest
+
+from sassmith.isa.table import TARGETS
+from sassmith.machine.latencies import Hazard, Latencies, Latency
+from sassmith.machine.model import load_machine
+
+RAW = Hazard.READ_AFTER_WRITE
+OFTEN, ONCE = 100, 1
+
+
+def latencies(rows, measured=None):
+    mined = {earlier: {later: [*seen, 1000] for later, seen in row.items()} for earlier, row in rows.items()}
+    return Latencies({RAW: mined}, {RAW: measured or {}})
+
+
+ALU = {"alu R": {"alu R": (4, OFTEN), "shared R": (5, OFTEN)}}
+
+
+def test_a_distance_that_ptxas_keeps_to_is_both_the_floor_and_safe():
+    assert latencies(ALU).between(RAW, "alu R", "shared R") == Latency(5, 5)
+
+
+def test_a_pair_never_seen_is_estimated_with_a_margin_on_both_sides():
+    model = latencies(ALU | {"double R": {"alu R": (10, OFTEN)}})
+    assert model.between(RAW, "double R", "shared R") == Latency(9, 13)
+
+
+def test_one_distant_sighting_does_not_become_a_floor():
+    model = latencies(ALU | {"double R": {"alu R": (10, OFTEN), "shared R": (30, ONCE)}})
+    assert model.between(RAW, "double R", "shared R") == Latency(9, 13)
+
+
+def test_a_measurement_moves_the_floor_but_not_what_is_generated():
+    model = latencies(ALU, {"alu R": {"shared R": {"cycles": 3, "samples": 9}}})
+    assert model.between(RAW, "alu R", "shared R") == Latency(3, 5)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later", "cycles"),
+    [
+        ("fma R", "fma R", 4),
+        ("imad R", "alu R", 5),
+        ("alu R", "imad R", 5),
+        ("alu P", "alu P", 4),
+        ("alu P", "branch @P", 13),
+        ("imad_wide R.0", "alu R", 3),
+        ("imad_wide R.1", "alu R", 5),
+        ("double R", "double R", 8),
+        ("HMMA.16816.F32 R.0", "HMMA.16816.F32 Rc.0", 24),
+    ],
+)
+def test_sm_90_generates_the_stalls_that_ptxas_does(earlier, later, cycles):
+    assert load_machine("sm_90").latency(RAW, earlier, later).safe == cycles
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_producer_never_seen_gets_the_long_wait(target):
+    assert load_machine(target).latency(RAW, "unheard_of R", "alu R") == Latency(1, 33)

@@ -1,0 +1,126 @@
+import random
+import re
+from dataclasses import replace
+
+import pytest
+
+import sassmith
+from sassmith.isa.table import TARGETS
+
+
+def completed(body, target="sm_90a"):
+    """The instructions with their codes, once `check` has found nothing that is even doubtful."""
+    module = sassmith.parse(f".target {target}\n.kernel k\n{body}\nEXIT ;").completed()
+    assert [str(f) for f in sassmith.check(module) if f.rule not in ("never-written", "idle-reuse")] == []
+    return module.kernels[0].instructions
+
+
+def waits_for(waiter, scoreboard):
+    return scoreboard is not None and bool(waiter.control.wait >> scoreboard & 1)
+
+
+def test_a_dependent_instruction_waits_exactly_the_latency():
+    first, second, third, _ = completed("FFMA R0, R1, R2, R3 ;\nFFMA R4, R1, R2, R3 ;\nFFMA R5, R0, R2, R3 ;")
+    assert (first.control.stall, second.control.stall, third.control.stall) == (1, 3, 1)
+
+
+def test_a_latency_beyond_the_longest_stall_takes_the_long_wait():
+    first = completed("HMMA.16816.F32 R8, R0, R4, R8 ;\nFADD R0, R11, R11 ;")[0]
+    assert (first.control.stall, first.control.yields) == (0, True)
+
+
+def test_only_the_first_user_of_a_load_waits():
+    load, first, second, _ = completed("LDS R0, [R1] ;\nFADD R2, R0, R0 ;\nFADD R3, R0, R0 ;")
+    assert waits_for(first, load.control.write)
+    assert (load.control.read, second.control.wait) == (None, 0)
+
+
+def test_a_quick_load_does_not_share_a_scoreboard_with_slow_ones():
+    slow = "\n".join(f"LDG.E R{10 + n}, desc[UR4][R2.64+{4 * n:#x}] ;" for n in range(12))
+    uses = "\n".join(f"FADD R0, R0, R{10 + n} ;" for n in range(12))
+    lines = completed(f"{slow}\nLDS R0, [R1] ;\nFADD R0, R0, R0 ;\n{uses}")
+    assert lines[12].control.write not in {load.control.write for load in lines[:12]}
+
+
+@pytest.mark.parametrize(
+    ("setter", "waiter"),
+    [
+        ("LDG.E.STRONG.GPU R0, desc[UR4][R2.64]", "CCTL.IVALL"),
+        ("LDG.E.STRONG.SM R0, desc[UR4][R2.64]", "NOP"),
+        ("ATOMG.E.ADD.STRONG.GPU PT, RZ, desc[UR4][R2.64], R0", "CCTL.IVALL"),
+        ("LDS R0, [R2]", "NOP"),
+        ("FENCE.VIEW.ASYNC.S", "BAR.SYNC.DEFER_BLOCKING 0x0"),
+        ("MEMBAR.ALL.CTA", "STS [R2], R0"),
+    ],
+)
+def test_an_ordering_wait_is_derived_though_no_register_explains_it(setter, waiter):
+    first, second, _ = completed(f"{setter} ;\n{waiter} ;")
+    assert waits_for(second, first.control.write) or waits_for(second, first.control.read)
+
+
+def test_a_commit_raises_the_scoreboard_that_is_counted_and_keeps_it_to_itself():
+    _, commit, load, _, _, _ = completed(
+        "LDGSTS.E [R4], desc[UR4][R2.64] ;\nLDGDEPBAR ;\nLDS R0, [R1] ;\nDEPBAR.LE SB2, 0x0 ;\nFADD R0, R0, R0 ;"
+    )
+    assert commit.control.write == 2
+    assert load.control.write != 2
+
+
+def test_a_wgmma_has_its_registers_by_the_time_it_arrives():
+    load, arrive, *_ = completed(
+        "LDS.128 R4, [R1] ;\nWARPGROUP.ARRIVE ;\nHGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;\n"
+        "WARPGROUP.DEPBAR.LE gsb0, 0x0 ;"
+    )
+    assert waits_for(arrive, load.control.write)
+
+
+def test_an_operand_is_kept_for_the_next_instruction_unless_it_changes():
+    lines = completed("FFMA R0, R1, R2, R0 ;\nFFMA R1, R1, R4, R6 ;\nFFMA R8, R1, R5, R8 ;")
+    assert [str(line.operation) for line in lines[:2]] == ["FFMA R0, R1.reuse, R2, R0", "FFMA R1, R1, R4, R6"]
+
+
+def test_an_inserted_load_takes_the_scoreboard_that_its_written_user_waits_on():
+    load, user, _ = completed("LDS R0, [R1] ;\n[B---3--:R-:W-:-:S01] FADD R2, R0, R0 ;")
+    assert (load.control.write, str(user.control)) == (3, "[B---3--:R-:W-:-:S01]")
+
+
+@pytest.mark.parametrize(
+    ("body", "fix"),
+    [
+        ("[B------:R-:W-:-:S01] FFMA R0, R1, R2, R3 ;\nFADD R4, R0, R0 ;", "write S04 on line 3"),
+        ("LDS R0, [R1] ;\n[B------:R-:W-:-:S01] FADD R2, R0, R0 ;", "on line 4"),
+        ("[B------:R-:W-:-:S01] STS [R0], R1 ;\nMOV R1, RZ ;", "set a read scoreboard on line 3"),
+    ],
+)
+def test_a_line_that_cannot_be_made_safe_is_refused_with_the_written_line_to_change(body, fix):
+    with pytest.raises(sassmith.HazardError, match=re.escape(fix)):
+        sassmith.parse(f".target sm_90\n.kernel k\n{body}\nEXIT ;").to_cubin(check=False)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("case", ["calls.cu", "sgemm.cu", "load_mma.cu", "waste.cu"])
+def test_compiled_code_with_its_codes_stripped_comes_out_safe_and_in_order(compile_case, case, target):
+    original = sassmith.load(compile_case(case, target))
+    text = re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", original.to_text())
+    module = sassmith.parse(text).completed()
+    assert [str(f) for f in sassmith.check(module) if f.rule != "never-written"] == []
+    assert re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", module.to_text()) == text
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_mix_of_written_and_automatic_lines_is_safe_or_refused(compile_case, seed):
+    generator = random.Random(seed)
+    program = sassmith.load(compile_case("calls.cu", "sm_90")).program
+    kernel = generator.choice(program.kernels)
+    share = generator.choice([0.05, 0.5, 0.95])
+    lines = tuple(
+        replace(line, control=None) if generator.random() < share else line for line in kernel.instructions
+    )
+    mixed = sassmith.Module(replace(program, kernels=(replace(kernel, instructions=lines),)))
+    errors = [finding for finding in sassmith.check(mixed) if finding.severity == "error"]
+    if errors:
+        with pytest.raises(sassmith.HazardError):
+            mixed.to_cubin()
+    else:
+        after = mixed.completed().kernels[0].instructions
+        assert all(new == old for new, old in zip(after, lines, strict=True) if old.control)
