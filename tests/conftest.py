@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
@@ -29,6 +30,22 @@ def compile_case() -> Callable[..., bytes]:
         return compile_once(source, target, options)
 
     return compile_case
+
+
+@pytest.fixture
+def inspect(tmp_path: Path) -> Callable[..., str]:
+    """`inspect(cubin, "nvdisasm", "-c")`: what the tool prints, provided that it does not complain."""
+
+    def inspect(cubin, tool, *options):
+        path = tmp_path / "inspected.cubin"
+        path.write_bytes(cubin)
+        done = subprocess.run(
+            [toolkit.find_tool(tool), *options, path], capture_output=True, text=True, check=True
+        )
+        assert not done.stderr
+        return done.stdout
+
+    return inspect
 
 
 def pytest_configure(config: pytest.Config) -> None:
