@@ -30,6 +30,12 @@ def test_one_distant_sighting_does_not_become_a_floor():
     assert model.between(RAW, "double R", "shared R") == Latency(9, 13)
 
 
+def test_an_estimate_never_undercuts_what_ptxas_keeps_to():
+    guards = {f"{unit} @P": (13, OFTEN) for unit in ("alu", "branch", "fma")}
+    model = latencies({"alu P": {"alu P": (4, OFTEN), **guards}, "R2UR P": {"alu P": (8, OFTEN), **guards}})
+    assert model.between(RAW, "R2UR P", "alu P").safe == 8
+
+
 def test_a_measurement_moves_the_floor_but_not_what_is_generated():
     model = latencies(ALU, {"alu R": {"shared R": {"cycles": 3, "samples": 9}}})
     assert model.between(RAW, "alu R", "shared R") == Latency(3, 5)

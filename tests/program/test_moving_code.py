@@ -178,3 +178,15 @@ def test_the_places_of_variables_follow(compile_case, inspect, target, pattern):
     text = re.sub(r"(?m)^(?=\s*\[B)", FILLER, sassmith.load(cubin).to_text())
     assert starts(cubin)
     assert starts(sassmith.parse(text).to_cubin()) == [start and 2 * start + 16 for start in starts(cubin)]
+
+
+def test_function_pointers_stored_as_bare_offsets_follow(compile_case):
+    alone = compile_case("calls.cu", "sm_90", "-Xptxas=--entry=indirect")
+    text = re.sub(r"(?m)^(?=\s*\[B)", FILLER, sassmith.load(alone).to_text())
+    before, after = (
+        image.sections[image.section_names.index(".nv.global.init")].data
+        for image in (Image(read_elf(cubin)) for cubin in (alone, sassmith.parse(text).to_cubin()))
+    )
+    offsets = [int.from_bytes(before[start : start + 8], "little") for start in (0, 8)]
+    assert all(offsets)
+    assert after == b"".join((2 * offset).to_bytes(8, "little") for offset in offsets) + before[16:]

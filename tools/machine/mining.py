@@ -6,12 +6,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from sassmith.isa.control import DRAINED
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.model import Machine
-from sassmith.machine.timing import close_pairs, uses_in
-from sassmith.machine.units import Pipe, unit_of
+from sassmith.machine.timing import close_pairs, successive_steps, uses_in
+from sassmith.machine.units import Pipe, step_of, unit_of
 from sassmith.program.kernel import Kernel
 
 _HORIZON = 40
@@ -46,8 +47,12 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     }
     stalls: dict[str, Tally] = defaultdict(Tally)
     spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    gaps: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     for code in (Code(kernel, machines[target]) for target in by_target for kernel in by_target[target]):
         _tally_stalls(code, stalls, spacing)
+        for first, second, earlier, later in successive_steps(code):
+            cycles = sum(control.stall or DRAINED for control in code.controls[first:second])
+            gaps[earlier][later].add(cycles, id(code.kernel))
         for pair in close_pairs(code, _HORIZON):
             first, second = pair.path[0], pair.second
             way = hash((id(code.operations[first]), id(code.operations[second])))
@@ -56,6 +61,7 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     return {
         "units": units,
         "stalls": _records(stalls),
+        "gaps": {step: _records(row) for step, row in sorted(gaps.items())},
         "spacing": {unit: _records(row) for unit, row in sorted(spacing.items())},
         **{
             hazard: {use: _records(row) for use, row in sorted(rows.items())}
@@ -100,6 +106,5 @@ def _tally_stalls(code: Code, stalls: dict[str, Tally], spacing: dict[str, dict[
             if now - then < _SPACING_HORIZON:
                 spacing[earlier][unit.name].add(now - then, id(operation))
             latest[unit.pipe] = now, unit.name
-            if stall:
-                stalls[operation.mnemonic].add(stall, id(operation))
-            now += stall or _SPACING_HORIZON
+            stalls[step_of(operation) or operation.mnemonic].add(stall or DRAINED, id(operation))
+            now += stall or DRAINED

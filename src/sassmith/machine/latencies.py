@@ -47,6 +47,10 @@ class Seen(NamedTuple):
         """ptxas stops here again and again, so it is ptxas's limit and not an accident of scheduling."""
         return self.cases >= _SHARP
 
+    @property
+    def is_attested(self) -> bool:
+        return self.cases >= _ATTESTED
+
 
 class Latencies:
     """A use of a register is named as in `Traits`: the unit, then the file and perhaps the operand and word."""
@@ -62,9 +66,7 @@ class Latencies:
         key = hazard, earlier, later
         if key not in self._known:
             if hazard is Hazard.READ_AFTER_WRITE:
-                self._known[key] = self._with_measurement(
-                    self._read_after_write(earlier, later), earlier, later
-                )
+                self._known[key] = self._read_after_write(earlier, later)
             elif hazard is Hazard.WRITE_AFTER_WRITE:
                 self._known[key] = self._write_after_write(earlier, later)
             else:
@@ -84,31 +86,30 @@ class Latencies:
         return self._rows[hazard, earlier]
 
     def _read_after_write(self, earlier: str, later: str) -> Latency:
+        """An estimate may lower the floor below what ptxas leaves, but never what is generated."""
         seen = self._row(Hazard.READ_AFTER_WRITE, earlier).get(later)
         estimates = self._estimates(earlier, later)
+        safe = min(self._slowest_consumer(earlier), seen.least if seen else DRAINED)
+        if estimates and not (seen and seen.is_attested):
+            safe = min(safe, estimates[-1] + _BYPASS)
+        if measured := self._measured.get(earlier, {}).get(later):
+            cycles = min(measured["cycles"], seen.least if seen else DRAINED)
+            return Latency(cycles, max(safe, cycles))
         if not estimates:
-            slowest = self._slowest_consumer(earlier)
-            return Latency(1, min(slowest, seen.least) if seen else slowest)
-        expected = estimates[len(estimates) // 2]
-        if seen and (seen.least <= expected or (seen.is_sharp and seen.least <= expected + _BYPASS)):
-            return Latency(seen.least if seen.cases >= _ATTESTED else max(seen.least - 1, 1), seen.least)
-        safe = min(expected + _BYPASS, seen.least if seen else DRAINED, self._slowest_consumer(earlier))
+            return Latency(1, safe)
+        if seen and seen.least <= estimates[len(estimates) // 2] + _BYPASS * seen.is_sharp:
+            return Latency(safe if seen.is_attested else max(safe - 1, 1), safe)
         return Latency(max(min(estimates[0], safe) - _BYPASS, 1), safe)
-
-    def _with_measurement(self, mined: Latency, earlier: str, later: str) -> Latency:
-        """The card decides what is wrong, though never against ptxas, which stays the judge of what is safe."""
-        record = self._measured.get(earlier, {}).get(later)
-        return Latency(min(record["cycles"], mined.safe), mined.safe) if record else mined
 
     def _estimates(self, earlier: str, later: str) -> list[int]:
         """Latencies nearly add up: a time to produce, less a time to need. Go by way of an ordinary producer."""
         row = self._row(Hazard.READ_AFTER_WRITE, earlier)
         anchors = sorted(row, key=lambda use: (-min(row[use].cases, _SHARP), row[use].least))[:_ANCHORS]
-        anchors = [use for use in anchors if row[use].cases >= _ATTESTED] or anchors[:1]
+        anchors = [use for use in anchors if row[use].is_attested] or anchors[:1]
         return sorted(
             max(row[anchor].least + other[later].least - other[anchor].least, 1)
             for other in self._ordinary_rows(earlier)
-            if later in other and other[later].cases >= _ATTESTED
+            if later in other and other[later].is_attested
             for anchor in anchors
             if anchor in other and other[anchor].is_sharp
         )

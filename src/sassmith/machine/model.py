@@ -13,7 +13,7 @@ from sassmith.isa.table import load_table
 from sassmith.machine.latencies import Hazard, Latencies, Latency, Seen
 from sassmith.machine.ordering import late_reads, reads_before, writes_before
 from sassmith.machine.traits import Timing, Traits, find_traits
-from sassmith.machine.units import WGMMA, Unit, unit_of
+from sassmith.machine.units import WGMMA, Unit, step_of, unit_of
 from sassmith.program.registers import WHOLE_FILE
 
 DATA = Path(__file__).with_name("data")
@@ -64,10 +64,15 @@ class Machine:
         record = self._mined.get("spacing", {}).get(unit.name, {}).get((following or unit).name)
         return Seen(*record).least if record and Seen(*record).is_sharp else 1
 
-    def least_stall(self, mnemonic: str) -> int:
+    def least_stall(self, operation: Operation) -> int:
         """The shortest stall that ptxas gives the instruction, whatever follows it."""
-        record = self._mined.get("stalls", {}).get(mnemonic)
+        record = self._mined.get("stalls", {}).get(step_of(operation) or operation.mnemonic)
         return Seen(*record).least if record else 1
+
+    def gap(self, earlier: str, later: str) -> int:
+        """The fewest cycles that ptxas leaves from one step of a protocol to the next: see `step_of`."""
+        record = self._mined.get("gaps", {}).get(earlier, {}).get(later)
+        return Seen(*record).least if record and Seen(*record).is_attested else 1
 
     def timing(self, unit: Unit) -> Timing:
         if unit.name not in self._timings:

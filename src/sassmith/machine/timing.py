@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sassmith.isa.control import DRAINED
+from sassmith.isa.control import DRAINED, MAX_STALL
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Latency
+from sassmith.machine.units import step_of
 
 
 class Pair(NamedTuple):
@@ -73,3 +74,14 @@ def uses_in(code: Code, pair: Pair) -> Iterator[tuple[int, str, str]]:
 def latencies_of(code: Code, pair: Pair) -> Iterator[tuple[int, Latency]]:
     for registers, earlier, later in uses_in(code, pair):
         yield registers, code.machine.latency(pair.hazard, earlier, later)
+
+
+def successive_steps(code: Code) -> Iterator[tuple[int, int, str, str]]:
+    """Each step of a protocol with the next, where few instructions part them: positions, then names."""
+    for block in code.flow.reachable_blocks:
+        first, earlier = block.start, None
+        for position in block:
+            if later := step_of(code.operations[position]):
+                if earlier and position - first < MAX_STALL:
+                    yield first, position, earlier, later
+                first, earlier = position, later

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
+from sassmith.isa.operands import Keyword
 from sassmith.isa.operation import Operation
 
 
@@ -85,9 +86,49 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _UNIFORM_MBARRIER
     if mnemonic == "HADD2" and "F32" in modifiers:
         return _HALF_TO_FLOAT
+    if mnemonic == "CS2R" and "32" in modifiers:  # the 64-bit form takes longer
+        return _UNITS["MOV"]
     if mnemonic in _UNITS:
         return _UNITS[mnemonic]
     if mnemonic.endswith("MMA"):
-        name = ".".join((mnemonic, *filter(_MATRIX_TIMING.fullmatch, modifiers)))
+        nibbles = ["I4"] if not {"S4", "U4"}.isdisjoint(modifiers) else []
+        name = ".".join((mnemonic, *filter(_MATRIX_TIMING.fullmatch, modifiers), *nibbles))
         return Unit(name, Pipe.TENSOR, by_word=True)
     return Unit(mnemonic, _OTHER_PIPES.get(mnemonic, Pipe.MEMORY))
+
+
+_SYNCHRONISING = frozenset(
+    [
+        "ACQBULK",
+        "ARRIVES",
+        "BAR",
+        "BPT",
+        "CCTL",
+        "CGAERRBAR",
+        "DEPBAR",
+        "ELECT",
+        "ENDCOLLECTIVE",
+        "ERRBAR",
+        "FENCE",
+        "LDGDEPBAR",
+        "MEMBAR",
+        "PREEXIT",
+        "UCGABAR_ARV",
+        "UCGABAR_WAIT",
+        "USETMAXREG",
+        "UTMACMDFLUSH",
+        "WARPGROUP",
+        "WARPSYNC",
+    ]
+)
+_COMMIT = Keyword("gsb0")
+
+
+def step_of(operation: Operation) -> str | None:
+    """A name for an instruction that is a step of some protocol, where timing matters though no register says so."""
+    if operation.mnemonic in _SYNCHRONISING:
+        return ".".join((operation.mnemonic, *operation.modifiers[:1]))
+    unit = unit_of(operation)
+    if unit is WGMMA:
+        return "wgmma.commit" if _COMMIT in operation.operands else "wgmma"
+    return unit.name if unit.name in ("tensor_copy", "uniform_mbarrier") else None

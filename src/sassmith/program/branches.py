@@ -50,7 +50,7 @@ def lift_constants(draft: Draft, data: bytes) -> None:
             addresses.update(
                 {start + 4 * n: Address(draft.label(target)) for n, target in enumerate(targets)}
             )
-    if any(map(_calls_through_register, map(draft.operation, draft.flow))):
+    if _calls_indirectly(draft) and not draft.pointers_in_data:
         pointers = {
             start: Address(name, 8)
             for offset, name in draft.subroutines.items()
@@ -61,6 +61,29 @@ def lift_constants(draft: Draft, data: bytes) -> None:
             draft.pin("the function pointers of an indirect call were not found", draft.subroutines)
         addresses.update(pointers)
     draft.update(constants=splice(data, addresses))
+
+
+def lift_function_pointers(draft: Draft, sections: Mapping[int, bytes]) -> dict[int, dict[int, Address]]:
+    """With one kernel in a cubin, ptxas stores a function pointer in the data as a bare offset.
+
+    A subroutine that nothing calls by name has its address somewhere. If each such number occurs just once
+    in the data, and never as an immediate, those are the pointers. Returns them by section and offset.
+    """
+    if not _calls_indirectly(draft):
+        return {}
+    operations = map(draft.operation, range(len(draft.instructions)))
+    operands = {operand for each in operations if isinstance(each, Operation) for operand in each.operands}
+    found: dict[int, dict[int, Address]] = {}
+    for offset, name in draft.subroutines.items():
+        wanted = offset.to_bytes(8, "little")
+        places = [(number, start) for number, data in sections.items() for start in _find(data, wanted, 8)]
+        if Reference(name) in operands and not places:
+            continue
+        if len(places) != 1 or Reference(name) in operands or Integer(offset) in operands:
+            return {}
+        found.setdefault(places[0][0], {})[places[0][1]] = Address(name, 8, draft.name)
+    draft.pointers_in_data = bool(found)
+    return found
 
 
 def check_indirect_branches(draft: Draft, listed: set[int]) -> None:
@@ -97,6 +120,10 @@ def _lift_operands(draft: Draft, position: int, operation: Operation) -> None:
             draft.set_operand(position, index, Reference(draft.label(target)))
         else:
             draft.pin(f"the {operation.mnemonic} at {here:#x} leaves its section", [here])
+
+
+def _calls_indirectly(draft: Draft) -> bool:
+    return any(map(_calls_through_register, map(draft.operation, draft.flow)))
 
 
 def _calls_through_register(operation: Operation | Raw) -> bool:

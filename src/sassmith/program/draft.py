@@ -56,6 +56,7 @@ class Draft:
         self.flow = [position for position, chunk in enumerate(chunks) if chunk in flow]
         self.subroutines: dict[int, str] = {}
         """By offset."""
+        self.pointers_in_data = False
         self.jump_tables: list[tuple[int, ...]] = []
         self.sources: Sequence[SourceLine | None] = ()
         self.ptx_lines: Sequence[int] = ()

@@ -13,7 +13,7 @@ from sassmith.binary.reader import CorruptError, Reader
 from sassmith.binary.symbols import BINDINGS, ENTRY, SYMBOL_TYPES, StringTable
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.table import load_table
-from sassmith.program.branches import lift_branches, lift_constants, splice
+from sassmith.program.branches import lift_branches, lift_constants, lift_function_pointers, splice
 from sassmith.program.calls import lift_calls
 from sassmith.program.container import Address, Container, Item, Role, Section, Segment, Symbol
 from sassmith.program.conventions import conventions_of, lay_out_parameters
@@ -62,6 +62,7 @@ class _Lifter:
         self.registers: dict[str, int] = {}
         self.barriers: dict[str, int] = {}
         self.described: set[str] = set()
+        self.pointers: dict[int, dict[int, Address]] = {}
 
     def lift(self) -> Program:
         image = self.image
@@ -70,6 +71,13 @@ class _Lifter:
             lift_branches(draft, self.table)
             lift_code_relocations(number, image, self.drafts, self.conventions)
         sections = {number: self._outline(number) for number in range(1, len(image.sections))}
+        if len(self.drafts) == 1:
+            data = {
+                number: image.sections[number].data
+                for number, section in sections.items()
+                if section.role is Role.DATA and section.flags & ALLOCATED
+            }
+            self.pointers = lift_function_pointers(next(iter(self.drafts.values())), data)
         # Constants need the jump tables, banks the parameters, and relocations the role of their target.
         for late in (False, True):
             for number, section in sections.items():
@@ -296,7 +304,7 @@ class _Lifter:
     def _data(self, number: int) -> tuple[Item, ...]:
         """With labels for the code offsets that relocations find in place."""
         section = self.image.sections[number]
-        addresses = {}
+        addresses = dict(self.pointers.get(number, {}))
         for entry in self.image.relocations[number]:
             symbol = self.image.symbol(entry.symbol)
             draft = self.drafts.get(symbol.section)

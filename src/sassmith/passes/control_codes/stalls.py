@@ -13,7 +13,7 @@ from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.flights import RISE_CYCLES, bit_of
-from sassmith.machine.timing import close_pairs, latencies_of
+from sassmith.machine.timing import close_pairs, latencies_of, successive_steps
 from sassmith.machine.units import Pipe
 
 _YIELD_FROM = 4
@@ -24,7 +24,9 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     """Returns the hazards of automatic lines that only a longer written stall can remove."""
     for position, is_automatic in enumerate(automatic):
         if is_automatic:
-            code.controls[position] = replace(code.controls[position], stall=_least_stall(code, position))
+            code.controls[position] = replace(
+                code.controls[position], stall=_least_stall(code, position) % DRAINED
+            )
     stalls = [control.stall or DRAINED for control in code.controls]
     pairs = [
         (max(latency.safe for _, latency in latencies_of(code, pair)), pair)
@@ -32,7 +34,7 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
         if automatic[pair.second] or any(automatic[position] for position in pair.path)
     ]
     # In the order of the code, so that each stall is lengthened only by what the earlier ones leave short.
-    needs = [(pair.path, cycles) for cycles, pair in pairs] + _pipe_spacing(code)
+    needs = [(pair.path, cycles) for cycles, pair in pairs] + _pipe_spacing(code) + _protocol_gaps(code)
     for path, cycles in sorted(needs, key=lambda need: need[0][-1]):
         _lengthen(
             stalls,
@@ -74,9 +76,15 @@ def _least_stall(code: Code, position: int) -> int:
         code.controls[following].wait & raised or code.operations[following].mnemonic == "DEPBAR"
         for following in code.flow.successors[position]
     )
-    return max(
-        RISE_CYCLES if awaited_at_once else 1, code.machine.least_stall(code.operations[position].mnemonic)
-    )
+    return max(RISE_CYCLES if awaited_at_once else 1, code.machine.least_stall(code.operations[position]))
+
+
+def _protocol_gaps(code: Code) -> list[tuple[tuple[int, ...], int]]:
+    steps = successive_steps(code)
+    return [
+        (tuple(range(first, second)), min(code.machine.gap(*names), MAX_STALL))
+        for first, second, *names in steps
+    ]
 
 
 def _pipe_spacing(code: Code) -> list[tuple[tuple[int, ...], int]]:
