@@ -23,6 +23,14 @@ def test_the_loop_holds_exactly_the_lines_given():
     assert loop_of(benchmark) == ["FFMA R0, R0, R1, R2", *["FFMA R3, R4, R1, R3"] * 2] * 3
 
 
+def test_the_longer_loop_differs_only_by_its_copies():
+    kernels = [
+        sassmith.load(cubin).kernels[0] for cubin in bench.prepare("NOP", "sm_90", unroll=2).stopwatch.cubins
+    ]
+    short, long = (sum(each.control.stall for each in kernel.instructions) for kernel in kernels)
+    assert long - short == 2
+
+
 def test_written_control_codes_are_kept_and_missing_ones_computed():
     written, computed = bench.prepare("[B------:R-:W-:Y:S09] NOP\nMUFU.EX2 R0, R0", "sm_90").body
     assert str(written.control) == "[B------:R-:W-:Y:S09]"
@@ -95,8 +103,9 @@ def test_a_sweep_names_the_variable_that_does_not_fit(variables, message):
 
 
 @pytest.mark.gpu
-def test_ffma_has_a_latency_of_four():
-    measurement = bench.measure("FFMA R0, R0, R1, R3")
+@pytest.mark.parametrize("unroll", [1, 4, None])
+def test_ffma_has_a_latency_of_four(unroll):
+    measurement = bench.measure("FFMA R0, R0, R1, R3", unroll=unroll)
     assert measurement.shortest_stall == 4
     assert measurement.latency.median == pytest.approx(4, abs=0.02)
 

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sassmith.bench.dependences import shortest_stall_in_chain
-from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harness
+from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
 from sassmith.bench.lines import settled, spaced
 from sassmith.bench.snippet import read_snippet, repeat
 from sassmith.bench.stopwatch import WARP, Cycles, Stopwatch, stopwatch_for, usual_copies
 from sassmith.checks.hazards import HazardError, find_hazards
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
+from sassmith.isa.control import Control
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine, load_machine
 from sassmith.passes.assign_control_codes import assign_control_codes
@@ -69,7 +70,10 @@ class Benchmark:
         # Timing a fixed latency would only give back the stall that the model chose, so the card is asked.
         stall = shortest_stall_in_chain(self.lone, machine) if self.lone else None
         if self.lone and stall:
-            body = tuple(spaced(self.lone, stall))
+            *rest, last = spaced(self.lone, stall)
+            # Without a yield some warps starve and then finish alone. It is free from stall 2.
+            pause = last.control.stall if last.control else 1
+            body = (*rest, replace(last, control=Control(pause, yields=pause > 1)))
             stopwatch = stopwatch_for(body, machine, self.setup, stopwatch.copies)
         latency, throughput = (stopwatch.time(n, samples=samples, memory=memory) for n in (1, warps))
         lines = tuple(f"{each.control} {each.operation}" for each in body)
@@ -98,11 +102,10 @@ def prepare(
             f"there is room for 1 to {_MOST_INSTRUCTIONS}"
         )
     preparation = _setup(_read(setup, machine, filenames[1]), machine, check)
-    harnesses = [
-        replace(build_harness(repeat(body, n), preparation, machine), listing=snippet.listing)
-        for n in (copies, 2 * copies)
-    ]
-    short, long = (_completed(harness, machine, check) for harness in harnesses)
+    short, long = (
+        _completed(replace(harness, listing=snippet.listing), machine, check)
+        for harness in build_harnesses(body, copies, preparation, machine)
+    )
     # The first and the last copy may differ from the rest, whose neighbours are copies too.
     ran = [each for each in long.instructions if each.line][(copies - (copies > 1)) * len(body) :]
     shown = tuple(replace(each, control=other.control) for each, other in zip(body, ran, strict=False))

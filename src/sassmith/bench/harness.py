@@ -15,6 +15,7 @@ from sassmith.bench.lines import (
     stored,
     tracked,
 )
+from sassmith.bench.snippet import repeat
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import ZERO, Memory, RegisterFile
 from sassmith.isa.operation import Operation
@@ -44,18 +45,26 @@ _CLEARING = {
 }
 
 
-def build_harness(body: Sequence[Instruction], setup: Sequence[Instruction], machine: Machine) -> Kernel:
-    """In each round every thread runs `body` in a loop, and stores the clock from before and after it.
+def build_harnesses(
+    body: Sequence[Instruction], copies: int, setup: Sequence[Instruction], machine: Machine
+) -> tuple[Kernel, Kernel]:
+    """Two kernels that differ only in that the second has twice the copies of `body` in its loop.
 
+    In each round every thread runs the loop, and stores the clock from before and after it.
     `clocks` is u32[rounds][MOST_THREADS][2]. The harness uses only registers that the given lines do not.
     """
-    instructions = _Harness(body, setup, machine).instructions()
-    return Kernel("bench", tuple(instructions), PARAMETERS, shared=SHARED_BYTES)
+    harness = _Harness(body, setup, machine)
+    padding = max(1, _GUARD_LATENCY - 2 - copies * len(body))
+    short, long = (
+        Kernel("bench", tuple(harness.around(repeat(body, n), padding)), PARAMETERS, shared=SHARED_BYTES)
+        for n in (copies, 2 * copies)
+    )
+    return short, long
 
 
 class _Harness:
     def __init__(self, body: Sequence[Instruction], setup: Sequence[Instruction], machine: Machine) -> None:
-        self.body, self.setup, self.target = body, setup, machine.target
+        self.setup, self.target = setup, machine.target
         self.machine = machine
         distinct = {id(each.operation): each.operation for each in (*setup, *body)}
         self.operations = [each for each in distinct.values() if isinstance(each, Operation)]
@@ -81,7 +90,7 @@ class _Harness:
         self.taken |= register_set(file, index, width)
         return index
 
-    def instructions(self) -> Iterator[Instruction]:
+    def around(self, body: Sequence[Instruction], padding: int) -> Iterator[Instruction]:
         yield from load_descriptor(self.target, self.descriptor)
         yield from self._fill_memory()
         for register in registers_in(self.read):
@@ -94,7 +103,7 @@ class _Harness:
         yield settled(f"MOV R{self.round}, RZ")
         yield settled("BAR.SYNC 0x0")
         yield from self.setup
-        yield from self._rounds()
+        yield from self._rounds(body, padding)
         yield settled("EXIT")
 
     def _address(self, pair: int, offset: int, index: int) -> Iterator[Instruction]:
@@ -141,15 +150,15 @@ class _Harness:
             elif traits.unit.name == "shared" or operation.mnemonic == "LDGSTS":
                 yield settled(f"{'MOV' if general else 'UMOV'} {base.name}, {self.shared:#x}")
 
-    def _rounds(self) -> Iterator[Instruction]:
+    def _rounds(self, body: Sequence[Instruction], padding: int) -> Iterator[Instruction]:
         again, counter, pointer = f"P{self.again}", f"R{self.counter}", self.pointer
         yield labelled(".round", tracked(f"LDC {counter}, {parameter(self.target, 16)}"))
         yield settled("BAR.SYNC 0x0")
         yield settled(f"CS2R.32 R{self.clocks}, SR_CLOCKLO")
         # The test comes first, so that the body hides its latency.
         yield labelled(".iteration", exact(f"ISETP.GT.AND {again}, PT, {counter}, 0x1, PT", 2))
-        yield exact(f"IADD3 {counter}, {counter}, -0x1, RZ", max(1, _GUARD_LATENCY - 2 - len(self.body)))
-        yield from self.body
+        yield exact(f"IADD3 {counter}, {counter}, -0x1, RZ", padding)
+        yield from body
         yield exact(f"@{again} BRA `(.iteration)", 5)
         yield settled("NOP")
         yield settled(f"CS2R.32 {counter}, SR_CLOCKLO")

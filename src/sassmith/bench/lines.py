@@ -68,4 +68,5 @@ def for_target(line: str, target: str) -> str:
         return line
     before, after = line.split("desc[")
     name, operands = before.split(" ", 1)
-    return f"{name}.SYS {operands}{after.partition(']')[2].replace('.64', '')}"
+    scope = "" if "STRONG" in name else ".SYS"
+    return f"{name}{scope} {operands}{after.partition(']')[2].replace('.64', '')}"

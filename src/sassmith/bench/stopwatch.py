@@ -6,8 +6,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harness
-from sassmith.bench.snippet import repeat
+from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
 from sassmith.diagnostics import SassmithError
 from sassmith.machine.model import Machine
 from sassmith.program.instruction import Instruction
@@ -74,7 +73,7 @@ def stopwatch_for(
 ) -> Stopwatch:
     """For lines that all have a control code. They are not checked."""
     copies = copies or usual_copies(body)
-    short, long = (build_harness(repeat(body, n), setup, machine) for n in (copies, 2 * copies))
+    short, long = build_harnesses(body, copies, setup, machine)
     return Stopwatch.of(short, long, copies, machine.target)
 
 
