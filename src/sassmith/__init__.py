@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sassmith.api.equivalence import equiv
     from sassmith.api.hazards import check
     from sassmith.api.module import Module, load, parse
     from sassmith.checks.hazards import Finding, HazardError
     from sassmith.diagnostics import SassmithError
 
-__all__ = ["Finding", "HazardError", "Module", "SassmithError", "check", "load", "parse"]
+__all__ = ["Finding", "HazardError", "Module", "SassmithError", "check", "equiv", "load", "parse"]
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "check": "sassmith.api.hazards",
     "Module": "sassmith.api.module",
     "SassmithError": "sassmith.diagnostics",
+    "equiv": "sassmith.api.equivalence",
     "load": "sassmith.api.module",
     "parse": "sassmith.api.module",
 }

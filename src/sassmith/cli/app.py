@@ -12,6 +12,7 @@ from sassmith.cli.bench import bench
 from sassmith.cli.check import HAZARD, check
 from sassmith.cli.compile import compile_
 from sassmith.cli.dis import dis
+from sassmith.cli.equiv import equiv
 from sassmith.cli.run import run
 from sassmith.diagnostics import SassmithError
 
@@ -23,6 +24,7 @@ app = typer.Typer(
 app.command("dis")(dis)
 app.command("asm")(asm)
 app.command("check")(check)
+app.command("equiv")(equiv)
 app.command("compile")(compile_)
 app.command("run")(run)
 app.command("bench")(bench)

@@ -1,0 +1,51 @@
+"""Proves that two builds compute the same."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sassmith.api.module import Module
+from sassmith.checks.equivalence import find_difference
+from sassmith.checks.equivalence.interface import differing_data
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """True if equality was proved. False does not mean that the results differ, only that they may."""
+
+    proved: tuple[str, ...]
+    """The names of the kernels and functions that were proved equal."""
+    differences: tuple[Diagnostic, ...]
+    """For each of the others, the first thing that could not be shown equal."""
+
+    def __bool__(self) -> bool:
+        return not self.differences
+
+
+def equiv(a: Module, b: Module) -> Verdict:
+    """Prove that each kernel of `b` computes what the kernel of the same name in `a` does."""
+    if a.target.removesuffix("a") != b.target.removesuffix("a"):
+        raise SassmithError(
+            f"{a.filename or 'A'} is for {a.target} and {b.filename or 'B'} for {b.target}; "
+            "only builds for one GPU can be compared"
+        )
+    target = max(a.target, b.target)  # sm_90a has all of sm_90's instructions
+    file = Location(b.filename) if b.filename else None
+    old, new = ({kernel.name: kernel for kernel in module.kernels} for module in (a, b))
+    proved = []
+    differences = [
+        Diagnostic(f"the contents of {name} differ", file, rule="interface")
+        for name in differing_data(a.program, b.program)
+    ]
+    for name in {**old, **new}:
+        if name not in old or name not in new:
+            differences.append(
+                Diagnostic(f"{name} is only in {'A' if name in old else 'B'}", file, rule="interface")
+            )
+        elif difference := find_difference(old[name], new[name], target):
+            found = difference.diagnose(old[name], new[name])
+            differences.append(Diagnostic(found.message, found.location or file))
+        else:
+            proved.append(name)
+    return Verdict(tuple(proved), tuple(differences))

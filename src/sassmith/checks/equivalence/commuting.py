@@ -1,0 +1,77 @@
+"""The exchanges of operands that change no bit of any result.
+
+Single and half precision give one canonical NaN, so their sums and products commute. Double precision passes
+on an operand's NaN, so its operands stay where they are. Nothing is ever reassociated.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import permutations
+
+from sassmith.checks.equivalence.copies import TRUTH_TABLES, evaluate
+from sassmith.isa.operands import ZERO, Integer, Operand, Register
+from sassmith.isa.operation import Operation
+
+_FLOAT = frozenset({"FTZ", "FMZ", "SAT", "RM", "RP", "RZ", "MMA", "BF16_V2"})
+_INTEGER = frozenset({"U32", "WIDE", "HI", "X"})
+# The modifiers under which the first two sources commute. FMUL's scale factors and HADD2.F32 are not here.
+_PAIRS = {
+    **dict.fromkeys(("FADD", "FMUL", "FFMA", "HADD2", "HMUL2", "HFMA2"), _FLOAT),
+    **dict.fromkeys(("IMAD", "UIMAD", "IMNMX", "VIMNMX"), _INTEGER),
+}
+_MIRRORED = {"LT": "GT", "LE": "GE", "LTU": "GTU", "LEU": "GEU"}
+_MIRRORED |= {right: left for left, right in _MIRRORED.items()}
+
+
+def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
+    """Other ways to write the operation, each with the old position of every operand. Not all encode."""
+    mnemonic, modifiers, operands = operation.mnemonic, operation.modifiers, operation.operands
+    sources = [position for position in range(1, len(operands)) if not _is_predicate(operands[position])]
+    if _is_predicate(operands[0]) and mnemonic in ("LOP3", "ULOP3"):
+        sources = sources[1:]
+    if len(sources) < 2:
+        return
+    if mnemonic in _PAIRS and _PAIRS[mnemonic].issuperset(modifiers):
+        yield from _permuted(operation, sources[:2])
+    elif mnemonic in ("IADD3", "UIADD3") and set(modifiers) <= {"X"}:
+        # The carries are those of two additions in turn, so with three terms they depend on the order.
+        has_carry = sources[0] > 1
+        last = operands[sources[-1]]
+        if not has_carry:
+            yield from _permuted(operation, sources)
+        elif isinstance(last, Register) and last.index == ZERO and not last.style.sign and not modifiers:
+            yield from _permuted(operation, sources[:2])
+    elif mnemonic in ("ISETP", "UISETP", "FSETP") and "EX" not in modifiers:
+        mirrored = tuple(_MIRRORED.get(modifier, modifier) for modifier in modifiers)
+        yield from _permuted(replace(operation, modifiers=mirrored), sources[:2])
+    elif mnemonic in ("SEL", "USEL") and isinstance(choice := operands[-1], Register):
+        opposite = replace(choice, style=replace(choice.style, sign="" if choice.style.sign else "!"))
+        yield from _permuted(replace(operation, operands=(*operands[:-1], opposite)), sources[:2])
+    elif mnemonic in ("LOP3", "ULOP3") and len(sources) == 4:
+        yield from _permuted_logic(operation, sources[:3], sources[3])
+
+
+def _permuted(operation: Operation, positions: list[int]) -> Iterator[tuple[Operation, list[int]]]:
+    for chosen in list(permutations(positions))[1:]:
+        order = list(range(len(operation.operands)))
+        for new, old in zip(positions, chosen, strict=True):
+            order[new] = old
+        yield replace(operation, operands=tuple(operation.operands[old] for old in order)), order
+
+
+def _permuted_logic(
+    operation: Operation, inputs: list[int], table_at: int
+) -> Iterator[tuple[Operation, list[int]]]:
+    table = operation.operands[table_at]
+    if isinstance(table, Integer):
+        for other, order in _permuted(operation, inputs):
+            moved = [TRUTH_TABLES[inputs.index(order.index(old))] for old in inputs]
+            operands = list(other.operands)
+            operands[table_at] = Integer(evaluate(table.value, moved))
+            yield replace(other, operands=tuple(operands)), order
+
+
+def _is_predicate(operand: Operand) -> bool:
+    return isinstance(operand, Register) and "P" in operand.file

@@ -1,0 +1,45 @@
+"""Why a proof failed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from sassmith.diagnostics import Diagnostic
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.operation import Operation
+from sassmith.program.kernel import Kernel
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """The first thing that could not be shown equal. Messages call the kernels A (before) and B (after)."""
+
+    rule: str
+    message: str
+    before: int | None = None
+    """The position of the instruction concerned, if there is one on that side."""
+    after: int | None = None
+
+    def diagnose(self, before: Kernel, after: Kernel) -> Diagnostic:
+        lines = [f"{after.name}: {self.message} [{self.rule}]"]
+        for side, kernel, position in (("A", before, self.before), ("B", after, self.after)):
+            if position is not None:
+                lines.append(f"    {side}: {quote(kernel, position)}")
+        location = after.location if self.after is None else after.locate(after.instructions[self.after])
+        return Diagnostic("\n".join(lines), location and replace(location, text=""))
+
+
+class UnprovedError(Exception):
+    """Ends a proof early. It never leaves this package."""
+
+    def __init__(self, rule: str, message: str, before: int | None = None, after: int | None = None) -> None:
+        super().__init__(message)
+        self.difference = Difference(rule, message, before, after)
+
+
+def quote(kernel: Kernel, position: int) -> str:
+    instruction = kernel.instructions[position]
+    operation = instruction.operation
+    text = str(operation) if isinstance(operation, Operation) else f".raw {operation.word:#034x}"
+    place = f"line {instruction.line}" if instruction.line else f"{position * WORD_BYTES:#06x}"
+    return f"`{text}` ({place})"

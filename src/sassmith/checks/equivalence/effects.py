@@ -1,0 +1,126 @@
+"""Pairs off the instructions that are not pure. Pure ones matter only through what these use."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
+from itertools import zip_longest
+
+from sassmith.checks.equivalence.blocks import Block, Graph
+from sassmith.checks.equivalence.difference import UnprovedError
+from sassmith.checks.equivalence.execution import Execution, Place
+from sassmith.checks.equivalence.explaining import explain
+from sassmith.checks.equivalence.matching import Matcher, Pair, needed_by
+from sassmith.checks.equivalence.values import Value
+
+
+def added_nops(before: Graph, after: Graph, copies: tuple[Collection[int], Collection[int]]) -> set[int]:
+    """A NOP of A is a fence that B has to keep. B may have more, and this finds them."""
+    added: set[int] = set()
+    for left, right in zip(before.blocks, after.blocks, strict=True):
+        found = _nops(after, right, copies[1])
+        wanted = Counter(count for count, _ in _nops(before, left, copies[0])) if found else Counter()
+        if len(found) > wanted.total():
+            for count, position in reversed(found):
+                wanted[count] -= 1
+                if wanted[count] < 0:
+                    added.add(position)
+    return added
+
+
+def _nops(graph: Graph, block: Block, copies: Collection[int]) -> list[tuple[int, int]]:
+    """Each NOP's position, after the number of other instructions before it that it orders."""
+    found, count = [], 0
+    for position in block.positions:
+        step = graph.steps[position]
+        if step.operation.mnemonic == "NOP":
+            found.append((count, position))
+        elif step.operation.mnemonic != "BRA" and position not in copies:
+            count += bool(step.shape.role.reads or step.shape.role.writes)
+    return found
+
+
+def match_effects(before: Execution, after: Execution, matcher: Matcher) -> set[Pair]:
+    """All the pairs that the proof rests on."""
+    blocks = [block.number for blocks in before.graph.routines.values() for block in blocks]
+    roots: list[Pair] = []
+    unpaired: UnprovedError | None = None
+    for block in blocks:
+        left, right = _writers(before.placed[block]), _writers(after.placed[block])
+        if left.keys() != right.keys():
+            unpaired = _first_unlike(list(left.values()), list(right.values()))
+            break
+        roots += (matcher.compare(value, right[key]) for key, value in left.items())
+    if refuted := next((pair for pair in roots if pair.refuted), None):
+        raise explain(refuted, matcher, before.graph.kernel, after.graph.kernel)
+    if unpaired:
+        raise unpaired
+    proof: set[Pair] = set()
+    matched = {value for pair in needed_by(roots, proof) for value in (pair.before, pair.after)}
+    for block in blocks:
+        for left_group, right_group in _reader_groups(before.placed[block], after.placed[block]):
+            for pair in _match_unused(left_group, right_group, matched, matcher):
+                if pair.refuted:
+                    raise explain(pair, matcher, before.graph.kernel, after.graph.kernel)
+                matched.update(
+                    value for each in needed_by([pair], proof) for value in (each.before, each.after)
+                )
+    _check_free_choices(proof)
+    return proof
+
+
+def _writers(placed: list[Value]) -> dict[Hashable, Value]:
+    """Each by its turn among those that write the same thing."""
+    return {
+        (value.step.shape.role.writes[0], value.place.order[0]): value
+        for value in placed
+        if value.step and value.step.shape.role.writes and isinstance(value.place, Place)
+    }
+
+
+def _first_unlike(left: list[Value], right: list[Value]) -> UnprovedError:
+    before, after = next((a, b) for a, b in zip_longest(left, right) if not (a and b and a.label == b.label))
+    message = "the kernels have different effects here, or have them in another order"
+    return UnprovedError("effect", message, *(each.position if each else None for each in (before, after)))
+
+
+def _reader_groups(left: list[Value], right: list[Value]) -> list[tuple[list[Value], list[Value]]]:
+    """Loads and cross-lane instructions that only their operands tell apart. None may come or go."""
+    groups: dict[Hashable, tuple[list[Value], list[Value]]] = defaultdict(lambda: ([], []))
+    for side, placed in enumerate((left, right)):
+        for value in placed:
+            if value.step and not value.step.shape.role.writes:
+                groups[value.label, value.place][side].append(value)
+    only_before = [a[-1].position for a, b in groups.values() if len(a) > len(b)]
+    only_after = [b[-1].position for a, b in groups.values() if len(a) < len(b)]
+    if only_before or only_after:
+        message = "a load or cross-lane instruction has no counterpart in the same place"
+        raise UnprovedError("order", message, next(iter(only_before), None), next(iter(only_after), None))
+    return list(groups.values())
+
+
+def _match_unused(left: list[Value], right: list[Value], matched: set[Value], matcher: Matcher) -> list[Pair]:
+    """A counterpart for each whose result nothing uses, or else the refuted pair to complain of."""
+    pairs = []
+    taken = {value for value in (*left, *right) if value in matched}
+    for group, others in ((left, right), (right, left)):
+        for value in group:
+            if value in taken:
+                continue
+            tried = []
+            for other in sorted(others, key=lambda other: (other in taken, other.outline != value.outline)):
+                tried.append(matcher.compare(*((value, other) if group is left else (other, value))))
+                if not tried[-1].refuted:
+                    taken.update((value, other))
+                    break
+            pairs.append(tried[0] if tried[-1].refuted else tried[-1])
+    return pairs
+
+
+def _check_free_choices(proof: set[Pair]) -> None:
+    """What A leaves undefined may be anything in B, but one thing: A could subtract it from itself."""
+    chosen: dict[Value, Value] = {}
+    for pair in proof:
+        if pair.free and chosen.setdefault(pair.before, pair.after) is not pair.after:
+            message = "A uses one undefined value twice, where B has two values"
+            raise UnprovedError("value", message, pair.before.position, pair.after.position)

@@ -1,0 +1,71 @@
+"""A kernel's instructions with their registers looked up."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from sassmith.checks.equivalence.locations import location_of
+from sassmith.checks.equivalence.shapes import Shape, anonymous, find_shape, name_in, registers_in
+from sassmith.isa.operands import ZERO, Operand
+from sassmith.isa.operation import HiddenBits, Operation
+from sassmith.isa.reference import Reference
+from sassmith.isa.table import Table
+
+
+class Step(NamedTuple):
+    operation: Operation
+    shape: Shape
+    reads: list[int]
+    """Locations, in the order of the shape's reads; without the guard."""
+    writes: list[int]
+    guard: int | None
+    """None for no guard, and for `@!PT`, which is `negated`."""
+    negated: bool
+    names: list[Reference]
+
+
+class _Operand(NamedTuple):
+    anonymous: str
+    """As text, which is quick to hash."""
+    stand_in: Operand
+    locations: tuple[int, ...]
+    name: Reference | None
+
+
+_MOST_SHAPES = 1 << 16
+_shapes: dict[tuple[Table, str, tuple[str, ...], HiddenBits | None, tuple[str, ...]], Shape] = {}
+
+
+def find_step(table: Table, operation: Operation) -> Step:
+    operands = [_look_up(operand) for operand in operation.operands]
+    key = (
+        table,
+        operation.mnemonic,
+        operation.modifiers,
+        operation.hidden,
+        tuple([each[0] for each in operands]),
+    )
+    shape = _shapes.get(key)
+    if shape is None:
+        if len(_shapes) > _MOST_SHAPES:
+            _shapes.clear()
+        stand_ins = tuple(each.stand_in for each in operands)
+        shape = _shapes[key] = find_shape(table, Operation(key[1], key[2], stand_ins, None, key[3]))
+    guard = operation.guard
+    return Step(
+        operation,
+        shape,
+        [distance + operands[at][2][part] if at >= 0 else distance for at, part, distance in shape.reads],
+        [distance + operands[at][2][part] if at >= 0 else distance for at, part, distance in shape.writes],
+        None if guard is None or guard.index == ZERO else location_of(guard.file, guard.index),
+        guard is not None and bool(guard.style.sign),
+        [each.name for each in operands if each.name],
+    )
+
+
+@lru_cache(maxsize=1 << 16)
+def _look_up(operand: Operand) -> _Operand:
+    stand_in = anonymous(operand)
+    locations = tuple(location_of(register.file, register.index) for register in registers_in(operand))
+    return _Operand(repr(stand_in), stand_in, locations, name_in(operand))

@@ -1,0 +1,100 @@
+"""Symbolic values, and the simplifications that need a whole kernel's worth of them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from enum import Enum, auto
+
+from sassmith.checks.equivalence.steps import Step
+
+
+class Kind(Enum):
+    CONSTANT = auto()  # one object for both kernels
+    UNDEFINED = auto()
+    INSTRUCTION = auto()  # also its result, if it has just one
+    PART = auto()  # one of an instruction's results
+    CHOICE = auto()  # by a predicate: the value where it is true, and where it is false
+    MERGE = auto()  # the values that arrive from each of a block's predecessors
+    LINK = auto()  # what comes into or out of a call, or of a write that only some lanes ask for
+
+
+class Value:
+    """It stands for the bits that were made when its instruction or its block last ran."""
+
+    __slots__ = (
+        "arguments",
+        "block",
+        "guard",
+        "kind",
+        "label",
+        "outline",
+        "place",
+        "position",
+        "same",
+        "step",
+    )
+
+    def __init__(
+        self,
+        kind: Kind,
+        label: Hashable,
+        arguments: list[Value],
+        block: int = -1,
+        position: int | None = None,
+    ) -> None:
+        self.kind = kind
+        self.label = label
+        self.arguments = arguments
+        self.block = block
+        self.position = position
+        self.place: Hashable = None
+        """Where an instruction stands among those that it may not be moved past."""
+        self.step: Step | None = None
+        self.guard: Value | None = None
+        """The predicate outside which the instruction's arguments do not matter."""
+        self.outline = hash(label) if kind is Kind.CONSTANT else 0
+        """A hash that equal values mostly share. It only suggests which operands to try together."""
+        self.same = self
+        """After `simplify`, the value that stands for this one."""
+
+
+def simplify(values: Sequence[Value]) -> None:
+    """`values` is in the order of execution, so only merges and links refer forward."""
+    _remove_idle_merges([value for value in values if value.kind in (Kind.MERGE, Kind.CHOICE)])
+    for value in values:
+        arguments = value.arguments = [argument.same for argument in value.arguments]
+        if value.kind is Kind.CHOICE:
+            arguments[1] = _given(arguments[1], arguments[0], True)
+            arguments[2] = _given(arguments[2], arguments[0], False)
+        elif value.guard is not None and value.step is not None:
+            guard, truth = value.guard.same, not value.step.negated
+            value.arguments = [_given(argument, guard, truth) for argument in arguments]
+        name = value.step.operation.mnemonic if value.step else value.label
+        value.outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+
+
+def _given(value: Value, predicate: Value, truth: bool) -> Value:
+    while value.kind is Kind.CHOICE and value.arguments[0] is predicate:
+        value = value.arguments[1 if truth else 2]
+    return value
+
+
+def _remove_idle_merges(merges: list[Value]) -> None:
+    """A merge that receives only one value, besides its own round a loop, is that value."""
+    remaining: list[Value] = merges
+    count = len(merges) + 1
+    while len(remaining) < count:
+        count = len(remaining)
+        for merge in remaining:
+            arms = {_follow(arm) for arm in merge.arguments[merge.kind is Kind.CHOICE :]} - {merge}
+            if len(arms) == 1:
+                merge.same = arms.pop()
+        remaining = [merge for merge in remaining if merge.same is merge]
+    for merge in merges:
+        merge.same = _follow(merge)
+
+
+def _follow(value: Value) -> Value:
+    while value.same is not value:
+        value = value.same
+    return value

@@ -1,0 +1,29 @@
+"""`sassmith equiv`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import sassmith
+from sassmith.cli.inputs import open_module
+from sassmith.cli.options import Arch, KernelPattern
+
+NOT_PROVED = 1
+
+
+def equiv(
+    a: Annotated[Path, typer.Argument(metavar="A", help="The original: a cubin or a .sass file.")],
+    b: Annotated[Path, typer.Argument(metavar="B", help="The build that is to stand in for it.")],
+    arch: Arch = None,
+    kernel: KernelPattern = None,
+) -> None:
+    """Prove that two builds compute the same, or name the first value that differs."""
+    verdict = sassmith.equiv(open_module(a, arch, kernel), open_module(b, arch, kernel))
+    for difference in verdict.differences:
+        print(difference, file=sys.stderr)
+    count = len(verdict.proved)
+    print(f"{'equal' if verdict else 'not proved equal'}: {count} kernel{'' if count == 1 else 's'} proved")
+    if not verdict:
+        raise typer.Exit(NOT_PROVED)
