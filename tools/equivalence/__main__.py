@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import gc
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from random import Random
@@ -14,36 +15,40 @@ from sassmith.program.kernel import Kernel
 from tools import corpus
 from tools.equivalence.trial import Tally, uses_wgmma_or_tma
 
-_KERNELS_A_CUBIN = 8
-_LARGEST_CUBIN = 2 << 20
-"""Bytes. Reading a cubin costs more than the few kernels that are taken from it."""
+_LARGEST_CUBIN = 4 << 20
+"""Bytes. Reading a bigger one costs far more than the few kernels that are taken from it."""
+_COST_OF_A_KERNEL = 1000
+"""In instructions, so that neither the part with the most kernels nor that with the longest fills the run."""
 
 
 def sample(count: int, random: Random, *, hopper: bool) -> Iterator[tuple[Path, str, Kernel]]:
-    """The parts take turns, so that the biggest does not crowd out the rest."""
+    """A few kernels of each of many cubins, always from the part that has had the least so far."""
     taken: set[tuple[Path, str]] = set()
-    queues = []
+    queues = {}
     for part in corpus.SEED_PARTS + corpus.HELD_OUT_PARTS:
         paths = [path for path in corpus.cubins(parts=[part]) if path.stat().st_size <= _LARGEST_CUBIN]
-        queues.append(random.sample(paths, len(paths)))
-    while len(taken) < count and any(queues):
-        for path in (queue.pop() for queue in queues if queue):
-            module = sassmith.load(path)
-            for kernel in random.sample(module.kernels, min(_KERNELS_A_CUBIN, len(module.kernels))):
-                taken.add((path, kernel.name))
-                yield path, module.target, kernel
-    for path in corpus.cubins("sm_90a") if hopper else ():
-        for kernel in sassmith.load(path).kernels:
+        queues[part] = random.sample(paths, len(paths))
+    spent: Counter[str] = Counter()
+    while len(taken) < count and (parts := [part for part, queue in queues.items() if queue]):
+        part = min(parts, key=spent.__getitem__)
+        path = queues[part].pop()
+        module = sassmith.load(path)
+        wanted = 8 + (path.stat().st_size >> 17)
+        for kernel in random.sample(module.kernels, min(wanted, len(module.kernels))):
+            taken.add((path, kernel.name))
+            spent[part] += _COST_OF_A_KERNEL + len(kernel.instructions)
+            yield path, module.target, kernel
+    for path in corpus.cubins("sm_90a") + corpus.cubins("sm_90", ["ptx"]) if hopper else ():
+        module = sassmith.load(path)
+        for kernel in module.kernels:
             if uses_wgmma_or_tma(kernel) and (path, kernel.name) not in taken:
-                yield path, "sm_90a", kernel
+                yield path, module.target, kernel
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.equivalence", description=__doc__)
     parser.add_argument("--kernels", type=int, default=1500, help="how many to sample")
-    parser.add_argument(
-        "--no-hopper", action="store_true", help="do not add every sm_90a wgmma and TMA kernel"
-    )
+    parser.add_argument("--no-hopper", action="store_true", help="do not add the wgmma and TMA kernels")
     parser.add_argument("--mutate-up-to", type=int, default=400, metavar="N", help="instructions a kernel")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -79,6 +79,10 @@ def stretches(kernel: Kernel) -> list[range]:
         if operation_of(instruction).mnemonic in TRANSFERS:
             cuts.add(position + 1)
     return [range(start, stop) for start, stop in pairwise(sorted(cuts))]
+
+
+def holds_collective(lines: Sequence[Instruction]) -> bool:
+    return any(operation_of(line).mnemonic == "ENDCOLLECTIVE" for line in lines)
 
 
 def under_labels(old: Instruction, instructions: list[Instruction]) -> list[Instruction]:

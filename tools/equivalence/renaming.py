@@ -16,6 +16,7 @@ from sassmith.program.kernel import Kernel
 from tools.equivalence.lines import (
     Name,
     Usage,
+    holds_collective,
     names_of,
     operation_of,
     renamed,
@@ -157,7 +158,7 @@ def split_ranges(kernel: Kernel, target: str, random: Random) -> Kernel:
         lines = list(kernel.instructions[stretch.start : stretch.stop])
         busy_until = dict.fromkeys(spare, -1)
         copies: dict[int, Instruction] = {}
-        for at in range(len(lines)):
+        for at in () if holds_collective(lines) else range(len(lines)):
             operation = operation_of(lines[at])
             register = random.choice(spare)
             if operation.mnemonic not in _ARITHMETIC or busy_until[register] >= at or random.random() < 0.5:

@@ -18,7 +18,7 @@ from sassmith.isa.operation import Operation
 from sassmith.program.flow import TRANSFERS
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
-from tools.equivalence.lines import Name, operation_of, stretches, under_labels, usage_of
+from tools.equivalence.lines import Name, holds_collective, operation_of, stretches, under_labels, usage_of
 from tools.equivalence.renaming import permute_registers, split_ranges
 
 _ARITHMETIC = re.compile(
@@ -40,8 +40,11 @@ def shuffle(kernel: Kernel, target: str, random: Random) -> Kernel:
     }
     result: list[Instruction] = []
     for stretch in stretches(kernel):
-        lines = [_exchange(each, random) for each in kernel.instructions[stretch.start : stretch.stop]]
-        result += under_labels(lines[0], _reorder(lines, target, in_wgmma, random))
+        lines = list(kernel.instructions[stretch.start : stretch.stop])
+        if not holds_collective(lines):
+            exchanged = [_exchange(line, random) for line in lines]
+            lines = under_labels(lines[0], _reorder(exchanged, target, in_wgmma, random))
+        result += lines
     return replace(kernel, instructions=tuple(result))
 
 

@@ -24,13 +24,18 @@ class Verdict:
 
 
 def equiv(a: Module, b: Module) -> Verdict:
-    """Prove that each kernel of `b` computes what the kernel of the same name in `a` does."""
+    """Prove that each kernel of `b` computes what the kernel of the same name in `a` does.
+
+    What `b` leaves out, such as control codes, is first filled in as the assembler would.
+    """
     if a.target.removesuffix("a") != b.target.removesuffix("a"):
         raise SassmithError(
             f"{a.filename or 'A'} is for {a.target} and {b.filename or 'B'} for {b.target}; "
             "only builds for one GPU can be compared"
         )
     target = max(a.target, b.target)  # sm_90a has all of sm_90's instructions
+    if b != a:
+        b = b.completed()
     file = Location(b.filename) if b.filename else None
     old, new = ({kernel.name: kernel for kernel in module.kernels} for module in (a, b))
     proved = []

@@ -137,7 +137,7 @@ def check_register_limits(before: Execution, after: Execution) -> None:
 
 
 def check_collectives(before: Execution, after: Execution) -> None:
-    """Threads may meet from different collectives, so those that agree on registers have to go on agreeing."""
+    """Threads may meet from different collectives, so those that agree on registers must still agree."""
     renamed: dict[Hashable, Hashable] = {}
     for block in _within_collectives(before):
         left, right = (

@@ -128,25 +128,22 @@ def _words(table: Table, operation: Operation) -> tuple[tuple[Word, ...], tuple[
                 words.update(
                     Word(access.operand, part, (index - register.index) * STRIDE) for index in indices
                 )
+    # A register that the table says nothing about is taken to be read, and written too if it may be a result.
     covered = {word[:2] for word in reads | writes}
-    for position, registers in enumerate(parts):
-        for part, register in enumerate(registers):
-            idle = register.index == ZERO or register.file is RegisterFile.SCOREBOARD
-            if not idle and (position, part) not in covered:
-                width = _likely_width(operation.operands[position], register)
-                reads.update(Word(position, part, n * STRIDE) for n in range(width))
-    if (
-        operation.mnemonic == "R2UR"
-        and parts[0][0].file is RegisterFile.PREDICATE
-        and parts[0][0].index != ZERO
-    ):
-        writes.add(Word(0, 0, 0))
-        if "OR" in operation.modifiers:  # it gathers into its predicate
-            reads.add(Word(0, 0, 0))
+    for position, operand in enumerate(operation.operands):
+        for part, register in enumerate(parts[position]):
+            if register.index == ZERO or register.file is RegisterFile.SCOREBOARD:
+                continue
+            is_first = position == 0 and operand is register
+            gathers = is_first and operation.mnemonic == "R2UR" and register.file is RegisterFile.PREDICATE
+            if (position, part) not in covered or (gathers and "OR" in operation.modifiers):
+                words = {Word(position, part, n * STRIDE) for n in range(_likely_width(operand, register))}
+                reads |= words
+                if gathers or (is_first and register.file is not RegisterFile.PREDICATE):
+                    writes |= words
     return tuple(sorted(reads)), tuple(sorted(writes))
 
 
 def _likely_width(operand: Operand, register: Register) -> int:
-    """A register that the table says nothing about is taken to be read."""
     is_descriptor = isinstance(operand, Memory) and register is operand.selector
     return 2 if is_descriptor or "64" in register.style.suffix else 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sassmith.checks.equivalence.copies import WORD_MASK
 from sassmith.checks.equivalence.execution import Execution, slot_words
 from sassmith.checks.equivalence.values import Kind, Value
-from sassmith.isa.operands import ZERO, Integer, Memory, Register
+from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Register
 
 STACK_TOP = ("bank", 0, None, 0x28)
 """The constant from which every kernel takes its stack pointer."""
@@ -25,6 +25,8 @@ def private_slots(execution: Execution, top: Value | None) -> dict[int, int] | N
         step = value.step
         if step is None or value.position is None or (value in offsets and _added(value) is not None):
             continue
+        if any(map(_is_stack_top, step.operation.operands)):
+            return None
         uses = value.arguments
         if step.operation.mnemonic in ("LDL", "STL"):
             offset = _slot(value, offsets)
@@ -40,6 +42,10 @@ def private_slots(execution: Execution, top: Value | None) -> dict[int, int] | N
         ) or not offsets.keys().isdisjoint(uses):
             return None
     return slots
+
+
+def _is_stack_top(operand: Operand) -> bool:
+    return isinstance(operand, Memory) and ("bank", operand.selector, None, operand.offset) == STACK_TOP
 
 
 def _slot(access: Value, offsets: _Offsets) -> int | None:

@@ -1,6 +1,6 @@
 """Checks that B keeps the scoreboard waits by which A orders memory.
 
-An instruction X must have finished before a later instruction Y issues in B, if it has in A and:
+An access or fence X must have finished before a later one, Y, issues in B, if it has in A and:
 
 1. Y itself waits for X, and no register of Y's explains that wait; or
 2. X is an atomic or a .STRONG load and Y is a fence or a NOP, which is how an acquire is compiled; or X is a
@@ -123,12 +123,12 @@ class _Requirements:
     def __init__(self, boards: _Scoreboards) -> None:
         self._boards = boards
         self._instructions = boards.execution.graph.kernel.instructions
-        self._placed = self._strong = self._silent = self._loads = 0
+        self._memory = self._strong = self._silent = self._loads = 0
         for event in boards.events:
             done, step = boards.done[event.position], event.step
-            if not _is_placed(event):
+            if not _touches_memory(event):
                 continue
-            self._placed |= done * 3
+            self._memory |= done * 3
             self._loads |= done * 3 if step.writes else 0
             self._strong |= done if _is_strong_load(event) else 0
             if not step.writes and not step.shape.role.own_lane and step.operation.mnemonic != "LDGDEPBAR":
@@ -140,17 +140,16 @@ class _Requirements:
         previous: Event | None = None
         last = block.positions[-1] if block.ending is not Ending.FALL else None
         for event, before, after in self._boards.walk(block):
-            if not _is_placed(event):
+            if not _touches_memory(event):
                 continue
             mnemonic = event.step.operation.mnemonic
-            role = event.step.shape.role
-            wanted = self._silent if role.writes or roles.GLOBAL in role.reads else 0
+            wanted = self._silent
             if mnemonic in _ACQUIRING:
                 wanted |= self._strong
                 if previous and previous.step.operation.mnemonic in ("LD", "LDS"):
                     wanted |= self._boards.done[previous.position]
             if mnemonic == "DEPBAR":
-                wanted |= before & self._placed & ~self._loads
+                wanted |= before & self._memory & ~self._loads
             elif before != after and event.position != last:
                 wanted |= self._unexplained(event, before)
             if finished := wanted & self._awaitable & ~after:
@@ -169,7 +168,7 @@ class _Requirements:
                 if not reads.isdisjoint(step.writes):
                     break
             else:
-                found |= tokens & self._placed
+                found |= tokens & self._memory
         return found
 
     def _registers_held(self) -> dict[int, tuple[set[int], set[int]]]:
@@ -231,6 +230,10 @@ def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Se
 
 def _is_placed(event: Event) -> bool:
     return event.value is not None and not event.step.shape.role.pure
+
+
+def _touches_memory(event: Event) -> bool:
+    return _is_placed(event) and event.step.shape.role not in (roles.CONSTANT_LOAD, roles.CROSS_LANE)
 
 
 def _is_strong_load(event: Event) -> bool:
