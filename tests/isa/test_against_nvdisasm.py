@@ -91,9 +91,9 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
         if {Keyword("PR"), Keyword("UPR")} & set(operation.operands):  # nvdisasm misses these predicates
             ours = {use for use in ours if use.file in SHOWN or use in theirs}
         if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
-            theirs -= {Use(conditions[0].file, True, conditions[0].index)}
+            theirs -= {Use(conditions[0].file, True, conditions[0].index)} - ours
         if (
-            "ENL2" in operation.modifiers and ours >= theirs
+            "256" in operation.modifiers and ours >= theirs
         ):  # words that a 256-bit access masks out count as used
             continue
         if ours != theirs:

@@ -119,7 +119,7 @@ class Study:
         self.effects: tuple[Effect, ...] = ()
         self._generator = random.Random(form.default)
         self._spans: dict[int, Spans] = {}
-        self._tested: dict[Role, int] | None = None
+        self._tested: list[int] | None = None
         self._owners: dict[tuple[RegisterFile, int], list[tuple[int, int]]] = {}
         self._followers: set[tuple[RegisterFile, int]] = set()
         """Registers that share a field with an earlier one, and so cannot be set apart from it."""
@@ -147,10 +147,12 @@ class Study:
                 )
             return words
         words = self._fresh(word for effect in self.effects for word in self._unseen(effect))
-        if self._groups and deciding != self._tested:
-            self._tested = deciding
+        masks = [effect.mask for effect in self.effects]
+        if self._groups and masks != self._tested:
+            self._tested = masks
+            groups = sum(any(group & mask for mask in masks) for group in self._groups)
             words += self._fresh(
-                self._completed(0, 0) for _ in range(_RANDOM_PROBES * (8 if deciding else 1))
+                self._completed(0, 0) for _ in range(_RANDOM_PROBES * (1 + 2 * groups**2 // 3))
             )
         return words
 

@@ -57,7 +57,7 @@ def fit_field(base: int, operand: Operand, part: int, flipped: Mapping[int, Numb
     invert = 0 if signed else negative
     bias = number - Field(_runs(bits), shift, signed, invert).read(base)
     has_zero = isinstance(holder, Register) and _ZERO_CODES.get(holder.file) == (1 << len(bits)) - 1
-    return Field(_runs(bits), shift, signed, invert, bias, has_zero and not shift and not bias)
+    return Field(_runs(bits), shift, signed, invert, bias, has_zero and not shift)
 
 
 def _fit_float(base: int, number: Real | NotANumber, flipped: Mapping[int, Number]) -> Field | None:

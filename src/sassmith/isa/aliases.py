@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import ZERO, Integer, Operand, Register, RegisterFile
+from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Register, RegisterFile
 
 _CONDITIONS = {
     "MOV": "the product is zero, or a copy with nothing added",
@@ -19,7 +19,8 @@ def spell_modifiers(
     if mnemonic != "IMAD" or modifiers not in ((), ("U32",)) or len(operands) != 4:
         return modifiers
     for operand in operands:
-        if isinstance(operand, Register) and operand.file is RegisterFile.UNIFORM:
+        register = operand.selector if isinstance(operand, Memory) else operand
+        if isinstance(register, Register) and register.file is RegisterFile.UNIFORM:
             return modifiers
     fitting = _fitting(operands)
     multiplier = operands[2]

@@ -64,7 +64,7 @@ class Field:
     invert: int = 0
     bias: int = 0
     has_zero: bool = False
-    """All ones means RZ, URZ, PT or UPT."""
+    """The number that is all ones means RZ, URZ, PT or UPT."""
     format: FloatFormat | None = None
 
     @cached_property
@@ -80,7 +80,7 @@ class Field:
         """Every number that fits, RZ and its kin aside."""
         count = 1 << self.width
         low = -count // 2 if self.signed else 0
-        high = low + count - self.has_zero
+        high = count - 1 - self.bias if self.has_zero else low + count
         return range((low << self.shift) + self.bias, (high << self.shift) + self.bias, 1 << self.shift)
 
     def read(self, word: int) -> int:
@@ -89,7 +89,7 @@ class Field:
             bits |= (word >> position & (1 << width) - 1) << filled
             filled += width
         bits ^= self.invert
-        if self.has_zero and bits + 1 == 1 << filled:
+        if self.has_zero and bits + self.bias + 1 == 1 << filled:
             return ZERO
         if self.signed:
             bits -= bits >> (filled - 1) << filled
@@ -97,7 +97,9 @@ class Field:
 
     def write(self, number: int) -> int | None:
         """The number in its place in a word, or None if it does not fit."""
-        if number not in self.numbers and not (self.has_zero and number == ZERO):
+        if self.has_zero and number == ZERO:
+            number = self.numbers.stop
+        elif number not in self.numbers:
             return None
         bits = (number - self.bias) >> self.shift ^ self.invert
         word = 0
