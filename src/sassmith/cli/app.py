@@ -2,32 +2,26 @@
 
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import sassmith
-from sassmith.cli.asm import asm
-from sassmith.cli.bench import bench
-from sassmith.cli.check import HAZARD, check
-from sassmith.cli.compile import compile_
-from sassmith.cli.dis import dis
-from sassmith.cli.equiv import equiv
-from sassmith.cli.run import run
 from sassmith.diagnostics import SassmithError
 
+HAZARD = 1
 BAD_INPUT = 2
+
+# Each is the function of that name in the module of that name. A module may also give Typer `SETTINGS`.
+COMMANDS = (
+    *("dis", "asm", "check", "equiv", "compile", "opt", "analyze", "diff"),
+    *("run", "bench", "tune", "selftest", "ls", "extract", "patch", "nvcc", "isa"),
+)
 
 app = typer.Typer(
     add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command("dis")(dis)
-app.command("asm")(asm)
-app.command("check")(check)
-app.command("equiv")(equiv)
-app.command("compile")(compile_)
-app.command("run")(run)
-app.command("bench")(bench)
 
 
 def _print_version(wanted: bool) -> None:
@@ -44,10 +38,18 @@ def _sassmith(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Read, edit, assemble and run SASS, the machine code of NVIDIA GPUs."""
+    """Read, edit, check, optimise and run SASS, the machine code of NVIDIA GPUs."""
+
+
+def _add_command(name: str) -> None:
+    module = import_module(f"sassmith.cli.{name}")
+    app.command(name, **getattr(module, "SETTINGS", {}))(getattr(module, name))
 
 
 def main() -> None:
+    # Only the command that was asked for is imported, since start-up is most of a small job.
+    for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
+        _add_command(name)
     if hasattr(signal, "SIGPIPE"):
         # `sassmith dis x.cubin | head` ends as quietly as any other Unix program.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)

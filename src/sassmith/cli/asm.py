@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import sassmith
-from sassmith.cli.check import HAZARD
+from sassmith.cli.app import HAZARD
 from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.cli.output import write_output

@@ -7,11 +7,10 @@ from typing import Annotated
 import typer
 
 import sassmith
+from sassmith.cli.app import HAZARD
 from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.diagnostics import Severity
-
-HAZARD = 1
 
 
 def check(

@@ -11,7 +11,7 @@ from sassmith.cli.output import write_output
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 
 
-def compile_(
+def compile(
     source: Annotated[Path, typer.Argument(metavar="SRC", help="A .cu or .ptx file.")],
     arch: Annotated[str, typer.Option("--arch", metavar="TARGET", help="The target, such as sm_90.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="A .cubin or .sass file.")],
