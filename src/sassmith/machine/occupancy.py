@@ -1,0 +1,125 @@
+"""How many blocks of a kernel fit on a multiprocessor, and what stops one more from fitting.
+
+The figures are those of the CUDA Programming Guide's table of compute capabilities and of the toolkit's
+occupancy calculator, with as much of the data cache given to shared memory as the target allows.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from sassmith.diagnostics import SassmithError
+
+WARP = 32
+SCHEDULERS = 4
+MOST_THREADS = 1024
+MOST_REGISTERS = 255
+_REGISTER_STEP = 8
+_REGISTERS_PER_LANE = 512
+"""Each scheduler has a register file of its own, which a warp cannot straddle."""
+
+
+class Resource(StrEnum):
+    REGISTERS = "registers"
+    SHARED = "shared memory"
+    BARRIERS = "barriers"
+    WARPS = "warp slots"
+    BLOCKS = "block slots"
+
+
+@dataclass(frozen=True, slots=True)
+class Multiprocessor:
+    warps: int
+    blocks: int
+    shared_kib: int
+    barriers: int | None
+    """None where they never limit."""
+    shared_step: int = 128
+    reserved_shared: int = 1024
+    """What each block takes beyond what it asks for."""
+
+
+MULTIPROCESSORS = {
+    "sm_70": Multiprocessor(64, 32, 96, None, shared_step=256, reserved_shared=0),
+    "sm_72": Multiprocessor(64, 32, 96, None, shared_step=256, reserved_shared=0),
+    "sm_75": Multiprocessor(32, 16, 64, None, shared_step=256, reserved_shared=0),
+    "sm_80": Multiprocessor(64, 32, 164, None),
+    "sm_86": Multiprocessor(48, 16, 100, None),
+    "sm_87": Multiprocessor(48, 16, 164, None),
+    "sm_88": Multiprocessor(48, 16, 100, None),
+    "sm_89": Multiprocessor(48, 24, 100, None),
+    "sm_90": Multiprocessor(64, 32, 228, 64),
+    "sm_100": Multiprocessor(64, 32, 228, 64),
+    "sm_101": Multiprocessor(48, 24, 228, 24),
+    "sm_103": Multiprocessor(64, 32, 228, 64),
+    "sm_110": Multiprocessor(48, 24, 228, 24),
+    "sm_120": Multiprocessor(48, 24, 100, 24),
+    "sm_121": Multiprocessor(48, 24, 100, 24),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Occupancy:
+    """Of one multiprocessor. With no blocks, the kernel cannot be launched."""
+
+    blocks: int
+    warps: int
+    most_warps: int
+    limited_by: tuple[Resource, ...]
+    """Each of these leaves no room for another block."""
+
+    @property
+    def warps_per_scheduler(self) -> int:
+        """On the busiest scheduler."""
+        return _divide_up(self.warps, SCHEDULERS)
+
+
+def multiprocessor(target: str) -> Multiprocessor:
+    found = MULTIPROCESSORS.get(target.rstrip("af"))
+    if found is None:
+        raise SassmithError(
+            f"the occupancy of {target} is not known; the targets are {', '.join(MULTIPROCESSORS)}"
+        )
+    return found
+
+
+def occupancy(target: str, *, registers: int, threads: int, shared: int = 0, barriers: int = 0) -> Occupancy:
+    """`registers` is the declared count; `shared` is a block's static and dynamic bytes together."""
+    limits, warps = multiprocessor(target), _warps(threads)
+    fitting = {Resource.WARPS: limits.warps // warps, Resource.BLOCKS: limits.blocks}
+    if registers:
+        allotted = _round_up(registers, _REGISTER_STEP) if registers <= MOST_REGISTERS else 1 << 16
+        fitting[Resource.REGISTERS] = _REGISTERS_PER_LANE // allotted * SCHEDULERS // warps
+    if taken := _round_up(shared + limits.reserved_shared, limits.shared_step):
+        fitting[Resource.SHARED] = limits.shared_kib * 1024 // taken
+    if barriers and limits.barriers:
+        fitting[Resource.BARRIERS] = limits.barriers // barriers
+    blocks = min(fitting.values())
+    limited_by = tuple(resource for resource in Resource if fitting.get(resource) == blocks)
+    return Occupancy(blocks, blocks * warps, limits.warps, limited_by)
+
+
+def register_limit(target: str, *, threads: int, blocks: int) -> int:
+    """The most registers that a thread may declare so that `blocks` blocks of `threads` threads fit."""
+    most = occupancy(target, registers=0, threads=threads).blocks
+    if not 1 <= blocks <= most:
+        raise SassmithError(
+            f"a multiprocessor of {target} holds 1 to {most} blocks of {threads} threads, not {blocks}"
+        )
+    share = _REGISTERS_PER_LANE // _divide_up(blocks * _warps(threads), SCHEDULERS)
+    return min(share - share % _REGISTER_STEP, MOST_REGISTERS)
+
+
+def _warps(threads: int) -> int:
+    if not 1 <= threads <= MOST_THREADS:
+        raise SassmithError(f"a block has 1 to {MOST_THREADS} threads, not {threads}")
+    return _divide_up(threads, WARP)
+
+
+def _divide_up(amount: int, step: int) -> int:
+    return -(-amount // step)
+
+
+def _round_up(amount: int, step: int) -> int:
+    return _divide_up(amount, step) * step
