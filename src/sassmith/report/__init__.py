@@ -1,0 +1,1 @@
+"""What the analyses found, for the terminal, as JSON and as HTML."""
