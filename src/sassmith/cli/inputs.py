@@ -1,11 +1,13 @@
-"""Open the INPUT of a command."""
+"""Open the INPUT of a command, and write a copy of it."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sassmith
+from sassmith.cli.output import write_output
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 
 if TYPE_CHECKING:
@@ -17,3 +19,11 @@ def open_module(path: Path, arch: str | None = None, kernel: str | None = None) 
     if arch is not None and arch != module.target:
         raise SassmithError(Diagnostic(f"no code for {arch}; it has {module.target}", Location(str(path))))
     return module if kernel is None else module.select(kernel)
+
+
+def write_container(path: Path, data: bytes, *, source: Path) -> None:
+    """As `write_output`, and whoever may run the `source` may run the copy."""
+    write_output(path, data, source=source)
+    if path != Path("-") and path.is_file():
+        with suppress(OSError):  # not every file system has modes
+            path.chmod(path.stat().st_mode | source.stat().st_mode & 0o111)

@@ -1,0 +1,85 @@
+"""Puts a cubin with some kernels, as `dis --kernel` and `asm` make it, into the cubin that has them all."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from sassmith.api.selection import listed
+from sassmith.binary.elf import ALLOCATED
+from sassmith.checks.equivalence.interface import differing_data
+from sassmith.diagnostics import SassmithError
+from sassmith.program.container import Address, Call, CommonFrame, Frame, Item, Relocation, Role, Section
+from sassmith.program.debug_tables import entries_of
+from sassmith.program.kernel import Program
+from sassmith.program.lift import lift
+from sassmith.program.lower import lower
+
+_WHOLE = "disassemble the whole cubin, without a kernel's name, and patch with that"
+
+
+def merge(old: bytes, new: bytes) -> bytes:
+    whole, part = lift(old), lift(new)
+    assert whole.container
+    kernels = {kernel.name: kernel for kernel in part.kernels}
+    if added := kernels.keys() - {kernel.name for kernel in whole.kernels}:
+        raise SassmithError(f"the new cubin has only some of the kernels, and adds {listed(added)}; {_WHOLE}")
+    _check_shared_parts(whole, part)
+    sections = tuple(
+        replace(section, items=tuple(_frames(section, part, kernels)))
+        if section.role is Role.FRAMES
+        else section
+        for section in whole.container.sections
+    )
+    merged = tuple(kernels.get(kernel.name, kernel) for kernel in whole.kernels)
+    return lower(Program(whole.target, merged, replace(whole.container, sections=sections)))
+
+
+def _check_shared_parts(whole: Program, part: Program) -> None:
+    """The code finds constants and variables by offset, so all kernels must agree on where they are."""
+    assert whole.container
+    assert part.container
+    loaded = {
+        each.name
+        for each in part.container.sections
+        if each.flags & ALLOCATED and each.role is not Role.SHARED
+    }
+    if different := [name for name in differing_data(whole, part) if name in loaded]:
+        raise SassmithError(
+            f"the new cubin has only some of the kernels, and the others use another {different[0]}; {_WHOLE}"
+        )
+    if _calls(part) - _calls(whole):
+        raise SassmithError(f"the new cubin has only some of the kernels, and they make new calls; {_WHOLE}")
+    # Only a subroutine's label means the same in two disassemblies.
+    subroutines = {kernel.name: kernel.subroutines for kernel in part.kernels}
+    for section in whole.container.sections:
+        for item in section.items if section.flags & ALLOCATED else ():
+            if isinstance(item, Address) and item.label not in subroutines.get(item.kernel, (item.label,)):
+                raise SassmithError(f"{section.name} points into the middle of {item.kernel}; {_WHOLE}")
+
+
+def _calls(program: Program) -> set[Call]:
+    sections = program.container.sections if program.container else ()
+    calls = (item for section in sections for item in section.items if isinstance(item, Call))
+    return {call for call in calls if isinstance(call.first, str) and isinstance(call.second, str)}
+
+
+def _frames(table: Section, part: Program, replaced: Collection[str]) -> Iterator[Item]:
+    """The table, with the rows of the replaced kernels' frames taken from the new cubin."""
+    sections = part.container.sections if part.container else ()
+    items = (item for section in sections if section.role is Role.FRAMES for item in section.items)
+    new = {
+        (head.kernel, head.start): (head, members)
+        for head, members in entries_of(items, (CommonFrame, Frame))
+        if isinstance(head, Frame)
+    }
+    heads: tuple[type[CommonFrame | Frame], ...] = (CommonFrame, Frame)
+    for head, members in entries_of(table.items, heads):
+        if not isinstance(head, Frame) or head.kernel not in replaced:
+            yield head
+            yield from members
+        elif (head.kernel, head.start) in new:
+            frame, rows = new[head.kernel, head.start]
+            yield replace(frame, common=head.common)
+            yield from (row for row in rows if not isinstance(row, Relocation))
+            yield from (each for each in members if isinstance(each, Relocation))

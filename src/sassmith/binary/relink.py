@@ -1,0 +1,195 @@
+"""Gives a host file's section other fatbins, and makes all that pointed at the old ones follow.
+
+Host code never names a fatbin. It registers a wrapper in .nvFatBinSegment, which holds the fatbin's address.
+So fatbins can move, and the host's own code and data need not.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+
+from sassmith.binary.elf import LOAD, PROGRAM_HEADERS, SectionType
+from sassmith.binary.fatbin import Fatbin
+from sassmith.binary.host import SECTION, SEGMENT, Host, HostSection, HostSegment
+from sassmith.binary.mapped import DamagedError, Edit, edited, overwrite
+from sassmith.binary.reader import align_up
+from sassmith.diagnostics import SassmithError
+
+_WRAPPERS = ".nvFatBinSegment"
+_WRAPPER = struct.Struct("<I4xQ8x")
+_WRAPPER_MAGIC, _POINTER_AT = 0x466243B1, 8
+_SYMBOL, _VALUE_AT = struct.Struct("<4xBxHQQ"), 8
+_RELOCATION, _ADDEND_AT = struct.Struct("<Q4xIq"), 16
+_SYMBOL_TABLES = (SectionType.SYMBOLS, 11)
+_SECTION_SYMBOL = 3
+_NOTE, _READABLE = 4, 4
+_SEGMENTS_AT, _SEGMENT_COUNT_AT = 32, 56  # in the ELF header
+_PAGE = 4096
+
+
+def replace_fatbins(host: Host, number: int, fatbins: Sequence[Fatbin], new: Mapping[int, bytes]) -> bytes:
+    """The file with section `number` rebuilt. `new` has the fatbins that changed, by their old offsets."""
+    old = host.sections[number]
+    if old.align > _PAGE:
+        raise DamagedError(f"its fatbins are aligned to {old.align} bytes")
+    stored = host.content(number)
+    pieces: list[bytes | memoryview] = []
+    places = {}
+    size = 0
+    for fatbin in fatbins:
+        piece = new.get(fatbin.offset) or stored[fatbin.offset : fatbin.offset + fatbin.size]
+        start = align_up(size, 8)
+        pieces += [bytes(start - size), piece]
+        size = start + len(piece)
+        places[fatbin.offset] = range(start, size)
+    content = b"".join(pieces)
+    try:
+        section, edits = _place(host, old, content)
+        edits.append(overwrite(host.sections_at + number * SECTION.size, SECTION.pack(*section)))
+        mover = _Mover(host, number, section.address, places)
+        edits += [*mover.symbols(), *(mover.wrappers() if host.is_linked else mover.relocations())]
+    except struct.error:
+        raise DamagedError("its addresses are out of range") from None
+    return edited(host.data, edits)
+
+
+def _place(host: Host, old: HostSection, content: bytes) -> tuple[HostSection, list[Edit]]:
+    """Where it was if it fits, or else at the file's end, leaving zeros so that no stale code can run."""
+    section = old._replace(size=len(content))
+    if len(content) <= old.size:
+        return section, [overwrite(old.offset, content.ljust(old.size, b"\0"))]
+    end = len(host.data)
+    cleared = overwrite(old.offset, bytes(old.size))
+    if not host.is_linked:
+        offset = align_up(end, max(old.align, 8))
+        return section._replace(offset=offset), [cleared, Edit(end, 0, bytes(offset - end) + content)]
+
+    segments = host.segments()
+    loads = [segment for segment in segments if segment.type == LOAD]
+    if not loads:
+        raise DamagedError("it has no loaded segment")
+    last = max(loads, key=lambda segment: segment.address + segment.memory_size)
+    if _was_added(host, last, old):
+        size = old.offset - last.offset + len(content)
+        segments[segments.index(last)] = last._replace(file_size=size, memory_size=size)
+        return section, [
+            Edit(old.offset, end - old.offset, content),
+            overwrite(host.segments_at, _table(segments)),
+        ]
+
+    offset = align_up(end, _PAGE)
+    align = max(_PAGE, *(segment.align for segment in loads))
+    address = align_up(last.address + last.memory_size, align) + offset % align
+    # The table has no room to grow. A note's entry is one that no loader needs, and its section stays.
+    notes = [position for position, segment in enumerate(segments) if segment.type == _NOTE]
+    table_size = 0 if notes else (len(segments) + 1) * SEGMENT.size
+    start = align_up(table_size, max(old.align, 8))
+    size = start + len(content)
+    if notes:
+        del segments[notes[-1]]
+    after_loads = 1 + max(position for position, segment in enumerate(segments) if segment.type == LOAD)
+    segments.insert(after_loads, HostSegment(LOAD, _READABLE, offset, address, address, size, size, align))
+    if notes:
+        table, edits = b"", [overwrite(host.segments_at, _table(segments))]
+    else:
+        itself = HostSegment(PROGRAM_HEADERS, _READABLE, offset, address, address, table_size, table_size, 8)
+        table = _table([itself if segment.type == PROGRAM_HEADERS else segment for segment in segments])
+        edits = [
+            overwrite(_SEGMENTS_AT, struct.pack("<Q", offset)),
+            overwrite(_SEGMENT_COUNT_AT, struct.pack("<H", len(segments))),
+        ]
+    appended = Edit(end, 0, b"".join([bytes(offset - end), table.ljust(start, b"\0"), content]))
+    return section._replace(offset=offset + start, address=address + start), [cleared, appended, *edits]
+
+
+def _was_added(host: Host, segment: HostSegment, section: HostSection) -> bool:
+    """Whether the section ends both the file and its memory, as it does once it has been moved."""
+    return (
+        segment.offset <= section.offset
+        and segment.offset + segment.file_size == len(host.data)
+        and segment.file_size == segment.memory_size
+        and max(host.sections_at, *(other.offset for other in host.sections)) == section.offset
+    )
+
+
+def _table(segments: Sequence[HostSegment]) -> bytes:
+    return b"".join(SEGMENT.pack(*segment) for segment in segments)
+
+
+class _Mover:
+    """Finds what points at the fatbins of one section. `places` has the new extent for each old offset."""
+
+    def __init__(self, host: Host, number: int, address: int, places: Mapping[int, range]) -> None:
+        self._host = host
+        self._number = number
+        self._address = address
+        old = host.sections[number]
+        self._old = range(old.address, old.address + old.size)
+        self._places = places
+        self._moved = {
+            old.address + offset: address + place.start
+            for offset, place in places.items()
+            if old.address + offset != address + place.start
+        }
+
+    def symbols(self) -> Iterator[Edit]:
+        for table in self._host.sections:
+            for at, (info, number, value, size) in self._symbols_in(table):
+                place = self._places.get(value - self._old.start) if number == self._number else None
+                if place and info & 0xF == _SECTION_SYMBOL:
+                    yield overwrite(at + _VALUE_AT, struct.pack("<Q", self._address))
+                elif place:
+                    extent = (self._address + place.start, size and len(place))
+                    yield overwrite(at + _VALUE_AT, struct.pack("<QQ", *extent))
+
+    def relocations(self) -> Iterator[Edit]:
+        """An object names a fatbin by a symbol of its own, or by the section's symbol and an offset."""
+        sections = self._host.sections
+        table = next((section for section in sections if section.type == SectionType.SYMBOLS), sections[0])
+        ours = {
+            index: (info & 0xF, value)
+            for index, (_, (info, number, value, _)) in enumerate(self._symbols_in(table))
+            if number == self._number
+        }
+        for at, (_, symbol, addend) in self._relocations():
+            if symbol in ours and self._moved:
+                kind, value = ours[symbol]
+                if value + addend not in self._places or (addend and kind != _SECTION_SYMBOL):
+                    raise _unfollowable()
+                if kind == _SECTION_SYMBOL:
+                    yield overwrite(at + _ADDEND_AT, struct.pack("<q", self._places[value + addend].start))
+
+    def wrappers(self) -> Iterator[Edit]:
+        """A wrapper's pointer is stored in place, or as the addend of a relocation, or both."""
+        host = self._host
+        pointers = {
+            section.address + at - section.offset + _POINTER_AT: (at + _POINTER_AT, pointer)
+            for section in map(host.sections.__getitem__, host.named(_WRAPPERS))
+            for at, (magic, pointer) in host.table(_WRAPPER, section)
+            if magic == _WRAPPER_MAGIC
+        }
+        addends = [
+            (at + _ADDEND_AT, addend)
+            for at, (place, symbol, addend) in self._relocations()
+            if place in pointers and not symbol
+        ]
+        found = [(at, pointer) for at, pointer in (*pointers.values(), *addends) if pointer in self._moved]
+        if len({pointer for _, pointer in found}) < len(self._moved):
+            raise _unfollowable()
+        return (overwrite(at, struct.pack("<Q", self._moved[pointer])) for at, pointer in found)
+
+    def _symbols_in(self, section: HostSection) -> Iterator[tuple[int, tuple[int, ...]]]:
+        return self._host.table(_SYMBOL, section) if section.type in _SYMBOL_TABLES else iter(())
+
+    def _relocations(self) -> Iterator[tuple[int, tuple[int, ...]]]:
+        for section in self._host.sections:
+            if section.type == SectionType.RELA:
+                yield from self._host.table(_RELOCATION, section)
+
+
+def _unfollowable() -> SassmithError:
+    return SassmithError(
+        "a fatbin has to move, but what points at it is not the wrapper that nvcc makes; "
+        "patch the fatbin before it is embedded"
+    )

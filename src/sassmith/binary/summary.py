@@ -1,0 +1,119 @@
+"""What a cubin's metadata says about its kernels. No instruction is decoded, so any target will do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from sassmith.binary.attributes import Code, read_attributes
+from sassmith.binary.dialect import REGISTER_SHIFT
+from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, SPACE_TYPES, Elf, SectionType
+from sassmith.binary.reader import CorruptError, to_bytes
+from sassmith.binary.symbols import ENTRY, ElfSymbol, read_symbols, string_at
+
+_OBJECTS = (1, 13)
+_SIZE_SHIFT = 18
+
+
+@dataclass(frozen=True, slots=True)
+class KernelSummary:
+    name: str
+    entry: bool
+    """False for a device function in a section of its own."""
+    registers: int
+    code_bytes: int
+    shared_bytes: int
+    """Static, with what the target reserves."""
+    stack_bytes: int
+    parameters: tuple[tuple[int, int], ...] = field(repr=False)
+    """The offset and size of each."""
+
+    @property
+    def demangled(self) -> str:
+        from sassmith.binary.mangling import demangle
+
+        return demangle(self.name)
+
+
+class Summary:
+    def __init__(self, elf: Elf) -> None:
+        self.elf = elf
+        table = next((section for section in elf.sections if section.type == SectionType.SYMBOLS), None)
+        if table is None or table.link >= len(elf.sections):
+            raise CorruptError("it has no symbol table")
+        self._symbols = read_symbols(table.data)
+        self._strings = elf.sections[table.link].data
+        # Names may share their bytes, but without a limit a small corrupt file could fill the memory.
+        self._budget = 16 * len(self._strings) + (1 << 20)
+        self.code: dict[str, int] = {}
+        """The number of each kernel's or function's section."""
+        for number, section in enumerate(elf.sections):
+            if section.flags & INSTRUCTIONS and section.type == SectionType.PROGBITS:
+                if self._symbol_of(number) >= len(self._symbols):
+                    raise CorruptError(f"section {number} holds code with no name")
+                self.code[self._name(self._symbols[self._symbol_of(number)])] = number
+
+    def kernels(self) -> tuple[KernelSummary, ...]:
+        sections = self.elf.sections
+        of_symbol: dict[tuple[int, int], int] = {}
+        parameters: dict[int, list[tuple[int, int]]] = {}
+        shared = {}
+        for section in sections:
+            if section.type in SPACE_TYPES and section.type != SectionType.LOCAL:
+                shared[section.info] = section.size
+            for attribute in read_attributes(section.data) if section.type == SectionType.INFO else ():
+                match attribute.code, attribute.numbers:
+                    case Code.REGISTER_COUNT | Code.FRAME_SIZE, (symbol, value):
+                        of_symbol[attribute.code, symbol] = value
+                    case Code.PARAMETERS | Code.LARGE_PARAMETERS, (_, place, details):
+                        size = (
+                            details >> _SIZE_SHIFT if attribute.code == Code.PARAMETERS else details & 0xFFFF
+                        )
+                        parameters.setdefault(section.info, []).append((place >> 16, size))
+        kernels = []
+        for name, number in self.code.items():
+            section, symbol = sections[number], self._symbol_of(number)
+            kernels.append(
+                KernelSummary(
+                    name,
+                    entry=bool(self._symbols[symbol].other & ENTRY),
+                    registers=of_symbol.get((Code.REGISTER_COUNT, symbol), section.info >> REGISTER_SHIFT),
+                    code_bytes=section.size,
+                    shared_bytes=shared.get(number, 0),
+                    stack_bytes=of_symbol.get((Code.FRAME_SIZE, symbol), 0),
+                    parameters=tuple(sorted(parameters.get(number, ()))),
+                )
+            )
+        return tuple(kernels)
+
+    def variables(self) -> dict[str, int]:
+        """The size of each `__device__` and `__constant__` variable, but not of the compiler's own."""
+        sections = self.elf.sections
+        found = {
+            self._name(symbol): symbol.size
+            for symbol in self._symbols
+            if symbol.info & 0xF in _OBJECTS
+            and symbol.section < len(sections)
+            and sections[symbol.section].flags & ALLOCATED
+            and not sections[symbol.section].info
+        }
+        return {name: size for name, size in found.items() if not name.startswith(("$", "__", "."))}
+
+    def fingerprint(self, names: Iterable[str]) -> bytes:
+        """Equal for two cubins in which the kernels with these names have the same instructions."""
+        from hashlib import sha256
+
+        digest = sha256()
+        for name in sorted(self.code.keys() & names):
+            digest.update(to_bytes(name) + sha256(self.elf.sections[self.code[name]].data).digest())
+        return digest.digest()
+
+    def _symbol_of(self, section: int) -> int:
+        return self.elf.sections[section].info & (1 << REGISTER_SHIFT) - 1
+
+    def _name(self, symbol: ElfSymbol) -> str:
+        name = string_at(self._strings, symbol.name_offset)
+        self._budget -= len(name)
+        if self._budget < 0:
+            raise CorruptError("its names overlap")
+        return name

@@ -1,0 +1,46 @@
+"""`sassmith extract`."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sassmith.cli.options import Arch, Container, KernelPattern
+from sassmith.cli.output import write_directory, write_files
+
+if TYPE_CHECKING:
+    from sassmith.api.containers import Cubin
+
+
+def extract(
+    source: Container,
+    directory: Annotated[
+        Path, typer.Option("-d", "--directory", metavar="DIR", help="Where to write them; it is created.")
+    ],
+    arch: Arch = None,
+    kernel: KernelPattern = None,
+) -> None:
+    """Write a file's cubins to a directory, and print their paths."""
+    from sassmith.api.containers import cubins
+
+    files = {directory / cubin.name: cubin for cubin in cubins(source, arch=arch, kernel=kernel)}
+    write_directory(directory, {})
+    write_files(_Unpacking(files))
+    print(*files, sep="\n")
+
+
+class _Unpacking(Mapping[Path, bytes]):
+    """Holds one cubin at a time, since a library's come to many gigabytes."""
+
+    def __init__(self, files: Mapping[Path, "Cubin"]) -> None:
+        self._files = files
+
+    def __getitem__(self, path: Path) -> bytes:
+        return self._files[path].read()
+
+    def __iter__(self) -> Iterator[Path]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)

@@ -1,0 +1,34 @@
+"""`sassmith patch`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sassmith.cli.inputs import write_container
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+
+
+def patch(
+    host: Annotated[
+        Path, typer.Argument(metavar="HOST", help="A fatbin, object, archive, library or executable.")
+    ],
+    cubin: Annotated[Path, typer.Argument(metavar="NEW.cubin", help="Some or all of one cubin's kernels.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="The copy to write.")],
+    into: Annotated[
+        list[int] | None,
+        typer.Option("--into", metavar="N", help="Replace the cubin with this number in `ls`. Repeatable."),
+    ] = None,
+) -> None:
+    """Put an edited cubin into a copy of the file that it came from."""
+    from sassmith.api import patching
+
+    patched = patching.patch(host, cubin, into=into or ())
+    if output.is_file() and output.samefile(cubin):
+        raise SassmithError(Diagnostic("this is the input too; name another output", Location(str(output))))
+    write_container(output, patched.data, source=host)
+    for warning in patched.warnings:
+        print(warning, file=sys.stderr)
+    if output != Path("-"):
+        print(f"{output}: replaced cubin {', '.join(map(str, patched.replaced))}")
