@@ -7,6 +7,7 @@ from dataclasses import replace
 from sassmith.checks.hazards import Finding, HazardError, find_hazards
 from sassmith.diagnostics import Severity
 from sassmith.machine.model import load_machine
+from sassmith.passes.allocate_registers import allocate_registers
 from sassmith.passes.assign_control_codes import assign_control_codes
 from sassmith.program.kernel import Program
 
@@ -17,7 +18,7 @@ def complete(program: Program) -> Program:
     refusals: list[Finding] = []
     for kernel in program.kernels:
         try:
-            kernels.append(assign_control_codes(kernel, machine))
+            kernels.append(assign_control_codes(allocate_registers(kernel, machine), machine))
         except HazardError as error:
             refusals += error.findings
     if refusals:

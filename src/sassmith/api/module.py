@@ -65,7 +65,10 @@ class Module:
 
     def completed(self) -> Module:
         """The module with all that its author left out filled in, as `to_cubin` would assemble it."""
-        if all(instruction.control for kernel in self.kernels for instruction in kernel.instructions):
+        if not any(
+            kernel.variables or not all(instruction.control for instruction in kernel.instructions)
+            for kernel in self.kernels
+        ):
             return self
         from sassmith.api.completion import complete
 
@@ -73,7 +76,7 @@ class Module:
             return replace(self, program=complete(self.program))
 
     def to_cubin(self, *, check: bool = True) -> bytes:
-        """The machine code. Unless `check` is off, a hazard that `sassmith.check` calls an error is refused."""
+        """The machine code. Unless `check` is off, what `sassmith.check` calls an error is refused."""
         from sassmith.program.lower import lower
 
         module = self.completed()

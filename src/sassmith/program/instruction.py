@@ -60,6 +60,21 @@ class SourceLine:
 
 
 @dataclass(frozen=True, slots=True)
+class Intent:
+    """What a later pass has to keep about an instruction. It ends when the control code is computed."""
+
+    name: int | None = None
+    """A number by which other instructions refer to this one."""
+    after_results: tuple[int, ...] = ()
+    """The instructions that must have finished before this one issues, though no register says so."""
+    after_operands: tuple[int, ...] = ()
+    """Those that must have read their operands."""
+    sequences: tuple[int, ...] = ()
+    """Instructions that share one of these numbers keep their order."""
+    yields: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Instruction:
     """Equal instructions may be one object, so passes tell them apart by position."""
 
@@ -75,6 +90,7 @@ class Instruction:
     """The line of the PTX that the cubin embeds, or 0."""
     line: int = 0
     """The line of the kernel's listing, or 0: see `Kernel.locate`."""
+    intent: Intent | None = None
 
     def mark(self, kind: MarkKind) -> Mark | None:
         return next((mark for mark in self.marks if mark.kind is kind), None)

@@ -72,6 +72,13 @@ class Listing:
             start, end = len(text) - len(text.lstrip()), len(text)
         return Location(self.file, line, start + 1, max(end - start, 1), text)
 
+    def locate_instruction(self, instruction: Instruction, error: InstructionError | None) -> Location:
+        statement = _STATEMENT.match(self.lines[instruction.line - 1])
+        assert statement, "the pattern matches the empty string"
+        text = statement[1].rstrip()
+        start, end = locate(text, error) if error else (0, len(text))
+        return self.locate(instruction.line, statement.start(1) + start, statement.start(1) + end)
+
 
 @dataclass(frozen=True, slots=True)
 class Kernel:
@@ -132,11 +139,7 @@ class Kernel:
         """Where an instruction was written, narrowed to the operand or modifier that `error` is about."""
         if self.listing is None or not instruction.line:
             return None
-        statement = _STATEMENT.match(self.listing.lines[instruction.line - 1])
-        assert statement, "the pattern matches the empty string"
-        text = statement[1].rstrip()
-        start, end = locate(text, error) if error else (0, len(text))
-        return self.listing.locate(instruction.line, statement.start(1) + start, statement.start(1) + end)
+        return self.listing.locate_instruction(instruction, error)
 
     @property
     def location(self) -> Location | None:

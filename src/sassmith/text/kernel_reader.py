@@ -13,11 +13,10 @@ from sassmith.program.kernel import END, TYPE_BYTES, Declared, Kernel, Parameter
 from sassmith.program.usage import MAX_BARRIERS, MAX_REGISTERS
 from sassmith.text.directive import Directive
 from sassmith.text.items import ATTRIBUTES, DATA, read_item
-
-PARAMETER = re.compile(r"\bparam\[([^\]]*)\]")
+from sassmith.text.names import DECLARATIONS, Names
 
 _SETTINGS = ("barriers", "constants", "parameter_base", "pinned", "registers", "shared", "stack", "unpadded")
-DIRECTIVES = (*_SETTINGS, "param", "subroutine", *ATTRIBUTES, *DATA)
+DIRECTIVES = (*_SETTINGS, "param", "subroutine", *DECLARATIONS, *ATTRIBUTES, *DATA)
 _TYPE = re.compile(r"(\w+)(?:\[(\d+)\])?")
 _FIELD = re.compile(r"\s*([\w$%]+)\s*(?:\+\s*(0[xX][0-9a-fA-F]{1,8}|\d{1,9})\s*)?")
 _WORD = 0xFFFFFFFF
@@ -34,6 +33,7 @@ class KernelReader:
         """The positions of the instructions that may name a label or a symbol."""
         self.addresses: list[tuple[str, int]] = []
         """The labels that the constants name, with their lines."""
+        self.names = Names()
         self._labels = {kernel.name: kernel.line, END: kernel.line}
         self._given: set[str] = set()
         self._constants: list[bytes | Address] = []
@@ -58,6 +58,8 @@ class KernelReader:
             raise directive.error(f"{kernel.name} has .{name} twice", help="delete one of them")
         if name in DATA:
             self._read_constant(directive, line)
+        elif name in DECLARATIONS:
+            self.names.declare(directive, line)
         elif name in ATTRIBUTES:
             self.kernel = replace(kernel, attributes=(*kernel.attributes, read_item(directive)))
         elif name == "param":
@@ -70,9 +72,9 @@ class KernelReader:
             self.kernel = self._read_setting(directive)
             self._given.add(name)
 
-    def parameter_address(self, match: re.Match[str], target: str) -> str:
-        """What `param[name+4]` stands for."""
-        field = _FIELD.fullmatch(match[1])
+    def parameter_address(self, written: str, span: tuple[int, int], target: str) -> str:
+        """What `param[name+4]` stands for, given what is between its brackets."""
+        field = _FIELD.fullmatch(written)
         names = [parameter.name for parameter in self.kernel.parameters]
         if not field or field[1] not in names:
             advice = (
@@ -80,18 +82,22 @@ class KernelReader:
                 if names
                 else "declare it first: .param u64 data"
             )
-            raise InstructionError(f"there is no parameter {match[1]}", help=advice, span=match.span(1))
+            raise InstructionError(f"there is no parameter {written}", help=advice, span=span)
         position = names.index(field[1])
         offset = int(field[2], 16 if "x" in field[2].lower() else 10) if field[2] else 0
         if offset >= (size := self.kernel.parameters[position].size):
-            raise InstructionError(f"{field[1]} has only {size} bytes", span=match.span(1))
+            raise InstructionError(f"{field[1]} has only {size} bytes", span=span)
         layout = lay_out_parameters(self.kernel, target)
         return f"c[0x0][{layout.base + layout.offsets[position] + offset:#x}]"
 
     def finish(self) -> Kernel:
         instructions = tuple(self.instructions)
         return replace(
-            self.kernel, instructions=instructions, constants=tuple(self._constants), end_labels=self.pending
+            self.kernel,
+            instructions=instructions,
+            constants=tuple(self._constants),
+            end_labels=self.pending,
+            variables=tuple(self.names.variables.values()),
         )
 
     def _read_setting(self, directive: Directive) -> Kernel:

@@ -16,7 +16,7 @@ from sassmith.text.values import STRING, print_value, read_tokens
 
 _MARK = re.compile(rf"\s*(\.(\w+)(?:\(((?:{STRING}|[^()\"])*)\))?)\s*")
 _PLACE = re.compile(r"\s*(\d{1,9}):(\d{1,18})(?:@(\d{1,18}))?\s*")
-_REGISTER = re.compile(r"U?R(Z|\d{1,3})")
+_REGISTER = re.compile(r"U?R(Z|\d{1,9})")
 _KINDS = {kind.value: kind for kind in MarkKind}
 _WORDS = {"n": "number", "r": "register", "s": "name"}
 

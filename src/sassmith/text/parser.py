@@ -11,17 +11,21 @@ from sassmith.isa.control import CONTROL_MASK, Control, decode_control, parse_co
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import locate, parse_operation
+from sassmith.isa.table import load_table
 from sassmith.program.container import Container, Item, Role, Section, Segment
 from sassmith.program.conventions import conventions_of
 from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
 from sassmith.program.kernel import Kernel, Listing, Program
 from sassmith.program.lower import encode_kernels
 from sassmith.program.references import diagnose, symbol_names, undefined_label, undefined_names
+from sassmith.program.uses import UseFinder
+from sassmith.program.variables import Variables
 from sassmith.text import FORMAT, kernel_reader
 from sassmith.text.directive import Directive
 from sassmith.text.items import ALLOWED, read_item
-from sassmith.text.kernel_reader import PARAMETER, KernelReader
+from sassmith.text.kernel_reader import KernelReader
 from sassmith.text.marks import Tail, read_tail
+from sassmith.text.names import original_column
 from sassmith.text.values import STRING, read_tokens
 
 _COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
@@ -29,6 +33,7 @@ _LABEL = re.compile(r"\s*([A-Za-z_.$%][\w.$%#]*):")
 _DIRECTIVE = re.compile(r"\s*(\.(\w+))")
 _INSTRUCTION = re.compile(r"\s*(\[[^\]]*\])?\s*([^;]*);?(.*)", re.DOTALL)
 _RAW = re.compile(r"\.raw\s+0[xX]([0-9a-fA-F]{32})")
+_LOWER_CASE_OPERAND = re.compile(r"[-\s,@!~|+[](?!g?desc\[|cx?\[[^]]*\] ?\[)[a-z_]")
 _TOP_LEVEL = ("format", "target", "file", "kernel", "function", "elf", "segment", "section")
 _KERNEL_ROLES = (Role.CODE, Role.INFO, Role.PARAMETERS, Role.CONSTANTS, Role.SHARED)
 _MOST_ERRORS = 200
@@ -63,7 +68,7 @@ class _Parser:
         known = self.statements.get
         for number, line in enumerate(self.listing.lines, 1):
             statement, reader = known(line), self.reader
-            if statement and reader:
+            if statement and reader and not reader.names.variables:
                 operation, control, marks, source, ptx_line = statement
                 reader.instructions.append(
                     Instruction(operation, control, reader.pending, marks, source, ptx_line, number)
@@ -131,7 +136,8 @@ class _Parser:
             control = parse_control(code) if code else None
         except InstructionError as error:
             raise InstructionError(error.message, help=error.help, span=parts.span(1)) from None
-        operation: Operation | Raw | None = self.operations.get(text)
+        named = bool(reader.names.variables)
+        operation: Operation | Raw | None = None if named else self.operations.get(text)
         if operation is None and text.startswith(".raw"):
             raw = _RAW.fullmatch(text.rstrip())
             if not raw or control:
@@ -142,6 +148,10 @@ class _Parser:
             operation, control = Raw(word & ~CONTROL_MASK), decode_control(word)
         elif operation is None:
             operation = self._read_operation(reader, text, parts.start(2))
+        if named and after:
+            before = line[: parts.start(3)]
+            after = reader.names.numbered_marks(after, len(before))
+            line = before + after
         tail = self.tails.get(after) or self.tails.setdefault(
             after, read_tail(line, parts.start(3), self.files)
         )
@@ -151,24 +161,34 @@ class _Parser:
                 if mark.kind is MarkKind.LABEL:
                     reader.define(str(mark.values[0]), number, parts.span(3))
             reader.naming.append(len(reader.instructions))
-        elif not start and "param[" not in text:
+        elif not start and not named and "param[" not in text:
             self.statements[line] = statement
         return statement
 
     def _read_operation(self, reader: KernelReader, text: str, column: int) -> Operation:
         written = text.rstrip()
         try:
-            if "param[" not in text:
-                return self.operations.setdefault(text, parse_operation(written))
-            target = self.target or "sm_90"
-            return parse_operation(
-                PARAMETER.sub(lambda match: reader.parameter_address(match, target), written)
-            )
+            if reader.names.variables or _LOWER_CASE_OPERAND.search(written):
+                return self._read_names(reader, written)
+            return self.operations.setdefault(text, parse_operation(written))
         except InstructionError as error:
             start, end = locate(written, error)
             raise InstructionError(
                 error.message, help=error.help, span=(column + start, column + end)
             ) from None
+
+    def _read_names(self, reader: KernelReader, written: str) -> Operation:
+        """An instruction that may name registers and parameters."""
+        target = self.target or "sm_90"
+        text, growth = reader.names.numbered(
+            written, lambda name, span: reader.parameter_address(name, span, target)
+        )
+        try:
+            return parse_operation(text)
+        except InstructionError as error:
+            start, end = (original_column(column, growth) for column in locate(text, error))
+            message = Variables(reader.names.variables.values()).with_names(error.message)
+            raise InstructionError(message, help=error.help, span=(start, end)) from None
 
     def _read_directive(self, directive: Directive, number: int) -> None:
         name = directive.name
@@ -270,21 +290,31 @@ class _Parser:
 
 def _encoding_errors(program: Program) -> list[Diagnostic]:
     """What assembling would report once the syntax is put right."""
-    kernels = tuple(
-        replace(
-            kernel,
-            instructions=tuple(
-                replace(each, control=Control()) if each.control is None else each
-                for each in kernel.instructions
-            ),
-        )
-        for kernel in program.kernels
-    )
+    errors: list[Diagnostic] = []
+    kernels = tuple(_encodable(kernel, program.target, errors) for kernel in program.kernels)
     try:
         encode_kernels(replace(program, kernels=kernels))
     except SassmithError as error:
-        return list(error.diagnostics)
-    return []
+        errors += error.diagnostics
+    return errors
+
+
+def _encodable(kernel: Kernel, target: str, errors: list[Diagnostic]) -> Kernel:
+    """The kernel with stand-ins for its named registers and its missing control codes."""
+    finder = UseFinder(load_table(target), Variables(kernel.variables))
+    instructions = []
+    for position, instruction in enumerate(kernel.instructions):
+        operation = instruction.operation
+        if kernel.variables and isinstance(operation, Operation):
+            try:
+                operation = finder.find(operation)[0]
+            except InstructionError as error:
+                errors.append(diagnose(kernel, position, error))
+                operation = _PLACEHOLDER.operation
+        instructions.append(
+            replace(instruction, operation=operation, control=instruction.control or Control())
+        )
+    return replace(kernel, instructions=tuple(instructions), variables=())
 
 
 def _place(diagnostic: Diagnostic) -> tuple[int, int, str]:

@@ -10,9 +10,11 @@ from sassmith.program.container import Container, Role
 from sassmith.program.conventions import lay_out_parameters
 from sassmith.program.instruction import Instruction, Raw
 from sassmith.program.kernel import Kernel, Parameter, Program
+from sassmith.program.variables import Variables
 from sassmith.text import FORMAT
 from sassmith.text.items import print_item, print_numbered_attribute
 from sassmith.text.marks import print_mark, print_source
+from sassmith.text.names import print_declarations, printable
 from sassmith.text.values import print_value, quote
 
 _INDENT = "    "
@@ -39,11 +41,14 @@ class _Printer:
 
     def add(self, kernel: Kernel) -> None:
         lines, known = self.lines, self._texts.get
-        lines += ["", *_head(kernel, self.target)]
+        declared = printable(kernel.variables)
+        variables = Variables(declared)
+        lines += ["", *_head(kernel, self.target), *print_declarations(declared)]
         for instruction in kernel.instructions:
             if instruction.labels:
                 lines += _labels(instruction.labels, kernel)
-            lines.append(known(id(instruction)) or self._line(instruction))
+            line = known(id(instruction)) or self._line(instruction)
+            lines.append(variables.with_names(line) if declared else line)
         lines += _labels(kernel.end_labels, kernel)
         if kernel.constants:
             lines += [

@@ -12,7 +12,7 @@ from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.reuse import left_in_cache
 
-_REACH = 4
+REACH = 10
 """Further on, another warp has most likely issued and emptied the cache."""
 
 
@@ -23,7 +23,7 @@ def assign_reuse(code: Code, automatic: Sequence[bool]) -> list[Operation]:
         for position in block:
             traits = code.traits[position]
             if automatic[position] and 0 < code.controls[position].stall <= MAX_STALL_WITHOUT_YIELD:
-                following = range(position + 1, min(position + 1 + _REACH, block.stop))
+                following = range(position + 1, min(position + 1 + REACH, block.stop))
                 ports = {port for port in traits.ports if _is_read_next(code, position, port, following)}
                 if ports:
                     operations[position] = _with_flags(code, position, ports)

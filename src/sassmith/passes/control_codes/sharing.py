@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sassmith.machine.code import Code
+from sassmith.program.loops import weights_of
 
 # Rough times in cycles. They only weigh one choice against another; no result depends on them.
 _FAR_UNITS = frozenset({"global", "texture", "LDGMC", "LDGDEPBAR"})
 _FAR, _NEAR, _READ = 400.0, 30.0, 15.0
-_LOOP_WEIGHT = 8
-_MOST_DEPTH = 4
 _SWEEPS = 4
 
 
@@ -64,7 +63,7 @@ def _remaining(code: Code, event: Event) -> dict[int, float]:
 
 
 def _pair_costs(code: Code, events: Sequence[Event]) -> Costs:
-    weights = _loop_weights(code)
+    weights = weights_of(code.kernel, code.flow)
     remaining = [_remaining(code, event) for event in events]
     waiting_at: dict[int, list[int]] = defaultdict(list)
     for number, event in enumerate(events):
@@ -79,18 +78,6 @@ def _pair_costs(code: Code, events: Sequence[Event]) -> Costs:
                 costs[number][other] += extra
                 costs[other][number] += extra
     return costs
-
-
-def _loop_weights(code: Code) -> list[int]:
-    """A backward branch makes a loop of all that it jumps over."""
-    ends: dict[int, int] = {}
-    for block in code.flow.reachable_blocks:
-        if code.operations[block[-1]].mnemonic == "BRA":
-            ends |= {start: block.stop for start in code.flow.successors[block[-1]] if start < block.stop}
-    depths = [0] * len(code.operations)
-    for start, stop in ends.items():
-        depths[start:stop] = (depth + 1 for depth in depths[start:stop])
-    return [_LOOP_WEIGHT ** min(depth, _MOST_DEPTH) for depth in depths]
 
 
 def _settle(events: Sequence[Event], costs: Costs, chosen: list[int]) -> list[int]:

@@ -1,0 +1,122 @@
+"""Fits runs into one register file: greedily, and by evicting others where there is no room."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, reduce
+from operator import itemgetter, or_
+
+from sassmith.passes.registers.webs import Run
+from sassmith.program.liveness import Span, Web, members, merged
+
+Shape = list[tuple[int, int, int]]
+"""A distance from the run's first register, and the first and last-plus-one points at which it is in use."""
+_START = itemgetter(0)
+_MOST_REGISTERS = 256
+
+
+def shape_of(run: Run, spans_of: Callable[[Web], Sequence[Span]] = lambda web: web.spans) -> Shape:
+    by_distance: dict[int, list[Span]] = defaultdict(list)
+    for web, distance in run.members.items():
+        by_distance[distance] += spans_of(web)
+    return [(distance, *span) for distance, spans in by_distance.items() for span in merged(spans)]
+
+
+@cache
+def every(step: int, first: int) -> int:
+    """The registers `first`, `first + step` and so on, as bits."""
+    return sum(1 << index for index in range(first, _MOST_REGISTERS, step))
+
+
+class Placement:
+    """Sets of registers are the bits of integers. `barred` has, for each point, those that no run may take."""
+
+    def __init__(
+        self, barred: Sequence[int], size: int, shapes: Mapping[Run, Shape], cooling: Mapping[Run, Shape]
+    ) -> None:
+        self.first: dict[Run, int] = {}
+        self._barred = list(barred)
+        self._taken = list(barred)
+        self._warm = [0] * len(barred)
+        self._size = size
+        self._shapes = shapes
+        self._cooling = cooling
+        self._tenants: dict[int, list[tuple[int, int, Run]]] = defaultdict(list)
+        self._evictions: Counter[Run] = Counter()
+
+    def pin(self, run: Run, first: int) -> None:
+        self.first[run] = first
+        for points, shape in (
+            (self._barred, self._shapes[run]),
+            (self._taken, self._shapes[run]),
+            (self._warm, self._cooling.get(run, [])),
+        ):
+            _mark(points, shape, first)
+
+    def free_for(self, run: Run) -> int:
+        return self._legal(run) & ~_blocked(self._taken, self._shapes[run])
+
+    def cool_for(self, run: Run) -> int:
+        """Where neither it nor its successor would wait for a slow reader of the register."""
+        starts = [(distance, start, start + 1) for distance, start, _ in self._shapes[run]]
+        return ~(_blocked(self._warm, starts) | _blocked(self._taken, self._cooling.get(run, [])))
+
+    def place(self, run: Run, first: int) -> None:
+        self.first[run] = first
+        _mark(self._taken, self._shapes[run], first)
+        _mark(self._warm, self._cooling.get(run, []), first)
+        for distance, start, stop in self._shapes[run]:
+            insort(self._tenants[first + distance], (start, stop, run), key=_START)
+
+    def make_room(self, run: Run) -> list[Run] | None:
+        """Evicts the runs that are easiest to place again. None if pinned runs leave no place at all."""
+        options = [
+            list(dict.fromkeys(self._in_the_way(run, first)))
+            for first in members(self._legal(run) & ~_blocked(self._barred, self._shapes[run]))
+        ]
+        if not options:
+            return None
+        evicted = min(options, key=self._difficulty)
+        for other in evicted:
+            self._evictions[other] += 1
+            first = self.first.pop(other)
+            for distance, start, stop in self._shapes[other]:
+                kept, tenants = ~(1 << first + distance), self._tenants[first + distance]
+                self._taken[start:stop] = [each & kept for each in self._taken[start:stop]]
+                del tenants[bisect_left(tenants, start, key=_START)]
+        return evicted
+
+    def _difficulty(self, runs: Iterable[Run]) -> float:
+        """Each eviction makes a run dearer, so that two cannot take turns for ever."""
+        return sum(
+            sum(stop - start for _, start, stop in self._shapes[run]) ** 0.5
+            * run.width
+            * (1 + self._evictions[run]) ** 2
+            for run in runs
+        )
+
+    def _legal(self, run: Run) -> int:
+        return every(run.alignment, run.remainder) & (1 << max(self._size - run.width + 1, 0)) - 1
+
+    def _in_the_way(self, run: Run, first: int) -> Iterator[Run]:
+        for distance, start, stop in self._shapes[run]:
+            tenants = self._tenants[first + distance]
+            at = bisect_left(tenants, stop, key=_START)
+            while at and tenants[at - 1][1] > start:
+                at -= 1
+                yield tenants[at][2]
+
+
+def _blocked(points: Sequence[int], shape: Shape) -> int:
+    blocked = 0
+    for distance, start, stop in shape:
+        blocked |= reduce(or_, points[start:stop], 0) >> distance
+    return blocked
+
+
+def _mark(points: list[int], shape: Shape, first: int) -> None:
+    for distance, start, stop in shape:
+        bit = 1 << first + distance
+        points[start:stop] = [each | bit for each in points[start:stop]]

@@ -1,0 +1,41 @@
+"""Reads CuAssembler's .cuasm files: nvdisasm's output, with control codes and the ELF headers added.
+
+Such a file describes a cubin byte by byte. So it is assembled to that cubin, which is then lifted like any other.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sassmith.diagnostics import Diagnostic, SassmithError
+from sassmith.program.kernel import Kernel, Program
+from sassmith.program.lift import lift
+from sassmith.text.cuasm.assembler import assemble
+from sassmith.text.cuasm.source import SourceSection, read_source
+
+
+def read_cuasm(text: str, file: str) -> Program:
+    source = read_source(text, file)
+    program = lift(assemble(source))
+    sections = {section.kernel: section for section in source.sections if section.code}
+    kernels = []
+    for kernel in program.kernels:
+        section = sections.get(kernel.name)
+        if section:
+            kernel = replace(_with_lines(kernel, section), listing=source.listing, line=section.line)
+        if section and section.moved and kernel.pinned:
+            raise SassmithError(
+                Diagnostic(
+                    f"instructions of {kernel.name} have moved, and {kernel.pinned}",
+                    kernel.location,
+                    "a .cuasm file holds some code addresses as plain numbers: correct them, "
+                    "or run `sassmith dis` on the unedited file and edit its output, where they are labels",
+                )
+            )
+        kernels.append(kernel)
+    return replace(program, kernels=tuple(kernels))
+
+
+def _with_lines(kernel: Kernel, section: SourceSection) -> Kernel:
+    pairs = zip(kernel.instructions, section.code, strict=False)  # the kernel is without its padding
+    return replace(kernel, instructions=tuple(replace(each, line=written.line) for each, written in pairs))

@@ -1,0 +1,250 @@
+"""Makes the cubin that a .cuasm file describes: its code, its expressions and its relocations."""
+
+from __future__ import annotations
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from sassmith.binary import dialect, limits
+from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT
+from sassmith.binary.elf import EXECUTABLE, SPACE_TYPES, Elf, ElfSection, ElfSegment, Header, write_elf
+from sassmith.binary.symbols import ElfRelocation, read_symbols, string_at, write_relocations, write_symbols
+from sassmith.diagnostics import SassmithError
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.errors import InstructionError
+from sassmith.isa.operands import Integer
+from sassmith.isa.operation import Operation
+from sassmith.isa.reference import Part
+from sassmith.program.conventions import conventions_of
+from sassmith.program.encode import Encoder
+from sassmith.program.instruction import Instruction, Mark, MarkKind
+from sassmith.program.kernel import Kernel
+from sassmith.program.references import references_in
+from sassmith.program.relocations import usual_type
+from sassmith.text.cuasm.offsets import follow_code, set_register_counts
+from sassmith.text.cuasm.source import Fixup, Source, SourceSection, number_in, to_field
+
+_NAME = r"[A-Za-z_.$%][\w.$%#]*"
+_INDEX = re.compile(rf"index@\(({_NAME})\)")
+_TYPED = re.compile(r"fun@(\w+)\((.*)\)")
+_HEADER_INDEX = re.compile(r"\[20@lo\(0x0\)=(.*)\]")
+_SUM = re.compile(rf"({_NAME})(@srel)?(?:\s*([-+])\s*(-?[\w.$%#]+)(@srel)?)?")
+# By the names that `cuobjdump -elf` gives them, and for a plain address, by its width.
+_TYPES = {"R_CUDA_G32": 3, "R_CUDA_G64": 4, "R_CUDA_SURF_HEADER_INDEX": 52, "R_CUDA_UNUSED_CLEAR64": 73}
+_ADDRESS_TYPES, _TEXTURE_TYPE = {4: 1, 8: 2}, 6
+_REUSE_BYTE, _REUSE_SHIFT = 15, 2
+
+
+def assemble(source: Source) -> bytes:
+    try:
+        return _Assembler(source).assemble()
+    except (struct.error, OverflowError) as error:
+        raise SassmithError(f"a number in the cubin's headers does not fit its field ({error})") from None
+
+
+class _Assembler:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.sections = source.sections
+        self.numbers = {section.name: number for number, section in enumerate(self.sections)}
+        self.header = _header(source)
+        if ".symtab" not in self.numbers or ".strtab" not in self.numbers or self.sections[0].name:
+            raise SassmithError(
+                "it lacks the empty first section, .symtab or .strtab; use the whole .cuasm file"
+            )
+        self.table = self.sections[self.numbers[".symtab"]]
+        self.symbols = read_symbols(bytes(self.table.data))
+        strings = bytes(self.sections[self.numbers[".strtab"]].data)
+        self.names = [string_at(strings, symbol.name_offset) for symbol in self.symbols]
+        self.indices = {name: index for index, name in reversed(list(enumerate(self.names)))}
+        self.relocations: dict[str, list[ElfRelocation]] = defaultdict(list)
+        """By the name of the section that is to hold them."""
+
+    def assemble(self) -> bytes:
+        self._place_symbols()
+        target = dialect.target_of(self._elf())
+        encoder = Encoder(target, self.indices)
+        for number, section in enumerate(self.sections):
+            for fixup in section.fixups:
+                with self._at(fixup.line):
+                    value = to_field(self._evaluate(section, fixup), fixup.width)
+                section.data[fixup.offset : fixup.offset + fixup.width] = value
+            if section.code:
+                self._encode(number, encoder, target)
+        if encoder.errors:
+            raise SassmithError(encoder.errors)
+        for section in self.sections:
+            if section.code and (info := self.numbers.get(f".nv.info.{section.kernel}")):
+                follow_code(self.sections[info], section)
+        if info := self.numbers.get(".nv.info"):
+            set_register_counts(self.sections[info], self.sections)
+        for name, entries in self.relocations.items():
+            written = write_relocations(reversed(entries), addends=name.startswith(".rela."))
+            self.sections[self.numbers[name]].data[:] = written
+        elf = self._elf()
+        limits.CUBIN_BYTES.check(sum(len(each.data) + each.align for each in elf.sections))
+        return write_elf(elf)
+
+    @contextmanager
+    def _at(self, line: int) -> Iterator[None]:
+        try:
+            yield
+        except InstructionError as error:
+            raise SassmithError(self.source.error(line, error)) from None
+
+    def _place_symbols(self) -> None:
+        """The table is stored as it was, but the labels and `.size` lines may have changed since."""
+        labels = self.source.labels
+        places = {(self.names[n], each.section, each.value): n for n, each in enumerate(self.symbols)}
+        for name, stored in self.source.stored_names.items():
+            if name in labels and (stored, *labels[name]) in places:
+                self.indices[name] = places[stored, *labels[name]]
+        for name, index in self.indices.items():
+            symbol = self.symbols[index]
+            if name in labels and labels[name].section == symbol.section:
+                expression, line = self.source.sizes.get(name, (str(symbol.size), 0))
+                with self._at(line):
+                    size, address = self._value(expression)
+                    if address or size < 0:
+                        raise InstructionError("a size is a number, or a label minus an earlier one")
+                self.symbols[index] = symbol._replace(value=labels[name].offset, size=size)
+        self.table.data[:] = write_symbols(self.symbols)
+
+    def _evaluate(self, section: SourceSection, fixup: Fixup) -> int:
+        """What is stored in place. An address also gets its relocation."""
+        expression, kind = fixup.expression, _ADDRESS_TYPES.get(fixup.width)
+        if index := _INDEX.fullmatch(expression):
+            return self._symbol(index[1])
+        if texture := _HEADER_INDEX.fullmatch(expression):
+            expression, kind = texture[1], _TEXTURE_TYPE
+        if typed := _TYPED.fullmatch(expression):
+            expression, kind = typed[2], _TYPES.get(typed[1])
+        value, symbol = self._value(expression)
+        if not symbol:
+            return value
+        if kind is None:
+            raise InstructionError(
+                "this kind of relocation is not supported; give sassmith the cubin instead"
+            )
+        apart = f".rela{section.name}" in self.numbers and (
+            value or f".rel{section.name}" not in self.numbers
+        )
+        self._relocate(
+            section, ElfRelocation(fixup.offset, kind, self._symbol(symbol), value if apart else None)
+        )
+        return 0 if apart else value
+
+    def _value(self, expression: str) -> tuple[int, str]:
+        """A number, and the symbol whose address is added to it, if any."""
+        expression = expression.removeprefix("(").removesuffix(")").strip()
+        if (number := number_in(expression)) is not None:
+            return number, ""
+        terms = _SUM.fullmatch(expression)
+        if not terms:
+            raise InstructionError(f"cannot read the expression {expression}")
+        first, relative, sign, second, _ = terms.groups("")
+        number = number_in(second or "0")
+        addend = self._offset(second) if number is None else number
+        if relative or (sign == "-" and number is None):
+            return self._offset(first) + (-addend if sign == "-" else addend), ""
+        return -addend if sign == "-" else addend, first
+
+    def _offset(self, label: str) -> int:
+        if label not in self.source.labels:
+            raise InstructionError(
+                f"the label {label} is not defined", help=f"write `{label}:` where it belongs"
+            )
+        return self.source.labels[label].offset
+
+    def _symbol(self, name: str) -> int:
+        if name not in self.indices:
+            raise InstructionError(f"there is no symbol {name}", help="a .cuasm file cannot add symbols")
+        return self.indices[name]
+
+    def _relocate(self, section: SourceSection, relocation: ElfRelocation) -> None:
+        name = f".rel{'' if relocation.addend is None else 'a'}{section.name}"
+        if name not in self.numbers:
+            raise InstructionError(
+                f"this needs a relocation, and there is no section {name}",
+                help="`sassmith dis` makes a .sass file of the unedited one, where sections follow the code",
+            )
+        self.relocations[name].append(relocation)
+
+    def _encode(self, number: int, encoder: Encoder, target: str) -> None:
+        section = self.sections[number]
+        labels: dict[int, tuple[str, ...]] = defaultdict(tuple)
+        own = set()
+        for name, label in self.source.labels.items():
+            if label.section == number and name != section.kernel:
+                labels[label.offset // WORD_BYTES] += (name,)
+                own.add(name)
+        instructions = tuple(
+            replace(_own_addresses(each, own, target), labels=labels[position])
+            for position, each in enumerate(section.code)
+        )
+        ends = labels[len(instructions)]
+        code = encoder.encode(
+            Kernel(section.kernel, instructions, end_labels=ends, padded=False, listing=self.source.listing)
+        )
+        section.data[:] = code.data
+        for position, flags in section.reuse.items():
+            at = position * WORD_BYTES + _REUSE_BYTE
+            section.data[at] = section.data[at] & ~(0xF << _REUSE_SHIFT) | flags << _REUSE_SHIFT
+        for each in code.relocations:
+            addend = code.offset_of(each.addend) if isinstance(each.addend, str) else each.addend
+            with self._at(instructions[each.offset // WORD_BYTES].line):
+                self._relocate(
+                    section, ElfRelocation(each.offset, each.type, self._symbol(each.symbol), addend)
+                )
+
+    def _elf(self) -> Elf:
+        segments = []
+        for segment in self.source.segments:
+            first, last = (
+                self.numbers.get(str(segment.get(end)), 0) for end in ("startsection", "endsection")
+            )
+            numbers = (int(segment["type"]), int(segment["flags"]), first and last and first, first and last)
+            segments.append(ElfSegment(*numbers, int(segment.get("align", 8)), int(segment.get("vaddr", 0))))
+        return Elf(self.header, tuple(map(_section, self.sections)), tuple(segments))
+
+
+def _header(source: Source) -> Header:
+    names = ("ident_osabi", "ident_abiversion", "type", "version", "flags", "entry", "shstrndx")
+    if missing := [name for name in names if name not in source.header]:
+        raise SassmithError(f"it has no .__elf_{missing[0]} line; use the whole .cuasm file")
+    if source.header["type"] != EXECUTABLE:
+        raise SassmithError(
+            "a .cuasm file of relocatable code omits some relocations; give the cubin instead"
+        )
+    return Header(*(source.header[name] for name in names))  # type: ignore[arg-type]
+
+
+def _section(section: SourceSection) -> ElfSection:
+    fields = defaultdict(int, section.fields)
+    flags, info = fields["flags"], fields["info"]
+    if "SHI_REGISTERS" in section.fields:
+        info = info & (1 << REGISTER_SHIFT) - 1 | fields["SHI_REGISTERS"] << REGISTER_SHIFT
+    if "SHF_BARRIERS" in section.fields:
+        flags = flags & ~(BARRIER_MASK << BARRIER_SHIFT) | fields["SHF_BARRIERS"] << BARRIER_SHIFT
+    space = fields["type"] in SPACE_TYPES
+    return ElfSection(
+        *(fields["name"], fields["type"], flags, fields["addr"], len(section.data), fields["link"], info),
+        *(fields["align"], fields["entsize"], b"" if space else bytes(section.data)),
+    )
+
+
+def _own_addresses(instruction: Instruction, labels: set[str], target: str) -> Instruction:
+    """`32@lo(subroutine)` names the subroutine's symbol, which in a kernel of ours would be its label."""
+    operation = instruction.operation
+    for index, reference in references_in(operation) if isinstance(operation, Operation) else ():
+        if isinstance(operation, Operation) and reference.part is not Part.WHOLE and reference.name in labels:
+            kind = usual_type(operation, index, reference, conventions_of(target))
+            values = (kind, reference.name, reference.addend) if reference.addend else (kind, reference.name)
+            operands = (*operation.operands[:index], Integer(0), *operation.operands[index + 1 :])
+            marks = (Mark(MarkKind.RELOCATION, values),)
+            return replace(instruction, operation=replace(operation, operands=operands), marks=marks)
+    return instruction

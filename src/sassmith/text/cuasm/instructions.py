@@ -1,0 +1,53 @@
+"""One instruction of a .cuasm file, whose spelling differs from ours in a few operands."""
+
+from __future__ import annotations
+
+import math
+import re
+import struct
+
+from sassmith.isa.control import CONTROL_MASK, parse_control
+from sassmith.isa.errors import InstructionError
+from sassmith.isa.syntax import locate, parse_operation
+from sassmith.program.instruction import Instruction, Raw
+
+_STATEMENT = re.compile(r"\s*\[(?:([R-]{4}):)?([^\]]*)\]\s*([^;]*);?\s*")
+_WORD = re.compile(r"UNDEF\s+0[xX]([0-9a-fA-F]{1,32})")
+_FLOAT_BITS = re.compile(r"\b0[fF]([0-9a-fA-F]{8})\b")
+_HIDDEN_BANK = re.compile(r"(?<![\w\]])c\[[^\]]*`")
+
+
+def read_instruction(line: str, start: int, number: int, kernel: str) -> tuple[Instruction, int | None]:
+    """With the reuse flags, if the control code has a field for them."""
+    parts = _STATEMENT.fullmatch(line, start)
+    if not parts:
+        raise InstructionError(
+            "expected a control code and one instruction", help="as in `[B------:R-:W-:Y:S04] MOV R0, R1 ;`"
+        )
+    try:
+        control = parse_control(f"[{parts[2]}]")
+    except InstructionError as error:
+        raise InstructionError(error.message, help=error.help, span=parts.span(2)) from None
+    reuse = parts[1] and sum(1 << slot for slot, flag in enumerate(parts[1]) if flag == "R")
+    written = parts[3].rstrip()
+    if word := _WORD.fullmatch(written):
+        return Instruction(Raw(int(word[1], 16) & ~CONTROL_MASK), control, line=number), None
+    if _HIDDEN_BANK.search(written):
+        raise InstructionError(
+            "nvdisasm hid the bank of this constant", help="write it in a bracket of its own: c[0x3][`(name)]"
+        )
+    text = written.replace(f"`(((.text.{kernel} - .) - 0x10))", f"`({kernel})")
+    double = bool(re.match(r"(?:@\S+\s+)?D", text))
+    text = _FLOAT_BITS.sub(lambda bits: _float(int(bits[1], 16), double), text)
+    try:
+        return Instruction(parse_operation(text), control, line=number), reuse
+    except InstructionError as error:
+        first, last = locate(text, error) if text == written else (0, len(written))
+        span = (parts.start(3) + first, parts.start(3) + last)
+        raise InstructionError(error.message, help=error.help, span=span) from None
+
+
+def _float(bits: int, double: bool) -> str:
+    """`0f3f800000` gives the 32 bits that the instruction holds, which are the top half of a double."""
+    (value,) = struct.unpack(">d" if double else ">f", bits.to_bytes(4).ljust(8 if double else 4, b"\0"))
+    return f"NAN({bits:#x})" if math.isnan(value) else repr(value).replace("inf", "INF")

@@ -1,0 +1,27 @@
+"""Tells the three kinds of text apart by their content."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+
+ADDRESS = r"/\*([0-9a-fA-F]{4,8})\*/[ \t\xa0]*(?=[@A-Z{])"
+"""Opens the line of an instruction in a listing. Data has an address too, but starts with a dot."""
+
+_OURS = re.compile(r"(?:^|[\r\ufeff])[ \t]*\.(?:kernel|function)\s", re.MULTILINE | re.IGNORECASE)
+_CUASM = re.compile(r"\.__(?:elf|section)_[a-z]")
+_LISTING = re.compile(ADDRESS)
+
+
+class Format(Enum):
+    SASS = auto()
+    CUASM = auto()
+    LISTING = auto()
+
+
+def format_of(text: str) -> Format:
+    if _OURS.search(text):
+        return Format.SASS
+    if _CUASM.search(text):
+        return Format.CUASM
+    return Format.LISTING if _LISTING.search(text) else Format.SASS

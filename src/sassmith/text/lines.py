@@ -1,0 +1,30 @@
+"""The lines of any text that holds SASS."""
+
+from __future__ import annotations
+
+import re
+
+from sassmith.binary import limits
+
+MOST_ERRORS = 200
+"""Reading stops at this many."""
+
+# An opening with no end takes the rest of the line, so that no line is searched twice.
+_ANNOTATION = re.compile(r"//.*|/\*.*?(?:\*/|$)|\(\*.*?(?:\*\)|$)")
+
+
+def normalized(text: str) -> str:
+    """With no byte-order mark, and lines that end as on Unix."""
+    limits.TEXT_BYTES.check(len(text))
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    limits.TEXT_LINES.check(text.count("\n"))
+    return text
+
+
+def split_lines(text: str) -> list[str]:
+    return normalized(text).split("\n")
+
+
+def blank_annotations(line: str) -> str:
+    """A line of nvdisasm's with spaces for its comments and its `(* notes *)`, so that columns stay."""
+    return _ANNOTATION.sub(lambda found: " " * len(found[0]), line).rstrip()

@@ -1,0 +1,96 @@
+"""Makes kernels of a listing's passages, finding what a cubin's metadata would have said."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from sassmith.diagnostics import Diagnostic, SassmithError
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.operands import Integer, Relative
+from sassmith.isa.operation import Operation
+from sassmith.isa.table import load_table
+from sassmith.program.branches import lift_branches
+from sassmith.program.conventions import conventions_of
+from sassmith.program.draft import Decoder, Draft
+from sassmith.program.instruction import Mark, MarkKind
+from sassmith.program.kernel import Declared, Kernel, Listing, Program
+from sassmith.text.listings import Passage, Printed
+
+_REGISTER = re.compile(r"(?<![\w.$])U?[RP]\d+\b")
+_DESCRIPTOR = re.compile(r"\bdesc\[UR\w+\]|\.bits\(.*")
+_MNEMONIC = re.compile(r"(?:@\S+\s+)?(\w*)")
+_MOVES = ("IMAD", "MOV", "UMOV")
+
+
+def program_of(listing: Listing, passages: Iterable[Passage], target: str) -> Program:
+    decoder = Decoder(load_table(target))
+    kernels: dict[str, Kernel] = {}
+    counts: dict[str, int] = {}
+    for passage in passages:
+        name = f"{passage.name}.{passage.start:#x}" if passage.start else passage.name
+        counts[name] = counts.get(name, 0) + 1
+        name += f".{counts[name]}" if counts[name] > 1 else ""
+        kernels[name] = _kernel(name, passage, listing, decoder, target)
+    return Program(target, tuple(kernels.values()))
+
+
+def _kernel(name: str, passage: Passage, listing: Listing, decoder: Decoder, target: str) -> Kernel:
+    printed = passage.instructions
+    draft = Draft(name, b"".join(each.word.to_bytes(WORD_BYTES, "little") for each in printed), decoder)
+    for each, instruction in zip(printed, draft.instructions, strict=True):
+        if isinstance(instruction.operation, Operation):
+            _check_text(each, instruction.operation, listing, target)
+    named = {passage.labels.get(label, 0): label for label in sorted(passage.subroutines)}
+    called = {offset: f"{name}$subroutine_{offset:x}" for offset in _called(draft, passage.start)}
+    draft.subroutines = {at: label for at, label in (called | named).items() if at and draft.holds(at)}
+    lift_branches(draft, load_table(target))
+    for position, each in enumerate(printed):
+        offsets = [passage.labels.get(label, -1) for label in each.targets]
+        if offsets and all(map(draft.holds, offsets)):
+            draft.mark(position * WORD_BYTES, Mark(MarkKind.TARGETS, tuple(map(draft.label, offsets))))
+    # Part of a kernel is like a function: its registers were written by code that is not there.
+    entry = not passage.start and (not _returns(draft) if passage.entry is None else passage.entry)
+    registers = None if passage.registers is None else Declared(passage.registers)
+    draft.update(entry=entry, registers=registers, listing=listing, line=passage.line)
+    kernel = draft.finish(conventions_of(target))
+    pairs = zip(kernel.instructions, printed, strict=False)  # the kernel is without its padding
+    instructions = tuple(replace(each, line=line.line, source=line.source) for each, line in pairs)
+    return replace(kernel, instructions=instructions)
+
+
+def _check_text(printed: Printed, operation: Operation, listing: Listing, target: str) -> None:
+    """Releases of nvdisasm spell modifiers differently, but agree on mnemonics and registers."""
+    if _gist(printed.text) != _gist(str(operation)):
+        raise SassmithError(
+            Diagnostic(
+                f"on {target} the hexadecimal words of this line say `{operation}`",
+                listing.locate(printed.line),
+                "if the listing is for another target, name that one; to edit code, use the text of `sassmith dis`",
+            )
+        )
+
+
+def _gist(text: str) -> tuple[list[str], list[str]]:
+    return _MNEMONIC.findall(text)[:1], _REGISTER.findall(_DESCRIPTOR.sub("", text.partition("`")[0]))
+
+
+def _called(draft: Draft, start: int) -> Iterator[int]:
+    """The targets of the calls whose return address is loaded. ptxas writes some far branches as calls too."""
+    operations = (each.operation for each in draft.instructions)
+    moves = (each for each in operations if isinstance(each, Operation) and each.mnemonic in _MOVES)
+    loaded = {
+        move.operands[-1].value for move in moves if move.operands and type(move.operands[-1]) is Integer
+    }
+    for position in draft.flow:
+        call, here = draft.operation(position), position * WORD_BYTES
+        if isinstance(call, Operation) and call.mnemonic == "CALL" and start + here + WORD_BYTES in loaded:
+            yield from (here + operand.offset for operand in call.operands if isinstance(operand, Relative))
+
+
+def _returns(draft: Draft) -> bool:
+    """Whether the first way out of the code is a RET, as in a device function."""
+    operations = map(draft.operation, draft.flow)
+    ends = (each.mnemonic for each in operations if isinstance(each, Operation))
+    return next((end for end in ends if end in ("EXIT", "RET")), "") == "RET"
