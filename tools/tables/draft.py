@@ -50,7 +50,7 @@ class Draft:
         return None if reading is None else differences(self.reading, reading)
 
     def merge(self, mask: int) -> bool:
-        """Make one group of these bits and the groups that they touch, unless it would be too large to list."""
+        """Make one group of these bits and the groups that they touch, unless it is too large to list."""
         merged = mask | sum(group for group in self.groups if group & mask)
         if merged.bit_count() > MOST_ENUMERATED_BITS or merged in self.groups:
             return False
@@ -171,7 +171,7 @@ class Draft:
             for name in modifiers + usual
             if modifiers.count(name) != usual.count(name)
         }
-        # F2F.F32.F64 and F2F.F64.F32 differ in order alone, so a name that has no one place is the group's too.
+        # F2F.F32.F64 and F2F.F64.F32 differ in order alone, so a name with no one place is the group's too.
         names |= {a for a in usual for b in names if a in self._later.get(b, ()) and b in self._later[a]}
         rest = [name for name in usual if name not in names]
         for modifiers in variants.values():

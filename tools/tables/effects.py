@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import logging
+import math
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice, product
+from operator import or_
 
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.effects import Effect
@@ -32,6 +36,7 @@ _RANDOM_PROBES = 12
 _CLASHES_TRACED = 3
 _MOST_CODES_A_GROUP = 96
 _MOST_COMBINATIONS = 20_000
+_MOST_SUSPECTED_COMBINATIONS = 1500
 
 
 @dataclass(frozen=True, order=True)
@@ -48,7 +53,31 @@ Spans = dict[Role, tuple[int, int]]
 
 def add_effects(forms: list[Form], target: str) -> list[Form]:
     studies = [Study(form) for form in forms if form.mnemonic not in LEAVE_THE_KERNEL]
-    wanted = {study: study.first_probes() for study in studies}
+    _probe({study: study.first_probes() for study in studies}, target)
+    # A modifier may change one form's widths so rarely that random probes miss it, as TEX's .DC does.
+    suspects: dict[tuple[str, bool], set[int]] = defaultdict(set)
+    for study in studies:
+        for effect in study.effects:
+            suspects[study.form.mnemonic, effect.written].update(study.groups_under(effect.mask))
+    products = {
+        study: [
+            word
+            for written in (False, True)
+            for word in study.every_combination(suspects[study.form.mnemonic, written])
+        ]
+        for study in studies
+    }
+    _probe({study: words for study, words in products.items() if words}, target)
+    learned = {
+        study.form: [
+            e for e in study.effects if not (e.written and is_load_condition(study.form, e.operand or 0))
+        ]
+        for study in studies
+    }
+    return [replace(form, effects=(*learned.get(form, ()), *_stated_effects(form))) for form in forms]
+
+
+def _probe(wanted: dict[Study, list[int]], target: str) -> None:
     while wanted:
         asked = [word for words in wanted.values() for word in words]
         log.info("%d forms ask about %d words", len(wanted), len(asked))
@@ -57,13 +86,6 @@ def add_effects(forms: list[Form], target: str) -> list[Form]:
             study: study.learn({word: next(uses) for word in words}) for study, words in wanted.items()
         }
         wanted = {study: words for study, words in following.items() if words}
-    learned = {
-        study.form: [
-            e for e in study.effects if not (e.written and is_load_condition(study.form, e.operand or 0))
-        ]
-        for study in studies
-    }
-    return [replace(form, effects=(*learned.get(form, ()), *_stated_effects(form))) for form in forms]
 
 
 def registers_of(form: Form) -> Iterator[tuple[int, int, RegisterFile]]:
@@ -131,6 +153,17 @@ class Study:
     def first_probes(self) -> list[int]:
         usual = sum(codes[0] for codes in self._groups.values()) | self._frame
         return self._fresh([*self._around(self._completed(0, 0) if self.form.excludes(usual) else usual)])
+
+    def groups_under(self, mask: int) -> list[int]:
+        return [group for group in self._groups if group & mask]
+
+    def every_combination(self, masks: Iterable[int]) -> list[int]:
+        """Probes for each way to set the groups under these masks, if there are several, within reason."""
+        groups = self.groups_under(reduce(or_, masks, 0))
+        codes = [self._groups[group] for group in groups]
+        if len(groups) < 2 or math.prod(map(len, codes)) > _MOST_SUSPECTED_COMBINATIONS:
+            return []
+        return self._fresh(self._completed(sum(groups), sum(each)) for each in product(*codes))
 
     def learn(self, uses: Mapping[int, frozenset[Use]]) -> list[int]:
         """Take in some probes' results, and return the probes that are still needed."""
@@ -260,7 +293,7 @@ class Study:
         return deciding
 
     def _fit(self, role: Role, mask: int) -> tuple[Effect, list[tuple[int, int]]]:
-        """The effect on the fewest of the mask's bits, and the pairs of probes that even all do not explain."""
+        """The effect on the fewest of the mask's bits, and pairs of probes that even all do not explain."""
         first_words: dict[int, int] = {}
         table: dict[int, tuple[int, ...]] = {}
         clashes = []

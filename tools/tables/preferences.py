@@ -20,8 +20,8 @@ def prefer_compiled(forms: list[Form], compiled: Counter[int]) -> list[Form]:
         by_opcode[form.default & OPCODE_MASK].append(form)
     uses: dict[Form, Counter[int]] = {form: Counter() for form in forms}
     for word, count in compiled.items():
-        if form := next((form for form in by_opcode[word & OPCODE_MASK] if form.decode(word)), None):
-            uses[form][word] = count
+        if owner := next((form for form in by_opcode[word & OPCODE_MASK] if form.decode(word)), None):
+            uses[owner][word] = count
     ordered = sorted(forms, key=lambda form: (form.mnemonic, -uses[form].total(), form.default & OPCODE_MASK))
     preferred = []
     for form in ordered:
@@ -50,7 +50,7 @@ def _usual(words: Counter[int], mask: int) -> int:
 
 
 def _inherited(form: Form, relatives: list[Form], uses: Mapping[Form, Counter[int]]) -> int:
-    """For a form that no compiler was seen to emit: each bit as in the opcode's forms that hide it, else 0."""
+    """For a form that no compiler has emitted: each bit as in the opcode's forms that hide it, else 0."""
     hidden = 0
     for bit in bits_of(form.hidden_mask):
         if hiding := [other for other in relatives if other.hidden_mask & bit]:

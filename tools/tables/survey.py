@@ -77,7 +77,8 @@ class Survey:
 def survey_form(seed: int, reading: Operation, is_known: Callable[[int, Operation], bool]) -> Step[Survey]:
     """Survey the seed's form from a word whose numbers are far from those that change the spelling.
 
-    A register, zero or all-ones number that cannot be changed without reaching a known form is what makes the seed a special case,
+    A register, zero or all-ones number that cannot be changed without reaching a known form is what makes
+    the seed a special case,
     such as `[RZ]`, and stays fixed.
     """
     survey = yield from _flip_bits(seed, reading)

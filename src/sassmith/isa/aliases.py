@@ -1,4 +1,4 @@
-"""IMAD.MOV, IMAD.IADD and IMAD.SHL: spellings that nvdisasm picks by operand values, with no bit of their own."""
+"""IMAD.MOV, IMAD.IADD and IMAD.SHL: spellings that nvdisasm picks by operand values, not by a bit."""
 
 from __future__ import annotations
 

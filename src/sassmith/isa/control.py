@@ -13,7 +13,7 @@ SCOREBOARDS = 6
 MAX_STALL = 15
 MAX_STALL_WITHOUT_YIELD = 11
 DRAINED = 33
-"""The cycles that stall 0 with yield lasts (measured on sm_90). At -O0 ptxas uses it for every longer latency."""
+"""The cycles that stall 0 with yield lasts (measured on sm_90). At -O0 ptxas uses it for longer latencies."""
 _SHIFT = 105
 _WIDTH = 17
 CONTROL_MASK = ((1 << _WIDTH) - 1) << _SHIFT

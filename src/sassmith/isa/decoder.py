@@ -20,6 +20,8 @@ class Decoder:
         self._file = file
         self._encoder = encoder
         self._operations: dict[int, Operation | None] = {}
+        self.origins: dict[int, tuple[Form, int]] = {}
+        """What the encoder would give for most of the remembered operations, by their identity."""
         self._shortcuts: dict[int, list[_Shortcut]] = {}
         self._operands: dict[Slot, dict[int, Operand]] = {}
 
@@ -29,7 +31,7 @@ class Decoder:
         operation = self._operations.get(word)
         if operation is None:
             if len(self._operations) > _MOST_REMEMBERED:
-                self._operations, self._shortcuts, self._operands = {}, {}, {}
+                self.origins, self._operations, self._shortcuts, self._operands = {}, {}, {}, {}
             operation = self._operations[word] = self._decode(word)
         return operation
 
@@ -40,6 +42,7 @@ class Decoder:
             self._shortcuts[opcode] = [_Shortcut(form, self._operands) for form in forms]
         for shortcut in self._shortcuts[opcode]:
             if operation := shortcut.recall(word):
+                self.origins[id(operation)] = shortcut.form, word
                 return operation
         for shortcut in self._shortcuts[opcode]:
             if operation := shortcut.form.decode(word):

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+from operator import or_
+from typing import NamedTuple
 
 from sassmith.isa.operands import ZERO, Integer, Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
@@ -43,30 +46,65 @@ class Effect:
     """By the word's bits under `mask`: the start, counted from the register named, and the width; or ()."""
 
 
-def find_accesses(
-    effects: Iterable[Effect], slots: Sequence[Slot], word: int, operation: Operation
-) -> tuple[Access, ...]:
-    accesses = []
-    if operation.guard and operation.guard.index != ZERO:
-        accesses.append(Access(operation.guard.file, operation.guard.index, 1, False, None))
-    for effect in effects:
-        span = effect.spans[word & effect.mask]
-        first, port = 0, None
-        if effect.operand is not None:
-            register = parts_of(operation.operands[effect.operand])[effect.part]
-            assert isinstance(register, Register)
-            first, port = register.index, slots[effect.operand].port
-        if span and first != ZERO:
-            start, width = span
-            # A register that only follows from another operand's field, as LDGSTS's descriptor may, is where it is.
-            follows = effect.operand is not None and any(
-                f.bias % 2 for f in slots[effect.operand].fields if f.runs
-            )
-            alignment = 1 if follows else _alignment(width)
-            accesses.append(
-                Access(effect.file, first + start, width, effect.written, effect.operand, alignment, port)
-            )
-    return (*accesses, *_predicate_set(operation))
+class _Place(NamedTuple):
+    """One effect of one variation of a form."""
+
+    operand: int | None
+    part: int
+    accesses: Callable[[int], Access]
+    """By the register that the operand names."""
+
+
+_access = cache(Access)
+
+
+class AccessFinder:
+    """What one form's instructions read and write. Every `Access` that it returns lives for good."""
+
+    def __init__(self, effects: Sequence[Effect], slots: Sequence[Slot], ports: Sequence[int | None]) -> None:
+        self._effects = effects
+        self._ports = ports
+        self._slots = slots
+        self._mask = reduce(or_, (effect.mask for effect in effects), 0)
+        self._places: dict[int, list[_Place]] = {}
+        self._has_names = any(slot.shape == "name" for slot in slots)
+
+    def find(self, word: int, operation: Operation) -> tuple[Access, ...]:
+        places = self._places.get(word & self._mask)
+        if places is None:
+            places = self._places[word & self._mask] = list(self._find_places(word))
+        guard, operands = operation.guard, operation.operands
+        found = [_access(guard.file, guard.index, 1, False, None)] if guard and guard.index != ZERO else []
+        for position, part, accesses in places:
+            if position is None:
+                found.append(accesses(0))
+                continue
+            operand = operands[position]
+            register = operand if type(operand) is Register else parts_of(operand)[part]
+            assert type(register) is Register
+            if register.index != ZERO:
+                found.append(accesses(register.index))
+        if self._has_names:
+            found += _predicate_set(operation)
+        return tuple(found)
+
+    def _find_places(self, word: int) -> Iterator[_Place]:
+        for effect in self._effects:
+            if span := effect.spans[word & effect.mask]:
+                start, width = span
+                alignment, port = _alignment(width), None
+                if effect.operand is not None:
+                    port = self._ports[effect.operand]
+                    # A register that follows from another's field, as LDGSTS's descriptor may, can be odd.
+                    if any(field.bias % 2 for field in self._slots[effect.operand].fields if field.runs):
+                        alignment = 1
+                like = Access(effect.file, start, width, effect.written, effect.operand, alignment, port)
+                yield _Place(effect.operand, effect.part, _accesses_like(like))
+
+
+@cache
+def _accesses_like(access: Access) -> Callable[[int], Access]:
+    return cache(lambda named: replace(access, index=access.index + named))
 
 
 def _alignment(width: int) -> int:
@@ -81,8 +119,6 @@ def _predicate_set(operation: Operation) -> Iterator[Access]:
             known = isinstance(mask, Integer) or len(operation.operands) == 2
             for index in range(_PREDICATES):
                 if not isinstance(mask, Integer) or mask.value >> index & 1:
-                    yield Access(file, index, 1, position == 0, None)
-                    if position == 0 and not known:
-                        yield Access(
-                            file, index, 1, False, None
-                        )  # a mask in a register may keep the old value
+                    yield _access(file, index, 1, position == 0, None)
+                    if position == 0 and not known:  # a mask in a register may keep the old value
+                        yield _access(file, index, 1, False, None)

@@ -58,7 +58,7 @@ class Encoder:
         return fitting
 
     def _is_printed_shorter(self, form: Form, word: int) -> bool:
-        """Whether the word is legal, and only spelled without an operand such as PT or the RZ of `[RZ+0x10]`."""
+        """Whether the word is legal, only spelled without an operand such as PT or the RZ of `[RZ+0x10]`."""
         written = replace(form, exclusions=()).decode(word)
         assert written is not None
         for other in map(self._file.form, self._file.by_opcode[word & OPCODE_MASK]):

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.decoder import Decoder
-from sassmith.isa.effects import Access, find_accesses
+from sassmith.isa.effects import Access, AccessFinder
 from sassmith.isa.encoder import Encoder
-from sassmith.isa.form import Form
+from sassmith.isa.form import OPCODE_MASK, Form
 from sassmith.isa.operands import Integer, Memory, Operand, Relative
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
@@ -26,7 +26,9 @@ class Table:
     def __init__(self, text: str) -> None:
         self._file = TableFile(text)
         self._encoder = Encoder(self._file)
-        self.decode = Decoder(self._file, self._encoder).decode
+        self._decoder = Decoder(self._file, self._encoder)
+        self.decode = self._decoder.decode
+        self._finders: dict[Form, AccessFinder] = {}
 
     def forms(self, mnemonic: str | None = None) -> Iterator[Form]:
         """All forms, or one mnemonic's, the most used first."""
@@ -38,12 +40,14 @@ class Table:
         return self._encoder.encode(operation)[1]
 
     def form_of(self, operation: Operation) -> Form:
-        return self._encoder.encode(self._with_numbers(operation))[0]
+        return self._locate(operation)[0]
 
     def accesses(self, operation: Operation) -> tuple[Access, ...]:
         """The registers that the operation reads and writes, its guard included."""
-        form, word = self._encoder.encode(self._with_numbers(operation))
-        return find_accesses(form.effects, form.slots, word, operation)
+        form, word = self._locate(operation)
+        if form not in self._finders:
+            self._finders[form] = AccessFinder(form.effects, form.slots, self._ports(form))
+        return self._finders[form].find(word, operation)
 
     def takes_relative(self, operation: Operation, position: int) -> bool:
         """Whether a label in this place is counted from the instruction, rather than being a plain number."""
@@ -54,6 +58,19 @@ class Table:
             and form.encode_modifiers(operation.modifiers) is not None
             for form in self.forms(operation.mnemonic)
         )
+
+    def _ports(self, form: Form) -> list[int | None]:
+        """An operand is read at its port even in a form with no reuse flag for it, such as one of HADD2's."""
+        siblings = map(self._file.form, self._file.by_opcode[form.default & OPCODE_MASK])
+        alike = [form, *(other for other in siblings if other.shape == form.shape)]
+        candidates = [
+            [each.slots[position].port for each in alike if each.slots[position].fields == slot.fields]
+            for position, slot in enumerate(form.slots)
+        ]
+        return [next((port for port in ports if port is not None), None) for ports in candidates]
+
+    def _locate(self, operation: Operation) -> tuple[Form, int]:
+        return self._decoder.origins.get(id(operation)) or self._encoder.encode(self._with_numbers(operation))
 
     def _with_numbers(self, operation: Operation) -> Operation:
         """Stand-ins for labels and symbols, whose values decide neither the form nor the registers."""
