@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import gc
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
-from pathlib import Path
 
-from sassmith.binary.elf import MAGIC
-from sassmith.diagnostics import Diagnostic, Location, SassmithError
+from sassmith.api.places import naming
+from sassmith.binary.mapped import Source
+from sassmith.diagnostics import SassmithError
 from sassmith.program.kernel import Kernel, Program
 
-_MOST_NAMES = 10
+_LISTING_NOTE = "// From a listing, which gives no parameters, shared memory, constants or relocations.\n"
 
 # The functions below import the half of the toolchain that they need, so that a command starts quickly.
 
@@ -26,6 +24,8 @@ class Module:
     program: Program
     filename: str = field(default="", compare=False)
     """Where it came from, for messages."""
+    from_listing: bool = field(default=False, compare=False)
+    """A listing gives the instructions alone, so they can be read and checked but not assembled."""
 
     @property
     def target(self) -> str:
@@ -40,20 +40,13 @@ class Module:
     def select(self, pattern: str) -> Module:
         """The kernel with this name, or else those that match it as a shell pattern or contain it.
 
-        The functions that they call are kept too, so the result still assembles.
+        A C++ name may be given demangled. The functions that they call are kept, so the result assembles.
         """
+        from sassmith.api.selection import choose_kernels
         from sassmith.program.select import select
 
-        names = [kernel.name for kernel in self.kernels]
-        chosen = (
-            [name for name in names if name == pattern]
-            or [name for name in names if fnmatchcase(name, pattern)]
-            or [name for name in names if pattern in name]
-        )
         with about(self.filename):
-            if not chosen:
-                listed = ", ".join(names[:_MOST_NAMES]) + (", ..." if len(names) > _MOST_NAMES else "")
-                raise SassmithError(f"no kernel matches {pattern}; it has {listed or 'none'}")
+            chosen = choose_kernels([kernel.name for kernel in self.kernels], pattern)
             return replace(self, program=select(self.program, chosen))
 
     def to_text(self) -> str:
@@ -61,7 +54,7 @@ class Module:
         from sassmith.text.printer import print_program
 
         with about(self.filename):
-            return print_program(self.program)
+            return (_LISTING_NOTE if self.from_listing else "") + print_program(self.program)
 
     def completed(self) -> Module:
         """The module with all that its author left out filled in, as `to_cubin` would assemble it."""
@@ -81,6 +74,11 @@ class Module:
 
         module = self.completed()
         with about(self.filename):
+            if self.from_listing:
+                raise SassmithError(
+                    "a listing lacks the parameters, constants and relocations that a cubin needs; "
+                    "run `sassmith dis` on the binary itself, or on the listing and add them to its output"
+                )
             cubin = lower(module.program)
             if check:
                 from sassmith.api.completion import refuse_hazards
@@ -92,37 +90,30 @@ class Module:
         return f"<Module for {self.target} with {len(self.kernels)} kernels>"
 
 
-def load(source: str | os.PathLike[str] | bytes) -> Module:
-    """Read a cubin or a .sass text, from a path or from its bytes. The content says which it is."""
-    in_memory = isinstance(source, bytes | bytearray | memoryview)
-    filename = "" if in_memory else os.fsdecode(source)
-    with about(filename):
-        data = bytes(source) if isinstance(source, bytes | bytearray | memoryview) else _read(Path(source))
-        if data.startswith(MAGIC):
-            from sassmith.program.lift import lift
+def load(source: Source, *, arch: str | None = None, kernel: str | None = None) -> Module:
+    """Read a cubin, a text, or one cubin of a fatbin, object, static archive, shared library or executable.
 
-            return Module(lift(data), filename)
-        if b"\0" in data or not data.strip():
-            raise SassmithError(
-                f"{'not a cubin or a .sass text' if data.strip() else 'the file is empty'}; "
-                "`nvcc -cubin` makes a cubin, and `cuobjdump -xelf all` extracts those of a fatbin"
-            )
-        return parse(data.decode(errors="replace"), filename or "<text>")
+    `source` is a path or the file's bytes, and the content says which kind it is. `arch` and `kernel`
+    select within it; if several cubins still fit, the error lists them.
+    """
+    from sassmith.api.loading import load_modules
+
+    return next(load_modules(source, arch, kernel, several=False))
+
+
+def load_all(source: Source, *, arch: str | None = None, kernel: str | None = None) -> Iterator[Module]:
+    """As `load`, but it gives every cubin of one target that fits, each read when it is asked for."""
+    from sassmith.api.loading import load_modules
+
+    return load_modules(source, arch, kernel, several=True)
 
 
 def parse(text: str, filename: str = "<text>") -> Module:
-    """Read a .sass text. The error, if there is one, lists all that is wrong with it."""
-    from sassmith.text.parser import parse_program
+    """Read a .sass or .cuasm text, or a listing. The error, if there is one, lists all that is wrong."""
+    from sassmith.api.loading import read_text
 
     with about(filename):
-        return Module(parse_program(text, filename), filename)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise SassmithError(f"cannot read it: {error.strerror}") from None
+        return read_text(text, filename, None)
 
 
 @contextmanager
@@ -134,14 +125,8 @@ def about(filename: str) -> Iterator[None]:
     collecting = gc.isenabled()
     gc.disable()
     try:
-        yield
-    except SassmithError as error:
-        if not filename or all(each.location for each in error.diagnostics):
-            raise
-        placed: list[Diagnostic] = [
-            replace(each, location=each.location or Location(filename)) for each in error.diagnostics
-        ]
-        raise SassmithError(placed) from None
+        with naming(filename):
+            yield
     finally:
         if collecting:
             gc.enable()

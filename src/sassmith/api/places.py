@@ -8,6 +8,8 @@ from dataclasses import replace
 
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 
+OUT_OF_MEMORY = "there is not enough memory for it; allow more"
+
 
 @contextmanager
 def naming(filename: str) -> Iterator[None]:
@@ -15,7 +17,7 @@ def naming(filename: str) -> Iterator[None]:
     try:
         yield
     except MemoryError:
-        raise SassmithError(Diagnostic("there is not enough memory for it; allow more", place)) from None
+        raise SassmithError(Diagnostic(OUT_OF_MEMORY, place)) from None
     except SassmithError as error:
         if not filename or all(each.location for each in error.diagnostics):
             raise

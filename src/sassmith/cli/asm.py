@@ -15,7 +15,7 @@ from sassmith.diagnostics import Severity
 
 
 def asm(
-    source: Annotated[Path, typer.Argument(metavar="IN.sass", help="The text to assemble.")],
+    source: Annotated[Path, typer.Argument(metavar="IN.sass", help="The text to assemble: .sass or .cuasm.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT.cubin", help="The cubin to write.")],
     no_check: Annotated[
         bool, typer.Option("--no-check", help="Assemble without looking for hazards.")

@@ -1,27 +1,30 @@
 """`sassmith check`."""
 
 import sys
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import sassmith
 from sassmith.cli.app import HAZARD
-from sassmith.cli.inputs import open_module
-from sassmith.cli.options import Arch, KernelPattern
+from sassmith.cli.options import Arch, Input, KernelPattern
 from sassmith.diagnostics import Severity
 
 
 def check(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    source: Input,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
     arch: Arch = None,
     kernel: KernelPattern = None,
 ) -> None:
     """Find hazards: what the GPU would compute wrongly, with no error."""
-    module = open_module(source, arch, kernel)
-    findings = sassmith.check(module)
+    from sassmith.api.module import load_all
+
+    kernels = 0
+    findings = []
+    for module in load_all(source, arch=arch, kernel=kernel):
+        kernels += len(module.kernels)
+        findings += sassmith.check(module)
     errors = sum(finding.severity is Severity.ERROR for finding in findings)
     if as_json:
         import json
@@ -32,6 +35,6 @@ def check(
             print(finding, file=sys.stderr)
         unchecked = len({finding.kernel for finding in findings if finding.rule == "unchecked"})
         warnings = sum(finding.severity is Severity.WARNING for finding in findings)
-        counts = f"kernels: {len(module.kernels)}, errors: {errors}, warnings: {warnings}"
+        counts = f"kernels: {kernels}, errors: {errors}, warnings: {warnings}"
         print(f"{source}: {counts}{f', not fully checked: {unchecked}' if unchecked else ''}")
     raise typer.Exit(HAZARD if errors else 0)

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from sassmith.cli.inputs import open_module
-from sassmith.cli.options import Arch, KernelPattern
+from sassmith.cli.options import Arch, Input, KernelPattern
 from sassmith.cli.output import write_output
 
 
 def dis(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    source: Input,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="OUT.sass", help="Default: standard output.")
     ] = None,

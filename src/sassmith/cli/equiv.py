@@ -14,7 +14,7 @@ NOT_PROVED = 1
 
 
 def equiv(
-    a: Annotated[Path, typer.Argument(metavar="A", help="The original: a cubin or a .sass file.")],
+    a: Annotated[Path, typer.Argument(metavar="A", help="The original, in any form that `dis` reads.")],
     b: Annotated[Path, typer.Argument(metavar="B", help="The build that is to stand in for it.")],
     arch: Arch = None,
     kernel: KernelPattern = None,

@@ -8,17 +8,13 @@ from typing import TYPE_CHECKING
 
 import sassmith
 from sassmith.cli.output import write_output
-from sassmith.diagnostics import Diagnostic, Location, SassmithError
 
 if TYPE_CHECKING:
     from sassmith import Module
 
 
 def open_module(path: Path, arch: str | None = None, kernel: str | None = None) -> Module:
-    module = sassmith.load(path)
-    if arch is not None and arch != module.target:
-        raise SassmithError(Diagnostic(f"no code for {arch}; it has {module.target}", Location(str(path))))
-    return module if kernel is None else module.select(kernel)
+    return sassmith.load(path, arch=arch, kernel=kernel)
 
 
 def write_container(path: Path, data: bytes, *, source: Path) -> None:

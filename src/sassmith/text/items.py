@@ -103,6 +103,13 @@ def read_item(directive: Directive) -> Any:
     return _read_attribute(directive)
 
 
+def bytes_asked_for(directive: Directive) -> int:
+    """The zeros that it can add to a cubin."""
+    keys = ("",) if directive.name == "zero" else ("gap", "padding", "align")
+    sizes = (token.value for token in directive.tokens if token.key in keys)
+    return sum(size for size in sizes if isinstance(size, int) and 0 < size <= _MOST_BYTES)
+
+
 def _print_data(data: bytes, pieces: re.Pattern[bytes]) -> Iterator[str]:
     position = 0
     for piece in (*pieces.finditer(data), None):

@@ -14,9 +14,9 @@ _ANNOTATION = re.compile(r"//.*|/\*.*?(?:\*/|$)|\(\*.*?(?:\*\)|$)")
 
 
 def normalized(text: str) -> str:
-    """With no byte-order mark, and lines that end as on Unix."""
+    """With no byte-order mark, lines that end as on Unix, and plain spaces for those of a web page."""
     limits.TEXT_BYTES.check(len(text))
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
     limits.TEXT_LINES.check(text.count("\n"))
     return text
 

@@ -118,7 +118,7 @@ class _Reader:
             Diagnostic(
                 "this instruction lacks the two hexadecimal words that hold its control code",
                 self.listing.locate(self.unfinished[1].line),
-                "print the code with `cuobjdump -sass` or `nvdisasm -hex`, and keep both lines of each instruction",
+                "use `cuobjdump -sass` or `nvdisasm -hex`, and keep both lines of each instruction",
             )
         )
 

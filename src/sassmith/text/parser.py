@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from sassmith.binary import limits
 from sassmith.binary.elf import Header
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.isa.control import CONTROL_MASK, Control, decode_control, parse_control
@@ -21,9 +22,11 @@ from sassmith.program.references import diagnose, symbol_names, undefined_label,
 from sassmith.program.uses import UseFinder
 from sassmith.program.variables import Variables
 from sassmith.text import FORMAT, kernel_reader
+from sassmith.text.case import UNUSUAL, in_usual_case
 from sassmith.text.directive import Directive
-from sassmith.text.items import ALLOWED, read_item
+from sassmith.text.items import ALLOWED, bytes_asked_for, read_item
 from sassmith.text.kernel_reader import KernelReader
+from sassmith.text.lines import MOST_ERRORS, normalized
 from sassmith.text.marks import Tail, read_tail
 from sassmith.text.names import original_column
 from sassmith.text.values import STRING, read_tokens
@@ -33,10 +36,8 @@ _LABEL = re.compile(r"\s*([A-Za-z_.$%][\w.$%#]*):")
 _DIRECTIVE = re.compile(r"\s*(\.(\w+))")
 _INSTRUCTION = re.compile(r"\s*(\[[^\]]*\])?\s*([^;]*);?(.*)", re.DOTALL)
 _RAW = re.compile(r"\.raw\s+0[xX]([0-9a-fA-F]{32})")
-_LOWER_CASE_OPERAND = re.compile(r"[-\s,@!~|+[](?!g?desc\[|cx?\[[^]]*\] ?\[)[a-z_]")
 _TOP_LEVEL = ("format", "target", "file", "kernel", "function", "elf", "segment", "section")
 _KERNEL_ROLES = (Role.CODE, Role.INFO, Role.PARAMETERS, Role.CONSTANTS, Role.SHARED)
-_MOST_ERRORS = 200
 _PLACEHOLDER = Instruction(Operation("NOP"), Control())
 
 _Statement = tuple[Operation | Raw, Control | None, tuple[Mark, ...], SourceLine | None, int]
@@ -50,8 +51,9 @@ class _Parser:
     def __init__(self, text: str, file: str) -> None:
         self.errors: list[Diagnostic] = []
         self.file = file
-        text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        self.listing = Listing(file, _COMMENT.sub(self._blank, text).split("\n"))
+        self.listing = Listing(file, _COMMENT.sub(self._blank, normalized(text)).split("\n"))
+        self.made = 0
+        """The bytes that directives have asked for. A short line can ask for very many."""
         self.target = ""
         self.files: dict[int, str] = {}
         self.readers: list[KernelReader] = []
@@ -79,8 +81,8 @@ class _Parser:
                 self._read_line(line, number)
             except InstructionError as error:
                 self._report(error, number)
-                if len(self.errors) >= _MOST_ERRORS:
-                    stop = Diagnostic(f"stopped after {_MOST_ERRORS} errors", Location(self.file, number))
+                if len(self.errors) >= MOST_ERRORS:
+                    stop = Diagnostic(f"stopped after {MOST_ERRORS} errors", Location(self.file, number))
                     raise SassmithError([*self.errors, stop]) from None
         return self._finish()
 
@@ -168,8 +170,8 @@ class _Parser:
     def _read_operation(self, reader: KernelReader, text: str, column: int) -> Operation:
         written = text.rstrip()
         try:
-            if reader.names.variables or _LOWER_CASE_OPERAND.search(written):
-                return self._read_names(reader, written)
+            if reader.names.variables or UNUSUAL.search(written):
+                return self._read_names(reader, in_usual_case(written, reader.names.variables))
             return self.operations.setdefault(text, parse_operation(written))
         except InstructionError as error:
             start, end = locate(written, error)
@@ -192,6 +194,11 @@ class _Parser:
 
     def _read_directive(self, directive: Directive, number: int) -> None:
         name = directive.name
+        self.made += bytes_asked_for(directive)
+        try:
+            limits.CUBIN_BYTES.check(self.made)
+        except SassmithError as error:
+            raise SassmithError(replace(error.diagnostics[0], location=self.listing.locate(number))) from None
         if name in _TOP_LEVEL:
             self._read_top_level(directive, number)
         elif self.reader:

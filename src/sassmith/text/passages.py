@@ -67,7 +67,7 @@ def _check_text(printed: Printed, operation: Operation, listing: Listing, target
             Diagnostic(
                 f"on {target} the hexadecimal words of this line say `{operation}`",
                 listing.locate(printed.line),
-                "if the listing is for another target, name that one; to edit code, use the text of `sassmith dis`",
+                "name the listing's own target; or to edit the code, edit what `sassmith dis` makes of it",
             )
         )
 
@@ -77,7 +77,7 @@ def _gist(text: str) -> tuple[list[str], list[str]]:
 
 
 def _called(draft: Draft, start: int) -> Iterator[int]:
-    """The targets of the calls whose return address is loaded. ptxas writes some far branches as calls too."""
+    """The targets of the calls whose return address is loaded. Other calls are ptxas's far branches."""
     operations = (each.operation for each in draft.instructions)
     moves = (each for each in operations if isinstance(each, Operation) and each.mnemonic in _MOVES)
     loaded = {

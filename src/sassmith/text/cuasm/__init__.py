@@ -1,6 +1,6 @@
 """Reads CuAssembler's .cuasm files: nvdisasm's output, with control codes and the ELF headers added.
 
-Such a file describes a cubin byte by byte. So it is assembled to that cubin, which is then lifted like any other.
+Such a file describes a cubin byte by byte. So it is assembled to that cubin, which is then lifted.
 """
 
 from __future__ import annotations

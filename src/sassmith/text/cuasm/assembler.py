@@ -36,6 +36,7 @@ _SUM = re.compile(rf"({_NAME})(@srel)?(?:\s*([-+])\s*(-?[\w.$%#]+)(@srel)?)?")
 # By the names that `cuobjdump -elf` gives them, and for a plain address, by its width.
 _TYPES = {"R_CUDA_G32": 3, "R_CUDA_G64": 4, "R_CUDA_SURF_HEADER_INDEX": 52, "R_CUDA_UNUSED_CLEAR64": 73}
 _ADDRESS_TYPES, _TEXTURE_TYPE = {4: 1, 8: 2}, 6
+_DEBUG_TABLES = (".debug_frame", ".debug_line", ".nv_debug_line_sass")
 _REUSE_BYTE, _REUSE_SHIFT = 15, 2
 
 
@@ -66,6 +67,8 @@ class _Assembler:
 
     def assemble(self) -> bytes:
         self._place_symbols()
+        if any(section.moved for section in self.sections):
+            self._drop_debug_tables()
         target = dialect.target_of(self._elf())
         encoder = Encoder(target, self.indices)
         for number, section in enumerate(self.sections):
@@ -95,6 +98,13 @@ class _Assembler:
             yield
         except InstructionError as error:
             raise SassmithError(self.source.error(line, error)) from None
+
+    def _drop_debug_tables(self) -> None:
+        """They are stored as plain bytes, which describe the code as it was."""
+        for section in self.sections:
+            if section.name in _DEBUG_TABLES:
+                section.data.clear()
+                section.fixups.clear()
 
     def _place_symbols(self) -> None:
         """The table is stored as it was, but the labels and `.size` lines may have changed since."""

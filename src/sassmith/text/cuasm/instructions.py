@@ -28,7 +28,7 @@ def read_instruction(line: str, start: int, number: int, kernel: str) -> tuple[I
         control = parse_control(f"[{parts[2]}]")
     except InstructionError as error:
         raise InstructionError(error.message, help=error.help, span=parts.span(2)) from None
-    reuse = parts[1] and sum(1 << slot for slot, flag in enumerate(parts[1]) if flag == "R")
+    reuse = sum(1 << slot for slot, flag in enumerate(parts[1]) if flag == "R") if parts[1] else None
     written = parts[3].rstrip()
     if word := _WORD.fullmatch(written):
         return Instruction(Raw(int(word[1], 16) & ~CONTROL_MASK), control, line=number), None

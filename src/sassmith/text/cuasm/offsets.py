@@ -1,4 +1,4 @@
-"""Brings a .cuasm file's attributes up to date with its code. They are stored as they were before any edit."""
+"""Brings a .cuasm file's attributes up to date with its code. They are stored as before any edit."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ _ALL_LANES = 0xFFFFFFFF
 
 
 def follow_code(info: SourceSection, code: SourceSection) -> None:
-    """A list follows its labels, or else the addresses in the instructions' comments. Exits are found anew."""
+    """A list follows its labels and the addresses in the instructions' comments. Exits are found anew."""
     attributes = read_attributes(bytes(info.data))
     lists: dict[int, tuple[int, ...]] = {}
     position = 0

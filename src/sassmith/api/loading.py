@@ -1,0 +1,129 @@
+"""From any input, and a choice of target and kernels, to modules."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from sassmith.api.containers import place_of, select_cubins, summary_of
+from sassmith.api.module import Module, about
+from sassmith.api.selection import ambiguous, choose_targets, listed, split_number
+from sassmith.binary import limits
+from sassmith.binary.mapped import Source, map_file, name_of
+from sassmith.binary.packaging import Packed, is_cubin, is_package
+from sassmith.diagnostics import SassmithError
+from sassmith.program.kernel import Program
+
+_Chosen = Mapping[Packed, Sequence[str] | None]
+_BINARY = re.compile(rb"\0")
+
+
+def load_modules(source: Source, arch: str | None, kernel: str | None, *, several: bool) -> Iterator[Module]:
+    """Exactly one, unless `several` allows more cubins of one target. Each is lifted when it is asked for."""
+    filename = name_of(source)
+    with about(filename):
+        data = map_file(source)
+        if is_cubin(data) or not is_package(data):
+            module = _lift_file(data, filename) if is_cubin(data) else read_text(_text(data), filename, arch)
+            choose_targets([module.target], arch)
+            number, pattern = split_number(kernel)
+            if number not in (None, 1):
+                raise SassmithError(f"there is no cubin {number}; it is only one")
+            return iter([module if pattern is None else module.select(pattern)])
+        chosen = _narrow(select_cubins(data, filename, arch, kernel), several=several)
+    return (_lift(packed, names, filename) for packed, names in chosen.items())
+
+
+def read_text(text: str, filename: str, arch: str | None) -> Module:
+    from sassmith.text.formats import Format, format_of
+
+    filename = filename or "<text>"
+    limits.TEXT_BYTES.check(len(text))
+    match format_of(text):
+        case Format.SASS:
+            from sassmith.text.parser import parse_program
+
+            return Module(parse_program(text, filename), filename)
+        case Format.CUASM:
+            from sassmith.text.cuasm import read_cuasm
+
+            return Module(read_cuasm(text, filename), filename)
+    return Module(_read_listing(text, filename, arch), filename, from_listing=True)
+
+
+def _text(data: memoryview) -> str:
+    if _BINARY.search(data, 0, 1 << 16):
+        raise SassmithError(
+            "not a cubin, a Linux file that holds cubins, or a text in UTF-8; "
+            "`nvcc -cubin` makes a cubin, and a text in UTF-16 must be saved as UTF-8"
+        )
+    limits.TEXT_BYTES.check(len(data))
+    text = str(data, "utf-8-sig", "replace")
+    if not text or text.isspace():
+        raise SassmithError("the file is empty")
+    return text
+
+
+def _read_listing(text: str, filename: str, arch: str | None) -> Program:
+    from sassmith.isa.table import load_table
+    from sassmith.text.listings import read_passages, targets_in
+    from sassmith.text.passages import program_of
+
+    named = targets_in(text)
+    targets = sorted(choose_targets(named, arch)) if named else [arch] if arch else []
+    if not targets:
+        raise SassmithError("this listing does not say which GPU it is for; name it, as in --arch sm_90")
+    if len(targets) > 1:
+        raise ambiguous(
+            "it lists code for several targets; choose one", [f"--arch {each}" for each in targets]
+        )
+    load_table(targets[0])
+    return program_of(*read_passages(text, filename, targets[0]), targets[0])
+
+
+def _narrow(chosen: _Chosen, *, several: bool) -> _Chosen:
+    """Without the cubins that have no kernels, which every link adds, and without copies."""
+    targets = dict.fromkeys(packed.entry.target for packed in chosen)
+    if len(targets) > 1:
+        counts = {each: sum(packed.entry.target == each for packed in chosen) for each in targets}
+        choices = [f"--arch {each}  ({count:,} cubin{'s' * (count > 1)})" for each, count in counts.items()]
+        # The cubin that a link adds has the link's target, which need not be that of any object.
+        with_code = [
+            each for each in targets if any(_names(p, chosen) for p in chosen if p.entry.target == each)
+        ]
+        if len(with_code) != 1:
+            raise ambiguous("it has code for several targets; choose one", choices)
+    if len(chosen) == 1:
+        return chosen
+    distinct: dict[bytes, tuple[Packed, Sequence[str]]] = {}
+    for packed, names in chosen.items():
+        summary = summary_of(packed)
+        if names := names or list(summary.code):
+            distinct.setdefault(summary.fingerprint(names), (packed, names))
+    if len(distinct) > 1 and not several:
+        choices = [f"--kernel {packed.number}:  ({listed(names, 3)})" for packed, names in distinct.values()]
+        raise ambiguous(
+            "several cubins fit; choose by a kernel's name, or by number as in --kernel N:PATTERN", choices
+        )
+    return {packed: chosen[packed] for packed, _ in distinct.values()} or dict([next(iter(chosen.items()))])
+
+
+def _names(packed: Packed, chosen: _Chosen) -> Sequence[str]:
+    return chosen[packed] or list(summary_of(packed).code)
+
+
+def _lift_file(data: memoryview, filename: str) -> Module:
+    from sassmith.program.lift import lift
+
+    limits.CUBIN_BYTES.check(len(data))
+    return Module(lift(bytes(data)), filename)
+
+
+def _lift(packed: Packed, names: Sequence[str] | None, filename: str) -> Module:
+    from sassmith.program.select import select
+
+    place = place_of(filename, packed)
+    with about(place):
+        module = _lift_file(memoryview(packed.entry.unpack()), place)
+        return module if names is None else replace(module, program=select(module.program, names))

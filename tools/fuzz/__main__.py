@@ -1,0 +1,70 @@
+"""`python -m tools.fuzz`: fails if a corrupt file gives a traceback, hangs or takes too much memory."""
+
+from __future__ import annotations
+
+import argparse
+import resource
+import signal
+import sys
+import time
+import traceback
+from collections import Counter
+from pathlib import Path
+from typing import NoReturn
+
+from tools.fuzz.samples import make_samples
+from tools.fuzz.trial import Outcome, attempt, corruption
+
+_SECONDS = 5
+_MEMORY = 1 << 30
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--keep", type=Path, default=Path("build/fuzz"), help="where to save an input of each fault"
+    )
+    arguments = parser.parse_args()
+    samples = make_samples()
+    for sample in samples:
+        if attempt(sample, sample.data) is not Outcome.ACCEPTED:
+            sys.exit(f"{sample.name} is refused even before it is corrupted")
+    resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
+    signal.signal(signal.SIGPROF, _interrupt)
+    outcomes: Counter[Outcome] = Counter()
+    faults: Counter[str] = Counter()
+    slowest = 0.0
+    for number in range(arguments.count):
+        sample, data = corruption(samples, arguments.seed, number)
+        start = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, _SECONDS)
+        try:
+            outcomes[attempt(sample, data)] += 1
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            fault = f"{type(error).__name__} at {frame.filename}:{frame.lineno}"
+            if not faults[fault]:
+                arguments.keep.mkdir(parents=True, exist_ok=True)
+                path = arguments.keep / f"{arguments.seed}.{number}.{sample.name}"
+                path.write_bytes(data)
+                print(f"{path}:", *traceback.format_exception(error, limit=-3), sep="\n", flush=True)
+            faults[fault] += 1
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        slowest = max(slowest, time.process_time() - start)
+    for fault, count in faults.most_common():
+        print(f"{count:,} times: {fault}")
+    counts = ", ".join(f"{outcomes[outcome]:,} {outcome.value}" for outcome in Outcome)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
+    print(f"{arguments.count:,} corruptions of {len(samples)} files: {counts}, {faults.total():,} failed")
+    print(f"slowest: {slowest:.2f} s, all: {time.process_time():.0f} s, peak memory: {peak} MiB")
+    return bool(faults)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise TimeoutError(f"no answer within {_SECONDS} s")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
