@@ -31,14 +31,15 @@ class Cuda:
     path: Path
     target: str = "sm_90"
 
-    def build(self, kernel: str) -> Build:
+    def build(self, kernel: str, blocks_per_sm: int | None = None) -> Build:
         key = _digest(self.path.read_bytes(), (HERE / "cuda" / "common.cuh").read_bytes(), self.target)
 
         def assemble() -> bytes:
             ptx = _cached(f"{self.path.stem}-{key}.ptx", self._make_ptx)
-            return toolkit.compile_file(ptx, self.target, ["-Xptxas", f"--entry={kernel}"])
+            options = f"--entry={kernel}" + (f",--minnctapersm={blocks_per_sm}" if blocks_per_sm else "")
+            return toolkit.compile_file(ptx, self.target, ["-Xptxas", options])
 
-        return Build(_cached(f"{kernel}-{key}.cubin", assemble).read_bytes())
+        return Build(_cached(f"{kernel}-{blocks_per_sm or 0}-{key}.cubin", assemble).read_bytes())
 
     def _make_ptx(self) -> bytes:
         """The front end is the slow part, so it runs once for a whole file."""
@@ -57,7 +58,8 @@ class Triton:
     stages: int = 3
     target: str = "sm_90a"
 
-    def build(self, kernel: str) -> Build:
+    def build(self, kernel: str, blocks_per_sm: int | None = None) -> Build:
+        """Triton has no way to say how many blocks share a multiprocessor."""
         key = _digest((HERE / "triton_kernels.py").read_bytes(), repr(self))
         cubin, launch = CACHE / f"{kernel}-{key}.cubin", CACHE / f"{kernel}-{key}.json"
         if not (cubin.exists() and launch.exists()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Flag, auto
@@ -10,10 +11,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from benchmarks.suite.build import Cuda, Triton
+from benchmarks.suite.build import Build, Cuda, Triton
 from benchmarks.suite.inputs import Inputs
 from sassmith import gpu
 
+_MULTIPROCESSORS = 132
+_HALF_FULL = 1024
 Arrays = Mapping[int, NDArray[Any]]
 """By position among a kernel's arguments."""
 
@@ -73,7 +76,18 @@ class Workload:
     @property
     def cubin(self) -> bytes:
         """The compiler's build. It needs no GPU."""
-        return self.source.build(self.name).cubin
+        return self._build.cubin
+
+    @property
+    def blocks_per_sm(self) -> int | None:
+        """Where the grid is too small to fill the card. The compiler is told, as launch bounds would tell it."""
+        blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // _MULTIPROCESSORS)
+        is_bounded = Tag.CASE not in self.tags and Tag.TRITON not in self.tags
+        return blocks if is_bounded and blocks * self.block <= _HALF_FULL else None
+
+    @property
+    def _build(self) -> Build:
+        return self.source.build(self.name, self.blocks_per_sm)
 
     @property
     def arguments(self) -> tuple[Any, ...]:
@@ -94,7 +108,7 @@ class Workload:
             grid=self.grid,
             block=self.block,
             cluster=self.cluster,
-            shared_memory=self.shared_memory + self.source.build(self.name).shared_memory,
+            shared_memory=self.shared_memory + self._build.shared_memory,
             rounds=rounds,
         )
 

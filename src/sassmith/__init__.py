@@ -21,6 +21,8 @@ _HOMES = {
     "SassmithError": "sassmith.diagnostics",
     "equiv": "sassmith.api.equivalence",
     "load": "sassmith.api.module",
+    "optimize": "sassmith.api.optimization",
+    "analyze": "sassmith.api.analysis",
     "parse": "sassmith.api.module",
 }
 

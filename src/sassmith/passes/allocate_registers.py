@@ -15,7 +15,7 @@ from sassmith.passes.registers.copies import find_copies, without_idle_copies
 from sassmith.passes.registers.extents import cooling_spans, extend_spans, overlap
 from sassmith.passes.registers.limits import over_budget, pressure, stated_budget, usable_registers
 from sassmith.passes.registers.placement import Placement, every, shape_of
-from sassmith.passes.registers.webs import GENERAL, STACK_POINTER, Run, Webs, is_named
+from sassmith.passes.registers.webs import GENERAL, STACK_POINTER, Run, Webs, is_named, join_runs
 from sassmith.program.kernel import Kernel
 from sassmith.program.liveness import Web, members
 from sassmith.program.usage import SPARE_REGISTERS
@@ -162,7 +162,7 @@ class _Allocator:
         evictions = _EVICTIONS + len(runs) // 2
         for tier in (lasting, brief) if for_speed else (lasting + brief,):
             for run in () if self._random else tier:
-                is_hot = for_speed and run in local and self._webs.weights[bounds[run][0] // 2] > 1
+                is_hot = for_speed and run in local and self._webs.hot[bounds[run][0] // 2]
                 if (
                     run.origin is not None
                     and run.origin >= 0
@@ -216,21 +216,10 @@ class _Allocator:
 
 
 def _share_a_register(runs: dict[Web, Run], group: list[Web], webs: Webs) -> None:
-    """The webs are of one word, so their runs are parts of one variable and agree on distances."""
-    kept = runs[group[0]]
     for web in group[1:]:
-        other = runs[web]
-        if other is kept or other.pinned is not None:
-            continue
-        shift = kept.members[group[0]] - other.members[web]
-        if not kept.align(shift, other.alignment, other.remainder):
+        if runs[web].pinned is None and not join_runs(runs, group[0], web):
             message = f"{webs.name_of(web)} needs two different alignments while the warp may be diverged"
             raise webs.error(web.spans[0][0] // 2, message, "use a name for each vector")
-        kept.members |= {each: distance + shift for each, distance in other.members.items()}
-        runs.update(dict.fromkeys(other.members, kept))
-        if shift < 0:
-            kept.members = {each: distance - shift for each, distance in kept.members.items()}
-            kept.remainder = (kept.remainder + shift) % kept.alignment
 
 
 def _refuse_unknown_conventions(webs: Webs, runs: dict[Web, Run]) -> None:

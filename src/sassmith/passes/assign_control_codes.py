@@ -27,7 +27,9 @@ def assign_control_codes(kernel: Kernel, machine: Machine) -> Kernel:
     operations = assign_reuse(code, automatic)
     assign_yields(code, automatic, operations)
     instructions = (
-        replace(instruction, operation=operation, control=control) if is_automatic else instruction
+        replace(instruction, operation=operation, control=control, intent=None)
+        if is_automatic
+        else instruction
         for instruction, operation, control, is_automatic in zip(
             kernel.instructions, operations, code.controls, automatic, strict=True
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Flag, auto
 from functools import cache
 from typing import NamedTuple
@@ -66,6 +67,17 @@ def effect_of(operation: Operation) -> Effect:
         name = operation.operands[-1]
         return ARITHMETIC if isinstance(name, Keyword) and name.name.startswith(_STEADY_REGISTERS) else _WALL
     return _effect(operation.mnemonic, operation.modifiers)
+
+
+def collective_positions(operations: Sequence[Operation]) -> set[int]:
+    """From each WARPSYNC.COLLECTIVE to its ENDCOLLECTIVE. Threads meet there from other such stretches."""
+    found, inside = set(), False
+    for position, operation in enumerate(operations):
+        inside = inside or "COLLECTIVE" in operation.modifiers
+        if inside:
+            found.add(position)
+            inside = operation.mnemonic != "ENDCOLLECTIVE"
+    return found
 
 
 @cache

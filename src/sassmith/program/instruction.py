@@ -69,8 +69,8 @@ class Intent:
     """The instructions that must have finished before this one issues, though no register says so."""
     after_operands: tuple[int, ...] = ()
     """Those that must have read their operands."""
-    sequences: tuple[int, ...] = ()
-    """Instructions that share one of these numbers keep their order."""
+    turns: tuple[tuple[int, float], ...] = ()
+    """The sequences that it belongs to, and its turn in each. A sequence is put in order, and stays so."""
     yields: bool | None = None
 
 

@@ -7,7 +7,8 @@ computed earlier than its user, so this is induction on the length of a run.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import permutations, product
 
 from sassmith.checks.equivalence.blocks import Block
 from sassmith.checks.equivalence.difference import UnprovedError
@@ -98,6 +99,8 @@ class Matcher:
                 yield from _ways_of_instructions(before, after)
             elif before.label == after.label and before.kind is not Kind.CONSTANT:
                 yield zip(left, right, strict=True)
+        if before.step and after.step and before.place == after.place:
+            yield from _ways_of_sums(before, after)
         # A merge also equals a value that each of its arms equals, if that value is not made anew in between.
         if self._may_open(before, after):
             yield ((arm, after) for arm in left[before.kind is Kind.CHOICE :])
@@ -124,6 +127,52 @@ def _ways_of_instructions(before: Value, after: Value) -> Iterator[_Way]:
     ways = [left] * plain + [[*(left[n] for n in order), *left[len(order) :]] for order in orders]
     for way in sorted(ways, key=lambda way: -_agreement(way, right)):
         yield zip(way, right, strict=True)
+
+
+_Terms = list[tuple[tuple[int, int], Value]]
+"""Each with its factor and shift."""
+
+
+def _ways_of_sums(before: Value, after: Value) -> Iterator[_Way]:
+    """Term by term. One side may have added two of them up first."""
+    left, right = list(_as_sums(before)), list(_as_sums(after))
+    if not left or not right:
+        return
+    ways = [
+        ([value for _, value in terms], [value for _, value in order])
+        for (terms, constants), (others, other_constants) in (
+            *product(left[:1], right),
+            *product(left[1:], right[:1]),
+        )
+        if constants == other_constants and len(terms) == len(others)
+        for order in permutations(others)
+        if all(one[0] == other[0] for one, other in zip(terms, order, strict=True))
+    ]
+    for way in sorted(ways, key=lambda way: -_agreement(*way)):
+        yield zip(*way, strict=True)
+
+
+def _as_sums(value: Value) -> Iterator[tuple[_Terms, frozenset[tuple[Hashable, int]]]]:
+    """As it stands, and then with each plain term opened that is itself a sum from the same block."""
+    own = _terms_of(value)
+    if own is None:
+        return
+    yield own
+    terms, constants = own
+    for number, (scale, term) in enumerate(terms):
+        inner = _terms_of(term) if scale == (1, 0) and term.block == value.block else None
+        if inner and not (constants and inner[1]):
+            yield [*terms[:number], *inner[0], *terms[number + 1 :]], constants | inner[1]
+
+
+def _terms_of(value: Value) -> tuple[_Terms, frozenset[tuple[Hashable, int]]] | None:
+    step = value.step
+    linear = step.shape.linear if step and step.shape.role.pure else None
+    if step is None or linear is None or len(value.arguments) != len(step.reads):  # or it has a relocation
+        return None
+    return [
+        ((each.factor, each.shift), value.arguments[each.read]) for each in linear.addends
+    ], linear.constants
 
 
 def _agreement(left: list[Value], right: list[Value]) -> int:

@@ -11,6 +11,7 @@ from sassmith.checks.equivalence.commuting import respellings
 from sassmith.checks.equivalence.copies import Copied, copied_by
 from sassmith.checks.equivalence.locations import STRIDE, location_of
 from sassmith.checks.equivalence.roles import Role, role_of
+from sassmith.checks.equivalence.sums import Linear, linear_form
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import ZERO, Integer, Keyword, Memory, Operand, Register, RegisterFile, Relative
 from sassmith.isa.operation import Operation
@@ -41,6 +42,12 @@ class Shape:
     reads: tuple[Word, ...]
     writes: tuple[Word, ...]
     copied: Copied | None
+
+    @cached_property
+    def linear(self) -> Linear | None:
+        reads = {word.operand: place for place, word in enumerate(self.reads)}
+        is_scalar = len(self.writes) == 1 and len(reads) == len(self.reads)
+        return linear_form(self.operation, reads) if is_scalar else None
 
     @cached_property
     def exchanges(self) -> dict[Hashable, list[list[int]]]:

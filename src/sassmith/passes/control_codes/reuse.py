@@ -22,6 +22,9 @@ def assign_reuse(code: Code, automatic: Sequence[bool]) -> list[Operation]:
     for block in code.flow.reachable_blocks:
         for position in block:
             traits = code.traits[position]
+            intent = code.kernel.instructions[position].intent
+            if intent and intent.yields:
+                continue
             if automatic[position] and 0 < code.controls[position].stall <= MAX_STALL_WITHOUT_YIELD:
                 following = range(position + 1, min(position + 1 + REACH, block.stop))
                 ports = {port for port in traits.ports if _is_read_next(code, position, port, following)}

@@ -8,7 +8,8 @@ from dataclasses import replace
 from sassmith.isa.control import SCOREBOARDS, Control
 from sassmith.machine.code import Code
 from sassmith.machine.flights import RISE_CYCLES, Flights, counted_wait
-from sassmith.machine.idioms import COMMITS, find_idioms, group_scoreboard, unmet_waiters
+from sassmith.machine.idioms import COMMITS, group_scoreboard, unmet_waiters
+from sassmith.passes.control_codes.orderings import find_orderings
 from sassmith.passes.control_codes.sharing import Event, share_scoreboards
 from sassmith.passes.control_codes.waits import place_for_wait
 
@@ -61,7 +62,7 @@ def _events(code: Code, automatic: Sequence[bool]) -> Iterator[Event]:
                 each.second for each in flights.conflicts(setter, operands.span)
             } - results.waiters
             events[setter, True], events[setter, False] = results, operands
-    for setter, idiom in find_idioms(code):
+    for setter, idiom in find_orderings(code):
         if event := events.get((setter, idiom.on_write)):
             span: set[int] = set()
             if waiters := set(unmet_waiters(code, setter, idiom, span)):
@@ -74,7 +75,7 @@ def _is_awaited(code: Code, event: Event, scoreboard: int, waiters: list[int]) -
     before = code.controls[event.setter]
     code.controls[event.setter] = _raising(before, event, scoreboard)
     unmet = {each.second for each in Flights(code).conflicts(event.setter, results_only=event.on_write)}
-    for setter, idiom in find_idioms(code):
+    for setter, idiom in find_orderings(code):
         if setter == event.setter and idiom.on_write == event.on_write:
             unmet.update(unmet_waiters(code, setter, idiom))
     code.controls[event.setter] = before

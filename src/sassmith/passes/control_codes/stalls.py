@@ -66,7 +66,9 @@ def assign_yields(code: Code, automatic: Sequence[bool], operations: Sequence[Op
                 and not traits.timing.scoreboarded
                 and traits.unit.pipe is not Pipe.CONTROL
             )
-            code.controls[position] = replace(control, yields=must or (idle and not reuses))
+            intent = code.kernel.instructions[position].intent
+            wanted = idle if intent is None or intent.yields is None else intent.yields
+            code.controls[position] = replace(control, yields=must or (wanted and not reuses))
 
 
 def _least_stall(code: Code, position: int) -> int:

@@ -11,8 +11,9 @@ from sassmith.checks.hazards.ordering import describe_missing_order
 from sassmith.checks.hazards.scoreboards import describe_conflict
 from sassmith.machine.code import Code
 from sassmith.machine.flights import Flights, bit_of
-from sassmith.machine.idioms import Idiom, find_idioms, unmet_waiters
+from sassmith.machine.idioms import Idiom, unmet_waiters
 from sassmith.machine.units import WGMMA
+from sassmith.passes.control_codes.orderings import find_orderings
 
 
 def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
@@ -27,7 +28,7 @@ def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
         scoreboards = bit_of(control.write if idiom.on_write else control.read)
         return ((waiter, scoreboards) for waiter in unmet_waiters(code, setter, idiom))
 
-    idioms = list(find_idioms(code))
+    idioms = list(find_orderings(code))
     sources = [(setter, partial(register_needs, setter)) for setter in flights.starts()]
     sources += [(setter, partial(order_needs, setter, idiom)) for setter, idiom in idioms]
     changed = True

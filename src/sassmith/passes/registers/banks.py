@@ -176,12 +176,10 @@ def fixed_bank(run: Run) -> int | None:
 
 
 def _hot_lines(webs: Webs, runs: Mapping[Web, Run]) -> Iterator[_Line]:
-    """The loops, or all the code if it has none."""
-    least = 1 + (max(webs.weights, default=0) > 1)
     values: dict[Web, int] = {}
     count = 0
     for block in webs.flow.blocks:
-        for position in block if webs.weights[block.start] >= least else ():
+        for position in block if webs.hot[block.start] else ():
             traits = webs.traits[position]
             sources = []
             for use in () if traits.timing.scoreboarded else webs.uses[position]:

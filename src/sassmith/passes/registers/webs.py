@@ -29,6 +29,8 @@ _ARGUMENTS = [
 ]
 """What outside code may read: the stack pointer, the arguments and the return address."""
 _WGMMA_ALIGNMENT = 8
+_HOT_SHARE = 0.25
+_PLAIN_READERS = frozenset({"LD", "LDG", "LDL", "LDS", "LDSM", "SHFL"})
 _STAND_IN = Operation("NOP")
 
 
@@ -68,8 +70,10 @@ class Webs:
         self.flow = find_flow(kernel)
         self.variables = Variables(kernel.variables)
         self.operations: list[Operation] = []
+        self.stand_ins: list[Operation] = []
+        """Of the same forms, on physical registers that mean nothing."""
         self.traits: list[Traits] = []
-        """Of stand-ins, so their sets of registers mean nothing."""
+        """Of the stand-ins."""
         self.effects: list[Effect] = []
         self.uses: list[list[Use]] = []
         self.touches: list[Touch] = []
@@ -82,6 +86,16 @@ class Webs:
     @cached_property
     def weights(self) -> list[int]:
         return weights_of(self.kernel, self.flow)
+
+    @cached_property
+    def hot(self) -> list[bool]:
+        """The loops, and the code outside them if that is a good part of the work."""
+        weights = self.weights
+        least = 1 if _HOT_SHARE * sum(weights) < weights.count(1) else 2
+        return [weight >= least for weight in weights]
+
+    def word_of(self, use: Use) -> int:
+        return self._numbers[use.file, use.first]
 
     def may_overwrite_sources(self, position: int) -> bool:
         """Whether any result may take the register of any operand. Of the rest, ptxas's habits are not known."""
@@ -161,6 +175,7 @@ class Webs:
                 uses = [*uses, *_marked(instruction), *(_ARGUMENTS if position in self.flow.leaves else ())]
             effect = effect_of(operation)
             self.operations.append(operation)
+            self.stand_ins.append(stand_in)
             self.traits.append(self.machine.traits(stand_in))
             self.effects.append(effect)
             self.uses.append(uses)
@@ -236,7 +251,23 @@ class Webs:
         return replace(instruction, operation=new, marks=marks)
 
 
-_PLAIN_READERS = frozenset({"LD", "LDG", "LDL", "LDS", "LDSM", "SHFL"})
+def join_runs(runs: dict[Web, Run], first: Web, second: Web) -> bool:
+    """Make one run of two, so that these webs share a register. False if their alignments rule it out."""
+    if len(runs[first].members) < len(runs[second].members):
+        first, second = second, first
+    kept, other = runs[first], runs[second]
+    shift = kept.members[first] - other.members[second]
+    if kept is other or not kept.align(shift, other.alignment, other.remainder):
+        return kept is other and not shift
+    kept.members |= {web: distance + shift for web, distance in other.members.items()}
+    runs.update(dict.fromkeys(other.members, kept))
+    if kept.origin is None and other.origin is not None:
+        kept.origin = other.origin - shift
+    if shift < 0:
+        kept.members = {web: distance - shift for web, distance in kept.members.items()}
+        kept.remainder = (kept.remainder + shift) % kept.alignment
+        kept.origin = None if kept.origin is None else kept.origin + shift
+    return True
 
 
 def is_named(index: int) -> bool:

@@ -1,0 +1,165 @@
+"""`sassmith.optimize`."""
+
+from __future__ import annotations
+
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+
+from sassmith.api.launch_bounds import Bounds, Launch, plan_launch, registers_of
+from sassmith.api.module import Module, about
+from sassmith.api.rebuilding import LeftAloneError, Pass, Plan, Rebuilder, prove, refuse_unknown
+from sassmith.checks.hazards import HazardError
+from sassmith.machine.forecast import Forecast, forecast
+from sassmith.machine.model import Machine, load_machine
+from sassmith.passes.registers.limits import OverBudgetError
+from sassmith.program.kernel import Kernel
+
+_LEAST_GAIN = 1.03
+"""The simulator is not to be believed about less."""
+_MOST_LOSS = 1.03
+_NOTABLE_SHARE = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class KernelSummary:
+    """Each pair is before and after. Cycles are predicted for a warp, as if each loop ran 16 times."""
+
+    name: str
+    registers: tuple[int, int]
+    cycles: tuple[float, float] | None = None
+    reason: str = ""
+    """Why the kernel was left byte for byte as it was; empty if it changed."""
+
+
+def optimize(
+    module: Module,
+    *,
+    threads: int | None = None,
+    blocks_per_sm: int | None = None,
+    max_registers: int | None = None,
+    passes: Sequence[Pass] = (),
+    kernel: str | None = None,
+    jobs: int = 1,
+    report: Callable[[KernelSummary], object] | None = None,
+) -> Module:
+    """A module whose kernels are predicted to be faster, and proved to compute the same bits.
+
+    `kernel` is a pattern for those that may change. `report` is called for each, in order, as it is finished.
+    """
+    bounds = Bounds(threads, blocks_per_sm, max_registers)
+    module = module.completed()
+    chosen = {each.name for each in (module if kernel is None else module.select(kernel)).kernels}
+    has_variable_locations = module.program.container is not None and any(
+        section.name == ".debug_info" for section in module.program.container.sections
+    )
+    work = _Work(
+        [each for each in module.kernels if each.name in chosen],
+        module.target,
+        bounds,
+        passes,
+        has_variable_locations,
+    )
+    results = {}
+    with about(module.filename):
+        for result, summary in work.results(jobs):
+            if result:
+                results[summary.name] = result
+            if report:
+                report(summary)
+    kernels = tuple(results.get(each.name, each) for each in module.kernels)
+    return replace(module, program=replace(module.program, kernels=kernels))
+
+
+@dataclass(frozen=True, slots=True)
+class _Work:
+    kernels: Sequence[Kernel]
+    target: str
+    bounds: Bounds
+    passes: Sequence[Pass]
+    has_variable_locations: bool
+
+    def results(self, jobs: int) -> Iterator[tuple[Kernel | None, KernelSummary]]:
+        numbers = range(len(self.kernels))
+        if min(jobs, len(numbers)) < 2:
+            yield from map(self.do, numbers)
+            return
+        # Forked, so that neither the kernels nor the user's passes have to be pickled.
+        context = multiprocessing.get_context("fork")
+        with ProcessPoolExecutor(min(jobs, len(numbers)), context, _inherited.append, (self,)) as pool:
+            yield from pool.map(_do_inherited, numbers)
+
+    def do(self, number: int) -> tuple[Kernel | None, KernelSummary]:
+        kernel, machine = self.kernels[number], load_machine(self.target)
+        registers = registers_of(kernel, machine)
+        summary = KernelSummary(kernel.name, (registers, registers))
+        try:
+            if self.has_variable_locations:
+                raise LeftAloneError("it is a debug build, whose variables are recorded by register")
+            refuse_unknown(kernel, machine)
+            launch = plan_launch(kernel, machine, self.bounds)
+            before = forecast(kernel, machine, launch.warps, launch.blocks)
+            summary = replace(summary, cycles=(before.total, before.total))
+            # What the user asks for is done whether or not it is predicted to gain.
+            required = bool(self.passes) or launch.budget < registers
+            result, after = _best(kernel, machine, launch, self.passes, None if required else before)
+        except LeftAloneError as error:
+            return None, replace(summary, reason=error.reason)
+        return result, KernelSummary(
+            kernel.name, (registers, registers_of(result, machine)), (before.total, after.total)
+        )
+
+
+_inherited: list[_Work] = []
+
+
+def _do_inherited(number: int) -> tuple[Kernel | None, KernelSummary]:
+    with about(""):
+        return _inherited[0].do(number)
+
+
+def plans_for(launch: Launch) -> list[Plan]:
+    hidings = dict.fromkeys((min(launch.warps, 4), 1))
+    return [
+        *(Plan(balances=balances, hiding=hiding) for balances in (True, False) for hiding in hidings),
+        Plan(balances=True),
+        Plan(),
+    ]
+
+
+def _best(
+    kernel: Kernel, machine: Machine, launch: Launch, passes: Sequence[Pass], before: Forecast | None
+) -> tuple[Kernel, Forecast]:
+    rebuilder = Rebuilder(kernel, machine, launch, passes)
+    built: dict[int, tuple[Kernel, Forecast]] = {}
+    refusal = LeftAloneError("no gain is predicted")
+    for plan in (*plans_for(launch), Plan(tidies=False)):
+        try:
+            if plan.tidies or not built:
+                candidate = rebuilder.build(plan)
+                if id(candidate) not in built:
+                    built[id(candidate)] = (
+                        candidate,
+                        forecast(candidate, machine, launch.warps, launch.blocks),
+                    )
+        except (OverBudgetError, HazardError) as error:
+            failure = LeftAloneError(error.diagnostics[0].message)
+    if not built:
+        raise failure
+    for candidate, after in sorted(built.values(), key=lambda each: each[1].total):
+        if before is None or _gains(before, after):
+            try:
+                prove(kernel, candidate, machine)
+                return candidate, after
+            except LeftAloneError as error:
+                refusal = error
+    raise refusal
+
+
+def _gains(before: Forecast, after: Forecast) -> bool:
+    """Any loop may be the one that matters, so none of any size may lose."""
+    return after.total * _LEAST_GAIN <= before.total and all(
+        new <= _MOST_LOSS * old or loop.weight * new < _NOTABLE_SHARE * after.total
+        for loop, old, new in zip(before.loops, before.cycles, after.cycles, strict=True)
+    )

@@ -1,0 +1,136 @@
+"""One compiled kernel taken apart into values, and put together again in any of several ways, with a proof."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from random import Random
+
+from sassmith.api.launch_bounds import Launch
+from sassmith.checks.equivalence import find_difference
+from sassmith.checks.hazards import find_hazards
+from sassmith.diagnostics import SassmithError, Severity
+from sassmith.machine.model import Machine
+from sassmith.passes.allocate_registers import allocate_registers
+from sassmith.passes.arrange import arrange, shuffle
+from sassmith.passes.assign_control_codes import assign_control_codes
+from sassmith.passes.balance_pipes import balance_pipes
+from sassmith.passes.commute_operands import commute_operands
+from sassmith.passes.lift_registers import lift_registers
+from sassmith.passes.lift_waits import lift_waits
+from sassmith.passes.promote_spills import promote_spills
+from sassmith.passes.registers.limits import OverBudgetError
+from sassmith.passes.remove_copies import remove_copies
+from sassmith.passes.schedule import schedule
+from sassmith.passes.split_ranges import split_ranges
+from sassmith.program.instruction import Raw
+from sassmith.program.kernel import Kernel
+
+Pass = Callable[[Kernel], Kernel]
+_MARGINS = (1, 5, 12)
+
+
+class LeftAloneError(SassmithError):
+    """Why a kernel stays as it is."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    tidies: bool = True
+    """Whether to remove copies and spills, and to split ranges for the banks' sake."""
+    balances: bool = False
+    hiding: int = 0
+    """The warps that the scheduler counts on to cover latencies; 0 keeps the order."""
+    seed: int | None = None
+    """For a random order and random registers."""
+
+
+def refuse_unknown(kernel: Kernel, machine: Machine) -> None:
+    if not kernel.entry:
+        raise LeftAloneError("it is a function, whose callers decide its registers")
+    if any(isinstance(each.operation, Raw) for each in kernel.instructions):
+        raise LeftAloneError("it has .raw words")
+    if kernel.pinned:
+        raise LeftAloneError(kernel.pinned)
+    _refuse_findings(kernel, machine, "as it is")
+
+
+def lift(kernel: Kernel, machine: Machine) -> Kernel:
+    return lift_registers(lift_waits(kernel, machine), machine)
+
+
+def prove(original: Kernel, rebuilt: Kernel, machine: Machine) -> None:
+    _refuse_findings(rebuilt, machine, "rebuilt")
+    if difference := find_difference(original, rebuilt, machine.target):
+        raise LeftAloneError(f"not proved equal: {difference.diagnose(original, rebuilt).message}")
+
+
+class Rebuilder:
+    """Plans share their first steps, and two that come to the same code give the same object."""
+
+    def __init__(self, kernel: Kernel, machine: Machine, launch: Launch, passes: Iterable[Pass] = ()) -> None:
+        self._machine = machine
+        self._launch = launch
+        self._lifted = lift(kernel, machine)
+        for each in passes:
+            self._lifted = _run_pass(each, self._lifted)
+        self._lifted = arrange(self._lifted, machine, launch.budget)
+        self._prepared = cache(self._prepare)
+        self._finished: dict[int, tuple[Kernel, Kernel]] = {}
+
+    def build(self, plan: Plan) -> Kernel:
+        """Not yet proved. Raises `OverBudgetError` if the values do not fit."""
+        machine, budget = self._machine, self._launch.budget
+        kernel = self._prepared(plan.tidies, plan.balances)
+        if plan.seed is not None:
+            random = Random(plan.seed)
+            return self._finish(shuffle(kernel, machine, budget, random), plan, random)
+        for margin in _MARGINS if plan.hiding else ():
+            try:
+                return self._finish(
+                    schedule(kernel, machine, budget, hiding=plan.hiding, margin=margin), plan
+                )
+            except OverBudgetError:
+                continue
+        return self._finish(kernel, plan)
+
+    def _prepare(self, tidies: bool, balances: bool) -> Kernel:
+        machine = self._machine
+        if balances:
+            return balance_pipes(self._prepared(tidies, False), machine)
+        if not tidies:
+            return self._lifted
+        return remove_copies(promote_spills(self._lifted, machine, self._launch.budget), machine)
+
+    def _finish(self, kernel: Kernel, plan: Plan, random: Random | None = None) -> Kernel:
+        if id(kernel) not in self._finished or random:
+            machine = self._machine
+            values = commute_operands(kernel, machine)
+            values = split_ranges(values, machine) if plan.tidies else values
+            placed = allocate_registers(values, machine, self._launch.budget, copies=True, random=random)
+            self._finished[id(kernel)] = (
+                kernel,
+                self._launch.recorded_in(assign_control_codes(placed, machine)),
+            )
+        return self._finished[id(kernel)][1]
+
+
+def _run_pass(user_pass: Pass, kernel: Kernel) -> Kernel:
+    result: object = user_pass(kernel)
+    if not isinstance(result, Kernel):
+        name = getattr(user_pass, "__name__", user_pass)
+        raise SassmithError(f"the pass {name} returned {type(result).__name__}; a pass returns a Kernel")
+    return replace(result, instructions=tuple(result.instructions))
+
+
+def _refuse_findings(kernel: Kernel, machine: Machine, when: str) -> None:
+    for finding in find_hazards(kernel, machine):
+        if finding.rule == "unchecked":
+            raise LeftAloneError(finding.message)
+        if finding.severity is Severity.ERROR:
+            raise LeftAloneError(f"{when}, it fails `check` at {finding.offset:#x}: {finding.message}")

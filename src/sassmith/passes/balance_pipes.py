@@ -1,0 +1,126 @@
+"""Moves integer work between the ALU and the multiplier, when one of them bounds a loop and the other idles."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sassmith.isa.errors import InstructionError
+from sassmith.isa.operands import Register
+from sassmith.isa.operation import Operation
+from sassmith.machine.costs import Lane, Level, cost_of
+from sassmith.machine.model import Machine
+from sassmith.machine.ports import PASS_CYCLES
+from sassmith.passes.integer_sums import on_the_alu, on_the_multiplier, read_sum
+from sassmith.passes.registers.copies import substitute
+from sassmith.passes.registers.naming import NewVariables
+from sassmith.passes.registers.webs import GENERAL, Webs
+from sassmith.program.kernel import Kernel
+from sassmith.program.loops import find_loops
+from sassmith.program.uses import UseFinder
+from sassmith.program.variables import Variables
+
+_LEAST_GAIN = 0.03
+_SCRATCH = Register(GENERAL, 0)
+
+
+class Load(NamedTuple):
+    """Cycles of each."""
+
+    alu: int = 0
+    multiplier: int = 0
+    floats: int = 0
+    issue: int = 0
+
+    def plus(self, other: Load, times: int = 1) -> Load:
+        return Load(*(a + times * b for a, b in zip(self, other, strict=True)))
+
+    @property
+    def cycles(self) -> float:
+        """An in-order warp cannot fill several nearly full resources at once, so those close to the top count."""
+        shares = self.alu, self.multiplier, self.floats + self.multiplier / 2, self.issue
+        return float(sum(share**16 for share in shares) ** (1 / 16))
+
+
+def balance_pipes(kernel: Kernel, machine: Machine) -> Kernel:
+    """Returns the same object if nothing is worth moving."""
+    webs = Webs(kernel, machine)
+    variables = NewVariables(kernel)
+    moved: set[int] = set()
+    for loop in find_loops(kernel, webs.flow):
+        moved.update(_worth_moving(webs, [at for block in loop.blocks for at in block if webs.hot[at]]))
+    if not moved:
+        return kernel
+    replacements = [[each] for each in kernel.instructions]
+    for at in sorted(moved):
+        operations = _respelled(webs, at, lambda: Register(GENERAL, variables.declare("part")))
+        replacements[at] = [replace(kernel.instructions[at], operation=each) for each in operations]
+    return replace(
+        kernel, instructions=substitute(kernel.instructions, replacements), variables=variables.all
+    )
+
+
+def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
+    machine = webs.machine
+    finder = UseFinder(machine.table, Variables(webs.kernel.variables))
+
+    def load_of(operations: Iterable[Operation]) -> Load:
+        load = Load()
+        for operation in operations:
+            load = load.plus(_load(finder.find(operation)[0], machine))
+        return load
+
+    before = load = load_of(webs.operations[at] for at in positions)
+    others: Counter[Lane] = Counter()
+    for at in positions:
+        cost = cost_of(finder.find(webs.operations[at])[0], machine, Level.L1, True)
+        others[cost.lane] += cost.interval * (cost.lane in (Lane.SPECIAL, Lane.TENSOR))
+    if max(before.alu, before.multiplier) <= max(before.issue, *others.values(), 0):
+        return
+    kinds: dict[Load, list[int]] = defaultdict(list)
+    for at in positions:
+        try:
+            if operations := _respelled(webs, at, lambda: _SCRATCH):
+                kinds[load_of(operations).plus(load_of([webs.operations[at]]), -1)].append(at)
+        except InstructionError:  # the target has no such form
+            continue
+    counts: Counter[Load] = Counter()
+    while open_kinds := [kind for kind, some in kinds.items() if counts[kind] < len(some)]:
+        best = min(open_kinds, key=lambda kind: load.plus(kind).cycles)
+        if load.plus(best).cycles >= load.cycles:
+            break
+        load = load.plus(best)
+        counts[best] += 1
+    if load.cycles < (1 - _LEAST_GAIN) * before.cycles:
+        for kind, count in counts.items():  # evenly, so that every stretch of the loop is balanced
+            yield from (kinds[kind][(2 * n + 1) * len(kinds[kind]) // (2 * count)] for n in range(count))
+
+
+def _respelled(webs: Webs, position: int, temporary: Callable[[], Register]) -> list[Operation]:
+    """The same sum on the other pipe, or nothing."""
+    operation, instruction = webs.operations[position], webs.kernel.instructions[position]
+    total = read_sum(operation)
+    if total is None or instruction.marks or instruction.intent:
+        return []
+    found = (
+        on_the_alu(total) if operation.mnemonic in ("IMAD", "VIADD") else on_the_multiplier(total, temporary)
+    )
+    return (
+        [replace(each, guard=operation.guard) for each in found or ()]
+        if not operation.guard or len(found or ()) == 1
+        else []
+    )
+
+
+def _load(operation: Operation, machine: Machine) -> Load:
+    cost = cost_of(operation, machine, Level.L1, True)
+    if cost.lane in (Lane.HEAVY, Lane.BOTH):
+        return Load(
+            0,
+            cost.interval,
+            cost.interval // 2 * (cost.lane is Lane.BOTH),
+            max(cost.interval // PASS_CYCLES, 1),
+        )
+    return Load(cost.interval * (cost.lane is Lane.ALU), 0, cost.lane is Lane.EITHER, 1)

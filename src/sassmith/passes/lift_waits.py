@@ -1,0 +1,110 @@
+"""Records the waits that order memory, which would be lost with the control codes that carry them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+
+from sassmith.isa.control import SCOREBOARDS
+from sassmith.machine.code import Code
+from sassmith.machine.flights import bit_of, counted_wait
+from sassmith.machine.idioms import COMMITS
+from sassmith.machine.model import Machine
+from sassmith.passes.effects import Shared, effect_of
+from sassmith.program.instruction import Intent
+from sassmith.program.kernel import Kernel
+
+_Pending = tuple[frozenset[int], ...]
+"""For each scoreboard, the positions that may hold it."""
+_NONE: frozenset[int] = frozenset()
+
+
+def lift_waits(kernel: Kernel, machine: Machine) -> Kernel:
+    code = Code(kernel, machine)
+    results: dict[int, set[int]] = defaultdict(set)
+    operands: dict[int, set[int]] = defaultdict(set)
+    for setter, scoreboard, waiter in _ordering_waits(code):
+        (results if code.controls[setter].write == scoreboard else operands)[waiter].add(setter)
+    setters = set().union(*results.values(), *operands.values())
+    instructions = list(kernel.instructions)
+    for at in setters | results.keys() | operands.keys():
+        intent = Intent(
+            at if at in setters else None, tuple(sorted(results[at])), tuple(sorted(operands[at]))
+        )
+        instructions[at] = replace(instructions[at], intent=intent)
+    return replace(kernel, instructions=tuple(instructions))
+
+
+def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
+    """A wait between two accesses that no register explains, and any wait for a fence."""
+    effects = [effect_of(operation) for operation in code.operations]
+    accesses = [bool((effect.uses | effect.changes) & Shared.MEMORY) for effect in effects]
+    for block, pending in _pending_at_starts(code):
+        for position in block:
+            waits = code.controls[position].wait
+            for scoreboard in (n for n in range(SCOREBOARDS) if waits >> n & 1) if waits else ():
+                holders = [at for at in pending[scoreboard] if code.operations[at].mnemonic not in COMMITS]
+                unexplained = (
+                    accesses[position]
+                    and len(code.flow.successors[position]) == 1
+                    and code.operations[position].mnemonic not in ("BRA", "BSSY", "BSYNC", "CALL", "RET")
+                    and not any(_needs(code, position, at) for at in holders)
+                )
+                for setter in holders:
+                    if effects[setter].changes == Shared.EVERYTHING and not code.traits[setter].writes:
+                        yield (
+                            setter,
+                            scoreboard,
+                            next((at for at in range(position, block.stop) if accesses[at]), position),
+                        )
+                    elif unexplained and accesses[setter]:
+                        yield setter, scoreboard, position
+            pending = _after(code, position, pending)
+
+
+def _needs(code: Code, waiter: int, setter: int) -> bool:
+    """ptxas gives a scoreboard to only the last of a row, so it also stands for those just before it."""
+    own, mnemonic = code.traits[waiter], code.operations[setter].mnemonic
+    covers_reads = True
+    for position in range(setter, -1, -1):
+        if code.operations[position].mnemonic == mnemonic:
+            control, other = code.controls[position], code.traits[position]
+            if position != setter and control.write is not None:
+                break
+            covers_reads &= position == setter or control.read is None
+            if other.writes & (own.reads | own.writes) or (covers_reads and other.reads & own.writes):
+                return True
+        if code.flow.predecessors[position] != (position - 1,) or len(code.flow.successors[position - 1]) > 1:
+            break
+    return False
+
+
+def _pending_at_starts(code: Code) -> Iterator[tuple[range, _Pending]]:
+    blocks = {block.start: block for block in code.flow.reachable_blocks}
+    starts: dict[int, _Pending] = {0: (_NONE,) * SCOREBOARDS} if blocks else {}
+    changed = set(starts)
+    while changed:
+        block = blocks[min(changed)]
+        changed.remove(block.start)
+        pending = starts[block.start]
+        for position in block:
+            pending = _after(code, position, pending)
+        for successor in code.flow.successors[block[-1]]:
+            joined = tuple(a | b for a, b in zip(starts.get(successor, pending), pending, strict=True))
+            if joined != starts.get(successor):
+                starts[successor] = joined
+                changed.add(successor)
+    return ((blocks[start], pending) for start, pending in starts.items())
+
+
+def _after(code: Code, position: int, pending: _Pending) -> _Pending:
+    control = code.controls[position]
+    fallen, raised = control.wait, bit_of(control.write) | bit_of(control.read)
+    if code.operations[position].mnemonic == "DEPBAR":
+        scoreboard, count, others = counted_wait(code.operations[position])
+        fallen |= others | (0 if count else bit_of(scoreboard))
+    if not fallen | raised:
+        return pending
+    kept = (_NONE if fallen >> n & 1 else holders for n, holders in enumerate(pending))
+    return tuple(holders | {position} if raised >> n & 1 else holders for n, holders in enumerate(kept))

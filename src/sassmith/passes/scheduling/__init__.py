@@ -1,0 +1,1 @@
+"""The steps of `schedule` and `arrange`."""
