@@ -20,8 +20,8 @@ _VALUES = [
 
 class SassLexer(RegexLexer):
     name = "SASS (sassmith)"
-    aliases: ClassVar[list[str]] = ["sassmith", "nvsass"]  # type: ignore[misc]
-    filenames: ClassVar[list[str]] = []  # type: ignore[misc]
+    aliases: ClassVar[list[str]] = ["sassmith", "nvsass"]
+    filenames: ClassVar[list[str]] = []
 
     tokens: ClassVar = {
         "root": [

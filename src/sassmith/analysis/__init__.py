@@ -1,0 +1,1 @@
+"""Where the cycles of a kernel go, and what would save some."""

@@ -1,0 +1,108 @@
+"""What changed in a kernel from one build to another, and whether it got worse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import starmap, zip_longest
+
+from sassmith.analysis.alignment import Edit, Row, common_subsequence
+from sassmith.analysis.prediction import Bound
+from sassmith.analysis.summary import KernelSummary, LoopSummary
+
+_WORK = ("LDG", "STG", "LDS", "STS", "LDSM", "FFMA", "FMUL", "FADD", "DFMA", "HFMA2", "HMMA", "IMMA", "MUFU")
+"""Unrolling multiplies these and leaves their proportions, as it does not for addresses and counters."""
+
+
+@dataclass(frozen=True, slots=True)
+class LoopChange:
+    before: LoopSummary | None
+    after: LoopSummary | None
+
+    @property
+    def unrolling(self) -> float:
+        """How many of the old iterations one new iteration does."""
+        if not (self.before and self.after and self.before.depth):
+            return 1
+        counts = [(self.before.mix.get(name, 0), self.after.mix.get(name, 0)) for name in _WORK]
+        counts = [pair for pair in counts if any(pair)]
+        if not counts or any(not all(pair) or max(pair) % min(pair) for pair in counts):
+            return 1
+        ratios = {new / old for old, new in counts}
+        return ratios.pop() if len(ratios) == 1 else 1
+
+    @property
+    def slowdown(self) -> float | None:
+        """The part by which the cycles for the same work grew, where both are predicted."""
+        if not (self.before and self.after) or Bound.UNKNOWN in (self.before.bound, self.after.bound):
+            return None
+        return self.after.cycles / self.unrolling / self.before.cycles - 1
+
+    @property
+    def mix(self) -> dict[str, int]:
+        """How many more there are of each mnemonic."""
+        old, new = (dict(side.mix) if side else {} for side in (self.before, self.after))
+        changes = ((name, new.get(name, 0) - old.get(name, 0)) for name in old | new)
+        return dict(sorted((item for item in changes if item[1]), key=lambda item: -abs(item[1])))
+
+
+@dataclass(frozen=True, slots=True)
+class KernelChange:
+    before: KernelSummary | None
+    after: KernelSummary | None
+    loops: tuple[LoopChange, ...] = ()
+    """The code outside loops comes first."""
+    rows: tuple[Row, ...] = ()
+    regressions: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        either = self.after or self.before
+        assert either
+        return either.name
+
+    @property
+    def is_renaming(self) -> bool:
+        """Whether the instructions are the same and in the same order."""
+        return bool(self.rows) and all(row.edit is Edit.SAME for row in self.rows)
+
+
+def compare(
+    before: KernelSummary, after: KernelSummary, rows: Sequence[Row], tolerance: float
+) -> KernelChange:
+    loops = (LoopChange(before.outside_loops, after.outside_loops), *_pair_loops(before.loops, after.loops))
+    return KernelChange(
+        before, after, loops, tuple(rows), tuple(_regressions(before, after, loops, tolerance))
+    )
+
+
+def _pair_loops(before: Sequence[LoopSummary], after: Sequence[LoopSummary]) -> Iterator[LoopChange]:
+    """By their order; if the counts differ, by their source lines first."""
+    old_keys, new_keys = ([(loop.depth, loop.line) for loop in loops] for loops in (before, after))
+    anchors = list(common_subsequence(old_keys, new_keys)) if len(before) != len(after) else []
+    old_start = new_start = 0
+    for old, new in [*anchors, (len(before), len(after))]:
+        yield from starmap(LoopChange, zip_longest(before[old_start:old], after[new_start:new]))
+        if old < len(before):
+            yield LoopChange(before[old], after[new])
+        old_start, new_start = old + 1, new + 1
+
+
+def _regressions(
+    before: KernelSummary, after: KernelSummary, loops: Sequence[LoopChange], tolerance: float
+) -> Iterator[str]:
+    """The code outside loops counts only if that is all: it rightly grows when work leaves a loop."""
+    if after.spills > before.spills:
+        yield f"spill instructions rose from {before.spills} to {after.spills}"
+    judged = loops[1:] or loops
+    for change in judged:
+        if change.after and (change.slowdown or 0) > tolerance:
+            where = f"the loop at {change.after.offset:#x}" if change.after.depth else "it"
+            yield f"{where} takes {change.slowdown:.0%} more cycles"
+    is_faster = any((change.slowdown or 0) < -tolerance for change in judged)
+    if (
+        after.entry
+        and after.blocks_per_sm * after.threads < before.blocks_per_sm * before.threads
+        and not is_faster
+    ):
+        yield f"blocks a multiprocessor fell from {before.blocks_per_sm} to {after.blocks_per_sm}"

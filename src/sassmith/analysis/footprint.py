@@ -1,0 +1,103 @@
+"""What a kernel takes of a multiprocessor in a launch, and how many of its blocks then fit."""
+
+from __future__ import annotations
+
+from dataclasses import astuple, dataclass
+from math import ceil, prod
+
+from sassmith.diagnostics import SassmithError
+from sassmith.isa.table import load_table
+from sassmith.machine.occupancy import MOST_THREADS, SCHEDULERS, WARP, Occupancy, occupancy, register_limit
+from sassmith.program.calls import reachable, recorded_callees
+from sassmith.program.kernel import Kernel, Program
+from sassmith.program.usage import UsageMeter, settle
+
+USUAL_THREADS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    """What is known of a launch. The kernel's attributes, or else a usual value, stand in for the rest."""
+
+    threads: int | None = None
+    shared_memory: int | None = None
+    """Dynamic, in bytes."""
+    blocks_per_sm: int | None = None
+    """The most that the grid gives a multiprocessor."""
+
+    def __post_init__(self) -> None:
+        if self.threads is not None and not 1 <= self.threads <= MOST_THREADS:
+            raise SassmithError(f"a block has 1 to {MOST_THREADS} threads, not {self.threads}")
+        if self.shared_memory is not None and self.shared_memory < 0:
+            raise SassmithError(f"a block cannot have {self.shared_memory} bytes of shared memory")
+        if self.blocks_per_sm is not None and self.blocks_per_sm < 1:
+            raise SassmithError(f"a multiprocessor runs at least 1 block, not {self.blocks_per_sm}")
+
+    def over(self, other: Launch) -> Launch:
+        """With the other's values where this one has none."""
+        return Launch(*(b if a is None else a for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    registers: int
+    """As declared, with those of the functions that it calls."""
+    free_registers: int
+    """How many more it could declare with as many blocks resident."""
+    shared: int
+    """Static and dynamic bytes."""
+    stack: int
+    threads: int
+    threads_assumed: bool
+    most_threads: int | None
+    """Its launch bound."""
+    occupancy: Occupancy
+    """What fits, however small the grid."""
+    blocks: int
+    """Resident on a multiprocessor in this launch."""
+    grid_known: bool
+    """If not, the grid is taken to be large enough to fill the GPU."""
+
+    @property
+    def warps_per_scheduler(self) -> int:
+        return ceil(self.blocks * ceil(self.threads / WARP) / SCHEDULERS)
+
+
+class Footprints:
+    def __init__(self, program: Program) -> None:
+        self._target = program.target
+        self._callees = recorded_callees(program.container) if program.container else {}
+        self._kernels = {kernel.name: kernel for kernel in program.kernels}
+        self._meter = UsageMeter(load_table(program.target))
+
+    def of(self, kernel: Kernel, launch: Launch) -> Footprint:
+        called = reachable([kernel.name], self._callees) & self._kernels.keys()
+        needs = [self._needs(self._kernels[name]) for name in called]
+        registers, barriers = (max(counts) for counts in zip(*needs, strict=True))
+        declared = kernel.attribute("required_threads") or kernel.attribute("max_threads")
+        bound = min(prod(map(int, declared)), MOST_THREADS) if declared else None
+        threads = launch.threads or bound or USUAL_THREADS
+        shared = kernel.shared + (launch.shared_memory or 0)
+        fitting = occupancy(
+            self._target, registers=registers, threads=threads, shared=shared, barriers=barriers
+        )
+        blocks = min(fitting.blocks, launch.blocks_per_sm or fitting.blocks)
+        limit = register_limit(self._target, threads=threads, blocks=blocks) if blocks else registers
+        assumed = not (launch.threads or bound)
+        return Footprint(
+            registers,
+            limit - registers,
+            shared,
+            kernel.stack,
+            threads,
+            assumed,
+            bound,
+            fitting,
+            blocks,
+            launch.blocks_per_sm is not None,
+        )
+
+    def _needs(self, kernel: Kernel) -> tuple[int, int]:
+        usage = self._meter.measure(kernel.instructions)
+        registers = settle(kernel.registers, 0 if usage.sets_register_limit else usage.registers)
+        return registers, settle(kernel.barriers, usage.barriers)

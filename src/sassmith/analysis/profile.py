@@ -1,0 +1,192 @@
+"""Reads what Nsight Compute measured, with NVIDIA's own `ncu_report` module."""
+
+from __future__ import annotations
+
+import importlib
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sassmith.analysis.footprint import Launch
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.operation import Operation
+from sassmith.machine.occupancy import SCHEDULERS
+from sassmith.program.kernel import Kernel
+
+RECORD = "record one with `ncu --set full -o NAME PROGRAM`"
+_STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
+_PIPE = re.compile(r"sm__inst_executed_pipe_(\w+)\.avg\.pct_of_peak_sustained_active")
+_ACTIVE_CYCLES = ("sm__cycles_active.avg", "l1tex__cycles_active.avg", "gpc__cycles_elapsed.max")
+_DURATION = "gpu__time_duration.sum"
+_SKELETON = re.compile(r"^\s*(?:@\S+\s+)?([A-Z]\w*)|\b(R\d+)\b")
+"""What both spellings of an instruction share: its mnemonic and general registers."""
+
+
+class Traffic(NamedTuple):
+    needed: int
+    ideal: int
+
+
+@dataclass(frozen=True, slots=True)
+class Profile:
+    """One launch of one kernel. The sequences and mappings go by an instruction's position."""
+
+    device: str
+    launch: Launch
+    seconds: float
+    scheduler_cycles: float
+    """Summed over all the schedulers of the GPU."""
+    pipes: Mapping[str, float]
+    """The busy part of the time, under Nsight Compute's names."""
+    executed: Sequence[int]
+    """By warps. Empty where the report has no counters for single instructions."""
+    stalls: Mapping[int, Mapping[str, int]]
+    """Samples of what a warp was doing at the instruction; `selected` means issuing it."""
+    wavefronts: Mapping[int, Traffic]
+    sectors: Mapping[int, Traffic]
+
+    def time_shares(self) -> list[float]:
+        """The part of the kernel's time that warps spent at each instruction."""
+        samples = [sum(self.stalls.get(position, {}).values()) for position in range(len(self.executed))]
+        total = sum(samples) or 1
+        return [count / total for count in samples]
+
+
+def read_profiles(path: Path, kernels: Sequence[Kernel]) -> dict[str, Profile]:
+    """For each of the kernels that the report has, its longest launch."""
+
+    def refuse(message: str, help: str) -> SassmithError:
+        return SassmithError(Diagnostic(message, Location(str(path)), help))
+
+    try:
+        path.open("rb").close()
+    except OSError as error:
+        raise refuse(f"cannot read it: {error.strerror}", "") from None
+    try:
+        report = _reader().load_report(str(path))
+    except (OSError, RuntimeError, ValueError) as error:
+        raise refuse(f"cannot read it: {error}", RECORD) from None
+    launches: dict[str, list[Any]] = {}
+    for action in (action for launched in report for action in launched):
+        launches.setdefault(action.name(action.NameBase_MANGLED), []).append(action)
+    if not launches or not all(launches):
+        raise refuse("this is not an Nsight Compute report, or it is cut short or holds no launch", RECORD)
+    profiles = {}
+    for kernel in (kernel for kernel in kernels if kernel.name in launches):
+        actions = sorted(launches[kernel.name], key=lambda action: -_number(action, _DURATION))
+        profile = next(filter(None, (_profile(action, kernel) for action in actions)), None)
+        if profile is None:
+            message = f"the {kernel.name} that was profiled has other instructions than this build of it"
+            raise refuse(message, "give the build that ran, or profile this one")
+        profiles[kernel.name] = profile
+    if not profiles:
+        raise refuse(f"it holds none of the input's kernels, but {', '.join(list(launches)[:10])}", RECORD)
+    return profiles
+
+
+def _reader() -> Any:
+    """The package, or else the copy that comes with Nsight Compute."""
+    for directory in (None, *_bundled()):
+        sys.path += [str(directory)] if directory else []
+        try:
+            return importlib.import_module("ncu_report")
+        except ImportError:
+            continue
+    raise SassmithError(
+        "reading a profile needs Nsight Compute or sassmith's `profile` extra; install either"
+    )
+
+
+def _bundled() -> Iterator[Path]:
+    homes = sorted(Path("/opt/nvidia/nsight-compute").glob("*"), reverse=True)
+    if command := shutil.which("ncu"):
+        beside = Path(command).resolve().parent
+        homes = [beside, *sorted(beside.parent.glob("nsight-compute*"), reverse=True), *homes]
+    return (home / "extras" / "python" for home in homes if (home / "extras" / "python").is_dir())
+
+
+def _profile(action: Any, kernel: Kernel) -> Profile | None:
+    """None if the launch was of other code."""
+    counted = _instances(action, "inst_executed")
+    starts = [start for start in _function_starts(action, counted) if _is_at(action, start, counted, kernel)]
+    if counted and not starts:
+        return None
+    count = len(kernel.instructions) if counted else 0
+    positions = {starts[0] + position * WORD_BYTES: position for position in range(count)}
+    stalls: dict[int, dict[str, int]] = {}
+    for stall in filter(None, map(_STALL.fullmatch, action.metric_names())):
+        for address, samples in _instances(action, stall[0]).items():
+            if samples and address in positions:
+                stalls.setdefault(positions[address], {})[stall[1]] = samples
+
+    def traffic(metric: str) -> dict[int, Traffic]:
+        needed, ideal = _instances(action, metric), _instances(action, f"{metric}_ideal")
+        return {
+            positions[at]: Traffic(needed[at], ideal[at])
+            for at in needed.keys() & ideal.keys() & positions.keys()
+        }
+
+    multiprocessors = int(_number(action, "device__attribute_multiprocessor_count"))
+    blocks = int(_number(action, "launch__grid_size"))
+    pipes = filter(None, map(_PIPE.fullmatch, action.metric_names()))
+    name = action.metric_by_name("device__attribute_display_name")
+    return Profile(
+        device=name.value() if name else "",
+        launch=Launch(
+            int(_number(action, "launch__block_size")) or None,
+            int(_number(action, "launch__shared_mem_per_block_dynamic")),
+            -(-blocks // multiprocessors) if blocks and multiprocessors else None,
+        ),
+        seconds=_number(action, _DURATION) / 1e9,
+        scheduler_cycles=_number(action, *_ACTIVE_CYCLES) * multiprocessors * SCHEDULERS,
+        pipes={pipe[1]: busy / 100 for pipe in pipes if (busy := _number(action, pipe[0]))},
+        executed=[counted.get(address, 0) for address in positions],
+        stalls=stalls,
+        wavefronts=traffic("memory_l1_wavefronts_shared"),
+        sectors=traffic("memory_l2_theoretical_sectors_global"),
+    )
+
+
+def _function_starts(action: Any, counted: Mapping[int, int]) -> list[int]:
+    return [address for address in counted if address - WORD_BYTES not in counted] + [
+        metric.value(number)
+        for metric in filter(None, [action.metric_by_name("launch__function_pcs")])
+        for number in range(metric.num_instances())
+        if metric.value(number) in counted
+    ]
+
+
+def _is_at(action: Any, start: int, counted: Mapping[int, int], kernel: Kernel) -> bool:
+    """The report leaves out the endless loop that closes a kernel."""
+    for position, instruction in enumerate(kernel.instructions):
+        address, operation = start + position * WORD_BYTES, instruction.operation
+        if not isinstance(operation, Operation):
+            continue
+        if address not in counted:
+            if operation.mnemonic not in ("BRA", "NOP"):
+                return False
+        elif (text := action.sass_by_pc(address)) and _SKELETON.findall(text) != _SKELETON.findall(
+            str(operation)
+        ):
+            return False
+    return True
+
+
+def _number(action: Any, *names: str) -> float:
+    """The first of these metrics that was collected, or 0."""
+    metrics = (action.metric_by_name(name) for name in names)
+    return next((float(metric.value() or 0) for metric in metrics if metric is not None), 0.0)
+
+
+def _instances(action: Any, name: str) -> dict[int, int]:
+    """A metric's value at each address."""
+    metric = action.metric_by_name(name)
+    if metric is None or not metric.has_correlation_ids():
+        return {}
+    addresses = metric.correlation_ids()
+    return {addresses.as_uint64(n): metric.as_uint64(n) for n in range(metric.num_instances())}

@@ -1,0 +1,65 @@
+"""The rules, and how what they report becomes findings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from sassmith.analysis.finding import Finding, Waste
+from sassmith.analysis.rules import accesses, arithmetic, registers, scheduling
+from sassmith.analysis.sources import SourceFiles, frames
+from sassmith.analysis.study import Study
+from sassmith.diagnostics import Location, Severity
+from sassmith.isa.control import WORD_BYTES
+
+_RULES = (
+    scheduling.debug_build,
+    scheduling.serial_chains,
+    scheduling.bunched_loads,
+    scheduling.serialised_wgmma,
+    registers.bank_conflicts,
+    registers.redundant_moves,
+    registers.spills,
+    arithmetic.redundant_conversions,
+    arithmetic.accidental_fp64,
+    arithmetic.signed_divisions,
+    accesses.shared_bank_conflicts,
+    accesses.uncoalesced_accesses,
+)
+_WARNING_SHARE = 0.05
+_LIBRARY = ("__cuda_", "__internal_")
+"""The compiler's own routines, about which the author can do nothing."""
+
+
+def find_waste(study: Study, files: SourceFiles) -> Iterator[Finding]:
+    if study.kernel.name.startswith(_LIBRARY):
+        return
+    assumed_total = sum(cycles * runs for cycles, runs in zip(study.cycles, study.assumed_runs, strict=True))
+    for rule in _RULES:
+        for waste in rule(study):
+            share = sum(cycles * study.runs[n] for n, cycles in waste.cycles.items()) / study.total
+            # What a profile shows to be cold is ranked last, and not left out: another input may run it.
+            assumed = (
+                sum(cycles * study.assumed_runs[n] for n, cycles in waste.cycles.items()) / assumed_total
+            )
+            if max(share, assumed) >= waste.least_share:
+                yield _finding(study, waste, min(share, 1), files)
+
+
+def _finding(study: Study, waste: Waste, share: float, files: SourceFiles) -> Finding:
+    position = study.main_position(waste.cycles) if waste.position is None else waste.position
+    places = [
+        Location(frame.file, frame.line, text=files.text(frame.file, frame.line))
+        for frame in frames(study.lines[position])
+    ]
+    return Finding(
+        Severity.WARNING if share >= _WARNING_SHARE and not waste.is_conditional else Severity.NOTE,
+        waste.rule,
+        study.kernel.name,
+        position * WORD_BYTES,
+        waste.message,
+        waste.help,
+        share,
+        places[0] if places else study.kernel.locate(study.kernel.instructions[position]),
+        tuple(places[1:]),
+        tuple(each * WORD_BYTES for each in sorted(waste.cycles)),
+    )

@@ -1,0 +1,171 @@
+"""`sassmith.analyze` and `sassmith.diff`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sassmith.analysis.alignment import align
+from sassmith.analysis.comparison import KernelChange, compare
+from sassmith.analysis.finding import Finding
+from sassmith.analysis.footprint import Footprints, Launch
+from sassmith.analysis.profile import Profile, read_profiles
+from sassmith.analysis.rules import find_waste
+from sassmith.analysis.sources import SourceFiles
+from sassmith.analysis.study import Study
+from sassmith.analysis.summary import KernelSummary, summarise
+from sassmith.api.module import Module, about
+from sassmith.diagnostics import SassmithError, Severity
+from sassmith.machine.model import load_machine
+from sassmith.machine.simulator import Level
+from sassmith.program.kernel import Kernel
+from sassmith.report import data, terminal
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Analysis:
+    """Where the cycles of a module's kernels go."""
+
+    filename: str
+    target: str
+    findings: tuple[Finding, ...]
+    """The costliest first."""
+    kernels: tuple[KernelSummary, ...]
+    _files: SourceFiles = field(compare=False)
+
+    def to_json(self) -> dict[str, Any]:
+        return data.analysis_json(self.target, self.findings, self.kernels)
+
+    def to_text(self, *, listing: bool = False, color: bool = False) -> str:
+        """With `listing`, every instruction follows under its source line."""
+        files = self._files if listing else None
+        return terminal.analysis_text(self.target, self.findings, self.kernels, files, terminal.Pen(color))
+
+    def to_html(self) -> str:
+        """One page that needs no other file. It holds the source lines near those that made code."""
+        from sassmith.report.page import analysis_page
+
+        return analysis_page(self.filename, self.to_json(), self.kernels, self._files)
+
+    def _repr_html_(self) -> str:
+        from sassmith.report.notebook import framed
+
+        return framed(self.to_html())
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def __repr__(self) -> str:
+        return f"<Analysis of {len(self.kernels)} kernels with {len(self.findings)} findings>"
+
+
+@dataclass(frozen=True, slots=True)
+class Diff:
+    """What changed from one build to another."""
+
+    kernels: tuple[KernelChange, ...] = field(repr=False)
+
+    @property
+    def regressions(self) -> list[str]:
+        return [
+            f"{change.name}: {regression}" for change in self.kernels for regression in change.regressions
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return data.diff_json(self.kernels, self.regressions)
+
+    def to_text(self, *, listing: bool = True, color: bool = False) -> str:
+        from sassmith.report.changes import diff_text
+
+        return diff_text(self.kernels, terminal.Pen(color), listing=listing)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+
+def analyze(
+    module: Module,
+    *,
+    threads: int | None = None,
+    shared_memory: int | None = None,
+    blocks_per_sm: int | None = None,
+    memory: str = "L2",
+    profile: str | os.PathLike[str] | None = None,
+) -> Analysis:
+    """Predict every kernel's cycles, and find what wastes them. It needs no GPU.
+
+    A launch has `threads` in a block, each block has `shared_memory` bytes of dynamic shared memory, and the
+    grid gives a multiprocessor at most `blocks_per_sm`. Global loads are served by `memory`: L1, L2 or DRAM.
+    `profile` names an Nsight Compute report, which gives the launch and what really ran.
+    """
+    studies = _Studies(module, Launch(threads, shared_memory, blocks_per_sm), memory)
+    entries = [kernel for kernel in studies.kernels.values() if kernel.entry]
+    profiles = {} if profile is None else read_profiles(Path(profile), entries)
+    files = SourceFiles(module.filename)
+    findings: list[Finding] = []
+    summaries = []
+    with about(module.filename):
+        for kernel in studies.kernels.values():
+            study = studies.of(kernel, profiles.get(kernel.name))
+            findings += find_waste(study, files)
+            summaries.append(summarise(study))
+    findings.sort(key=lambda finding: _rank(finding, profiles), reverse=True)
+    return Analysis(module.filename, module.target, tuple(findings), tuple(summaries), files)
+
+
+def diff(
+    before: Module,
+    after: Module,
+    *,
+    threads: int | None = None,
+    shared_memory: int | None = None,
+    blocks_per_sm: int | None = None,
+    memory: str = "L2",
+    tolerance: float = 0.02,
+) -> Diff:
+    """Compare the kernels of one name, or the only two. `tolerance` is the part by which cycles may grow."""
+    if not tolerance >= 0:
+        raise SassmithError("the tolerance cannot be negative")
+    launch = Launch(threads, shared_memory, blocks_per_sm)
+    old, new = _Studies(before, launch, memory), _Studies(after, launch, memory)
+    names = [(name, name) for name in old.kernels | new.kernels]
+    if len(old.kernels) == len(new.kernels) == 1:
+        names = list(zip(old.kernels, new.kernels, strict=True))
+    changes = []
+    for old_name, new_name in names:
+        with about(before.filename):
+            a = old.of(old.kernels[old_name]) if old_name in old.kernels else None
+        with about(after.filename):
+            b = new.of(new.kernels[new_name]) if new_name in new.kernels else None
+        if a and b:
+            changes.append(compare(summarise(a), summarise(b), align(a.code, b.code), tolerance))
+        else:
+            changes.append(KernelChange(summarise(a) if a else None, summarise(b) if b else None))
+    return Diff(tuple(changes))
+
+
+class _Studies:
+    def __init__(self, module: Module, launch: Launch, memory: str) -> None:
+        if memory.upper() not in Level.__members__:
+            raise SassmithError(f"there is no memory {memory}; the levels are {', '.join(Level)}")
+        program = module.completed().program
+        self.kernels = {kernel.name: kernel for kernel in program.kernels if kernel.instructions}
+        self._launch, self._level = launch, Level[memory.upper()]
+        self._machine, self._footprints = load_machine(program.target), Footprints(program)
+
+    def of(self, kernel: Kernel, profile: Profile | None = None) -> Study:
+        launch = self._launch.over(profile.launch) if profile else self._launch
+        return Study(kernel, self._machine, self._footprints.of(kernel, launch), self._level, profile)
+
+
+def _rank(finding: Finding, profiles: Mapping[str, Profile]) -> tuple[float, bool, float]:
+    """By measured seconds where there are any. What costs only in another launch is a note."""
+    profile = profiles.get(finding.kernel)
+    return (
+        finding.share * profile.seconds if profile else 0,
+        finding.severity is Severity.WARNING,
+        finding.share,
+    )

@@ -1,0 +1,35 @@
+"""The options with which `analyze` and `diff` describe a launch, and how they print."""
+
+import json
+import os
+import sys
+from typing import Annotated, Any
+
+import typer
+
+Threads = Annotated[
+    int | None,
+    typer.Option("--threads", metavar="N", help="Threads in a block. Default: the launch bounds, or 256."),
+]
+SharedMemory = Annotated[
+    int | None, typer.Option("--shared-memory", metavar="BYTES", help="Dynamic shared memory of a block.")
+]
+BlocksPerSm = Annotated[
+    int | None,
+    typer.Option(
+        "--blocks-per-sm",
+        metavar="N",
+        help="The most blocks that the grid gives a multiprocessor. Default: all that fit.",
+    ),
+]
+MemoryLevel = Annotated[
+    str, typer.Option("--memory", metavar="LEVEL", help="What serves global loads: L1, L2 or DRAM.")
+]
+
+
+def wants_color() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def json_text(document: dict[str, Any]) -> str:
+    return json.dumps(document, indent=2) + "\n"
