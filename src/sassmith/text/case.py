@@ -14,11 +14,12 @@ _SPELLINGS = {word.lower(): word for word in (*_SMALL, *_MIXED, *_MIXED_REGISTER
 _SPACES = ("c", "cx", "desc", "gdesc", "idesc", "tmem", "param")
 
 UNUSUAL = re.compile(
-    r"(?<![\w$])(?:(?!reuse\b|g?desc\[|cx?\[[^]]*\] ?\[)[a-z_]|\d+[a-z]+\b|REUSE|G?DESC\[|CX?\[|GSB)|\dX\d"
+    r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|\d+[a-z]+\b|[1-9]\d*X\d|[A-Z]+\d+X\d"
+    rf"|(?:{'|'.join(word.upper() for word in _SPELLINGS)})\b)"
 )
 """Matches every instruction that `in_usual_case` would change or that has a name, and few others."""
 
-_WORD = re.compile(rf"{REFERENCE}|(?i:param)\[[^\]]*\]|(?<![\w$%])(\.?)(\w+)", re.ASCII)
+_WORD = re.compile(rf"{REFERENCE}|(?i:param)\[[^\]]*\]|(\.?)(\w+)", re.ASCII)
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|\d+(?:[eE]\d*)?")
 _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?(\w*)")
 _NUMBERED = re.compile(r"(?:u?[rp]|s?b)\d+", re.IGNORECASE)

@@ -1,0 +1,70 @@
+import re
+
+import pytest
+
+import sassmith
+from sassmith import SassmithError
+
+
+def instructions(change):
+    """Applied to each instruction, up to a label or symbol, whose case matters."""
+    return lambda text: re.sub(r"(?m)^    \[[^;`]*", lambda found: change(found[0]), text).encode()
+
+
+WAYS = {
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "no final newline": lambda text: text.rstrip().encode(),
+    "tabs": instructions(lambda line: re.sub(" +", "\t", line)),
+    "no-break spaces": instructions(lambda line: line.replace(" ", "\xa0")),
+    "small mnemonics": instructions(
+        lambda line: re.sub(r"(?<=\]  )[\w.]+", lambda name: name[0].lower(), line)
+    ),
+    "small letters": instructions(str.lower),
+    "capitals": instructions(str.upper),
+    "comments": lambda text: text.replace(";\n", '; // 寄存器 "größe /* \u2028 регистр\n').encode(),
+    "comments in GBK": lambda text: text.replace(";\n", "; /* 寄存器癨 */\n").encode("gbk"),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("case", ["encodings.cu", "load_mma.cu"])
+def test_a_file_as_editors_save_it_gives_the_same_cubin(compile_case, case, way):
+    cubin = compile_case(case, "sm_90")
+    assert sassmith.load(WAYS[way](sassmith.load(cubin).to_text())).to_cubin() == cubin
+
+
+def kernel(*lines):
+    return sassmith.parse("\n".join([".target sm_90a", ".kernel k", ".param u64 Data", *lines, "EXIT ;"]))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "@!P0 HGMMA.64x8x16.F32 R24, gdesc[UR4].tnspB, R24, gsb0 ;",
+        "S2UR UR4, SR_CgaCtaId ;",
+        "FADD R0, -|R1|.reuse, 1.5e-05 ;",
+        "FSETP.GT.AND P0, PT, R0, -INF, PT ;",
+        "TEX.LL RZ, R6, R4, R11, UR4, 0x0, 2D, 0x1 ;",
+    ],
+)
+def test_modifiers_and_keywords_are_read_in_either_case(line):
+    assert kernel(line.lower()) == kernel(line.upper()) == kernel(line)
+
+
+def test_names_keep_their_case():
+    declarations = (".reg x, X", ".reg.64 p0")
+    usual = ("S2R x, SR_TID.X ;", "LDC.64 p0, param[Data] ;", "IADD3 X, x, p0.hi, RZ ;")
+    small = ("s2r x, sr_tid.x ;", "ldc.64 p0, param[Data] ;", "iadd3 X, x, p0.hi, rz ;")
+    assert kernel(*declarations, *small) == kernel(*declarations, *usual)
+
+
+def test_an_undeclared_name_is_not_taken_for_a_physical_register():
+    with pytest.raises(SassmithError, match="the register r2 is not declared"):
+        kernel(".reg r1", "mov r1, r2 ;")
+
+
+def test_utf_16_is_refused_with_the_way_out():
+    with pytest.raises(SassmithError, match="saved as UTF-8"):
+        sassmith.load(".target sm_90".encode("utf-16"))

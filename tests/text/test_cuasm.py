@@ -1,0 +1,81 @@
+import re
+
+import pytest
+
+import sassmith
+from sassmith import SassmithError
+from sassmith.api.containers import cubins
+from tools.fuzz.packing import cuasm_of
+
+NOP = "[B------:R-:W-:Y:S01] NOP ;"
+
+
+@pytest.fixture(scope="module")
+def cubin(compile_case):
+    return compile_case("calls.cu", "sm_75")
+
+
+@pytest.fixture(scope="module")
+def text(cubin):
+    return cuasm_of(cubin)
+
+
+def kernel_of(module, name):
+    return sassmith.load(module.to_cubin(), kernel=name).kernels[0]
+
+
+def test_a_file_assembles_to_the_cubin_that_it_describes(cubin, text, compile_case):
+    assert sassmith.equiv(sassmith.load(cubin), sassmith.load(sassmith.parse(text).to_cubin()))
+    with_nans = compile_case("encodings.cu", "sm_75")
+    assert sassmith.parse(cuasm_of(with_nans)).to_cubin() == with_nans
+
+
+@pytest.mark.parametrize("by_label", [True, False])
+def test_what_points_at_the_code_follows_an_inserted_line(cubin, text, by_label):
+    if not by_label:  # as nvdisasm 11 prints such lists
+        shuffle = re.search(r"(\.L_x_\d+):\n.*/\*(\w+)\*/ +SHFL", text)
+        text = text.replace(f"{shuffle[1]}@srel", f"0x{shuffle[2]}")
+    edited = kernel_of(sassmith.parse(text.replace("\n.text.many_exits:", f"\n{NOP}")), "many_exits")
+    original = kernel_of(sassmith.load(cubin), "many_exits")
+    marks = [
+        [
+            (at, mark)
+            for at, each in enumerate(kernel.instructions, start)
+            for mark in each.marks
+            if mark.kind != "debug"
+        ]
+        for kernel, start in ((original, 1), (edited, 0))
+    ]
+    assert marks[0] == marks[1] != []
+    assert edited.attributes == original.attributes
+
+
+def test_a_return_address_that_an_edit_left_stale_is_refused(text):
+    with pytest.raises(SassmithError, match="instructions of divide have moved, and the return address"):
+        sassmith.parse(text.replace("\n.text.divide:", f"\n{NOP}"))
+
+
+def test_the_register_count_is_the_one_written(text):
+    module = sassmith.parse(re.sub(r"SHI_REGISTERS=\d+", "SHI_REGISTERS=99", text))
+    assert {each.registers for each in cubins(module.to_cubin())[0].kernels()} == {99}
+
+
+def test_the_older_control_code_carries_the_reuse_flags(text):
+    line = re.search(r"\[(B.{6}:R.:W.:-:S\d\d)\].*FMUL R\d+, R\d+, R\d+ ;", text)
+    older = sassmith.parse(text.replace(line[0], line[0].replace(line[1], f"-R--:{line[1]}")))
+    assert older.to_text().count(".reuse") == sassmith.parse(text).to_text().count(".reuse") + 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (" EXIT ;", " EXTI ;", "EXTI"),
+        ("`(.L_x_", "`(.L_y_", "the label .L_y_.* is not defined"),
+        ("index@(divide)", "index@(absent)", "there is no symbol absent"),
+        (".__elf_entry", ".__entry", "there is no directive .__entry"),
+    ],
+)
+def test_an_error_names_its_line(text, old, new, message):
+    line = text[: text.index(old)].count("\n") + 1
+    with pytest.raises(SassmithError, match=rf"k.cuasm:{line}:.*{message}"):
+        sassmith.parse(text.replace(old, new, 1), "k.cuasm")
