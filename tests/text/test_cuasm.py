@@ -24,6 +24,11 @@ def kernel_of(module, name):
     return sassmith.load(module.to_cubin(), kernel=name).kernels[0]
 
 
+def test_the_dialect_of_cuda_13_is_read_too(compile_case):
+    cubin = compile_case("load_mma.cu", "sm_90")
+    assert sassmith.parse(cuasm_of(cubin)).kernels == sassmith.load(cubin).kernels
+
+
 def test_a_file_assembles_to_the_cubin_that_it_describes(cubin, text, compile_case):
     assert sassmith.equiv(sassmith.load(cubin), sassmith.load(sassmith.parse(text).to_cubin()))
     with_nans = compile_case("encodings.cu", "sm_75")

@@ -50,10 +50,18 @@ class Cubin:
 
 
 def cubins(source: Source, *, arch: str | None = None, kernel: str | None = None) -> list[Cubin]:
-    """The cubins of a file, given by path or as bytes: those for `arch` that have a matching `kernel`."""
+    """The cubins of a file, given by path or as bytes: those for `arch` that have a matching `kernel`.
+
+    A text gives the cubin that it assembles to.
+    """
     filename = name_of(source)
     with naming(filename):
-        chosen = select_cubins(map_file(source), filename, arch, kernel)
+        data = map_file(source)
+        if not is_package(data):
+            from sassmith.api.loading import read_text, text_of
+
+            data = memoryview(read_text(text_of(data), filename, arch).to_cubin(check=False))
+        chosen = select_cubins(data, filename, arch, kernel)
     return [
         Cubin(
             *(packed.number, packed.entry.target, packed.entry.size, packed.entry.compression.value),

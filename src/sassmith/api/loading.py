@@ -25,7 +25,9 @@ def load_modules(source: Source, arch: str | None, kernel: str | None, *, severa
     with about(filename):
         data = map_file(source)
         if is_cubin(data) or not is_package(data):
-            module = _lift_file(data, filename) if is_cubin(data) else read_text(_text(data), filename, arch)
+            module = (
+                _lift_file(data, filename) if is_cubin(data) else read_text(text_of(data), filename, arch)
+            )
             choose_targets([module.target], arch)
             number, pattern = split_number(kernel)
             if number not in (None, 1):
@@ -52,7 +54,7 @@ def read_text(text: str, filename: str, arch: str | None) -> Module:
     return Module(_read_listing(text, filename, arch), filename, from_listing=True)
 
 
-def _text(data: memoryview) -> str:
+def text_of(data: memoryview) -> str:
     if _BINARY.search(data, 0, 1 << 16):
         raise SassmithError(
             "not a cubin, a Linux file that holds cubins, or a text in UTF-8; "

@@ -46,7 +46,9 @@ def patch(host: Source, cubin: Source, *, into: Collection[int] = ()) -> Patched
         replacements = {}
         for packed in chosen:
             with naming(place_of(filename, packed)):
-                replacements[packed.number] = _fitted(packed.entry.unpack(), new)
+                old = packed.entry.unpack()
+                fitted = _fitted(old, new)
+                replacements[packed.number] = None if fitted == old else fitted
         result = replace_cubins(data, lambda packed: replacements.get(packed.number))
         place = Location(filename) if filename else None
         warnings = tuple(

@@ -62,6 +62,8 @@ class Host:
         self.sections = [HostSection._make(row) for _, row in table]
         if names >= count:
             raise DamagedError("it has no table of section names")
+        if sum(each.size for each in self.sections[1:] if each.type != SectionType.NOBITS) > len(data):
+            raise DamagedError("its sections are larger than it is")
         self._names = self.content(names)
 
     def content(self, number: int) -> memoryview:

@@ -13,7 +13,7 @@ Input = Annotated[
     ),
 ]
 Container = Annotated[
-    Path, typer.Argument(metavar="INPUT", help="A cubin, fatbin, object, archive, library or executable.")
+    Path, typer.Argument(metavar="INPUT", help="A fatbin, object, archive, library, executable or cubin.")
 ]
 Arch = Annotated[
     str | None, typer.Option("--arch", metavar="TARGET", help="Take the code for this target, such as sm_90.")

@@ -41,7 +41,7 @@ _STYLED = re.compile(
 )
 _MEMORY = re.compile(r"(\w*)(?:\[([^\]]*)\](\s*))?\[([^\]]*)\]")
 _TERM = re.compile(rf"\s*(\+?)\s*(?:({_REGISTER}{_SUFFIXES})|(-?)\s*({_INTEGER})\b|({REFERENCE}))\s*")
-_DECIMAL = re.compile(r"([-+]?(?:INF|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))((?:\.[A-Z]\w*)?)")
+_DECIMAL = re.compile(r"([-+]?(?:INF|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?))((?:\.[A-Z]\w*)?)")
 _RELATIVE = re.compile(r"`\(\.([-+]0x[0-9a-fA-F]+)\)")
 _NAN = re.compile(r"NAN\((0[xX][0-9a-fA-F]+)\)((?:\.[A-Z]\w*)?)")
 _KEYWORD = re.compile(r"\w[\w.]*|\{[\d, ]*\}")

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 
 from sassmith.binary import limits
+from sassmith.isa.errors import InstructionError
 
 MOST_ERRORS = 200
 """Reading stops at this many."""
 
+_MOST_BRACKETS = 64
 # An opening with no end takes the rest of the line, so that no line is searched twice.
 _ANNOTATION = re.compile(r"//.*|/\*.*?(?:\*/|$)|\(\*.*?(?:\*\)|$)")
 
@@ -23,6 +25,12 @@ def normalized(text: str) -> str:
 
 def split_lines(text: str) -> list[str]:
     return normalized(text).split("\n")
+
+
+def check_brackets(instruction: str) -> None:
+    """Each bracket that is never closed costs a search of the whole line, which a symbol can make long."""
+    if len(instruction) > 4 * _MOST_BRACKETS and sum(map(instruction.count, "[({")) > _MOST_BRACKETS:
+        raise InstructionError(f"no instruction has more than {_MOST_BRACKETS} brackets", span=(0, 1))
 
 
 def blank_annotations(line: str) -> str:

@@ -26,12 +26,13 @@ from sassmith.text.case import UNUSUAL, in_usual_case
 from sassmith.text.directive import Directive
 from sassmith.text.items import ALLOWED, bytes_asked_for, read_item
 from sassmith.text.kernel_reader import KernelReader
-from sassmith.text.lines import MOST_ERRORS, normalized
+from sassmith.text.lines import MOST_ERRORS, check_brackets, normalized
 from sassmith.text.marks import Tail, read_tail
 from sassmith.text.names import original_column
 from sassmith.text.values import STRING, read_tokens
 
-_COMMENT = re.compile(rf"{STRING}|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+# A string may lack its last quote, so that no line is searched twice.
+_COMMENT = re.compile(rf"{STRING}?|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LABEL = re.compile(r"\s*([A-Za-z_.$%][\w.$%#]*):")
 _DIRECTIVE = re.compile(r"\s*(\.(\w+))")
 _INSTRUCTION = re.compile(r"\s*(\[[^\]]*\])?\s*([^;]*);?(.*)", re.DOTALL)
@@ -170,6 +171,7 @@ class _Parser:
     def _read_operation(self, reader: KernelReader, text: str, column: int) -> Operation:
         written = text.rstrip()
         try:
+            check_brackets(written)
             if reader.names.variables or UNUSUAL.search(written):
                 return self._read_names(reader, in_usual_case(written, reader.names.variables))
             return self.operations.setdefault(text, parse_operation(written))

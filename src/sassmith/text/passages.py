@@ -20,7 +20,7 @@ from sassmith.text.listings import Passage, Printed
 
 _REGISTER = re.compile(r"(?<![\w.$])U?[RP]\d+\b")
 _DESCRIPTOR = re.compile(r"\bdesc\[UR\w+\]|\.bits\(.*")
-_MNEMONIC = re.compile(r"(?:@\S+\s+)?(\w*)")
+_MNEMONIC = re.compile(r"\A(?:@\S+\s+)?(\w*)")
 _MOVES = ("IMAD", "MOV", "UMOV")
 
 
@@ -73,7 +73,7 @@ def _check_text(printed: Printed, operation: Operation, listing: Listing, target
 
 
 def _gist(text: str) -> tuple[list[str], list[str]]:
-    return _MNEMONIC.findall(text)[:1], _REGISTER.findall(_DESCRIPTOR.sub("", text.partition("`")[0]))
+    return _MNEMONIC.findall(text), _REGISTER.findall(_DESCRIPTOR.sub("", text.partition("`")[0]))
 
 
 def _called(draft: Draft, start: int) -> Iterator[int]:

@@ -47,6 +47,7 @@ def bomb(start, size):
             lambda: b".target sm_90\n.kernel k\n.constants\n.zero 0x30000000\n",
             r":4:1: .*the limit is 536,870,912",
         ),
+        (lambda: b".target sm_90\n.kernel k\nMOV " + b"c[" * 100_000, "more than 64 brackets"),
         (lambda: b"x" + b"\n" * (limits.TEXT_LINES.most + 1), "the text has 10,000,001 lines"),
     ],
 )

@@ -23,6 +23,11 @@ def test_a_longer_cubin_replaces_the_one_with_its_target_and_kernels(objects, fi
     assert [each.rule for each in patched.warnings] == ["other-target", "ptx", "other-copy"]
 
 
+def test_a_cubin_put_back_unedited_leaves_the_file_as_it_was(objects):
+    archive = archive_of(objects)
+    assert patch(archive, cubins(archive)[2].read()).data == archive
+
+
 def test_one_kernel_goes_back_among_the_others(first, lengthen, inspect):
     new = lengthen(sassmith.load(first, arch="sm_90", kernel="answer"))
     (merged,) = cubins(patch(first, new).data, arch="sm_90")

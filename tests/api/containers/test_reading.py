@@ -111,6 +111,11 @@ def test_files_without_machine_code_say_what_they_have():
             sassmith.load(data)
 
 
+def test_a_text_is_listed_as_its_cubin(compile_case):
+    cubin = compile_case("calls.cu", "sm_90")
+    assert [each.read() for each in cubins(sassmith.load(cubin).to_text().encode())] == [cubin]
+
+
 def test_only_the_chosen_cubin_is_unpacked(compile_case):
     cubin = compile_case("calls.cu", "sm_80")
     fatbin = bytearray(fatbin_of({"sm_80": cubin, "sm_90": compile_case("calls.cu", "sm_90")}, "zstd"))

@@ -10,6 +10,7 @@ from sassmith.isa.control import CONTROL_MASK, parse_control
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.syntax import locate, parse_operation
 from sassmith.program.instruction import Instruction, Raw
+from sassmith.text.lines import check_brackets
 
 _STATEMENT = re.compile(r"\s*\[(?:([R-]{4}):)?([^\]]*)\]\s*([^;]*);?\s*")
 _WORD = re.compile(r"UNDEF\s+0[xX]([0-9a-fA-F]{1,32})")
@@ -30,6 +31,7 @@ def read_instruction(line: str, start: int, number: int, kernel: str) -> tuple[I
         raise InstructionError(error.message, help=error.help, span=parts.span(2)) from None
     reuse = sum(1 << slot for slot, flag in enumerate(parts[1]) if flag == "R") if parts[1] else None
     written = parts[3].rstrip()
+    check_brackets(written)
     if word := _WORD.fullmatch(written):
         return Instruction(Raw(int(word[1], 16) & ~CONTROL_MASK), control, line=number), None
     if _HIDDEN_BANK.search(written):

@@ -167,7 +167,7 @@ class _Reader:
         elif name in ("sectioninfo", "sectionflags"):
             self._section().fields.update((key, int(count)) for key, count in _COUNT.findall(rest))
         elif name == "size":
-            source.sizes[first] = (second, line)
+            source.sizes[first] = (second.partition(",")[0], line)  # nvdisasm 13.0 may add a third value
         elif name == "map_symbolname" and len(rest.split()) == 2:
             source.stored_names[rest.split()[0]] = rest.split()[1]
         elif name == "__segment":
