@@ -26,7 +26,7 @@ def kernel_of(module, name):
 
 def test_the_dialect_of_cuda_13_is_read_too(compile_case):
     cubin = compile_case("load_mma.cu", "sm_90")
-    assert sassmith.parse(cuasm_of(cubin)).kernels == sassmith.load(cubin).kernels
+    assert kernel_of(sassmith.parse(cuasm_of(cubin)), "*") == kernel_of(sassmith.load(cubin), "*")
 
 
 def test_a_file_assembles_to_the_cubin_that_it_describes(cubin, text, compile_case):

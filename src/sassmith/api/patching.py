@@ -97,11 +97,13 @@ def _choose(holders: Mapping[Packed, list[str]], new: Summary, into: Collection[
         return [packed for packed in holders if packed.number in into]
     wanted = set(new.code)
     fitting = [packed for packed, names in holders.items() if wanted <= set(names)] or list(holders)
-    if len({summary_of(packed).fingerprint(wanted) for packed in fitting}) == 1:
+    if len({(each.fingerprint(wanted), each.data(wanted)) for each in map(summary_of, fitting)}) == 1:
         return fitting  # copies of one template, any of which the runtime may launch
     alike = [packed for packed in fitting if wanted == set(holders[packed])]
     if len(alike) != 1:
-        raise ambiguous("several cubins have these kernels, with different code; name one or more", choices)
+        raise ambiguous(
+            "several cubins have these kernels, with different code or data; name one or more", choices
+        )
     return alike
 
 

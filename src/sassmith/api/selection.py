@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import translate
+from itertools import islice
 
 from sassmith.diagnostics import SassmithError
 
@@ -53,7 +54,9 @@ def choose_kernels(names: Collection[str], pattern: str) -> list[str]:
 
 
 def listed(names: Collection[str], most: int = 10) -> str:
-    shown = [_shortened(name) for name, _ in zip(names, range(most), strict=False)]
+    shown = [_shortened(name) for name in islice(names, most)]
+    while sum(map(len, shown)) > 2 * _LONGEST_CHOICE:
+        shown.pop()
     rest = len(names) - len(shown)
     return ", ".join(shown) + (f" and {rest:,} more" if rest else "") or "none"
 

@@ -108,6 +108,12 @@ class Summary:
             digest.update(to_bytes(name) + sha256(self.elf.sections[self.code[name]].data).digest())
         return digest.digest()
 
+    def data(self, names: Iterable[str]) -> frozenset[bytes]:
+        """The constants and initial values that the kernels with these names can read."""
+        owners = {0, *(self.code[name] for name in self.code.keys() & names)}
+        loaded = (each for each in self.elf.sections if each.flags & (ALLOCATED | INSTRUCTIONS) == ALLOCATED)
+        return frozenset(each.data for each in loaded if each.info in owners and each.data)
+
     def _symbol_of(self, section: int) -> int:
         return self.elf.sections[section].info & (1 << REGISTER_SHIFT) - 1
 

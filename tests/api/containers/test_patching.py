@@ -68,6 +68,12 @@ def test_copies_of_a_template_are_all_replaced_but_namesakes_must_be_chosen(obje
     assert kernels_of(patch(archive, local, into=[2]).data, kernel="2:local") == kernels_of(local)
 
 
+def test_the_same_code_with_other_constants_is_not_a_copy(cubin_of):
+    one, two = (cubin_of(f"__constant__ int k = {value};" + ANSWER.replace("42", "k")) for value in (1, 2))
+    with pytest.raises(SassmithError, match="different code or data"):
+        patch(fatbin_of({"sm_90": one}) + fatbin_of({"sm_90": two}), one)
+
+
 @pytest.mark.parametrize(
     ("build", "message"),
     [
