@@ -142,7 +142,7 @@ def _matrix_steps_without(study: Study, path: Sequence[int], loads: list[int]) -
 
 
 def serialised_wgmma(study: Study) -> Iterator[Waste]:
-    """One product that is waited for is ordinary. Two in a row into one accumulator could have overlapped."""
+    """One product that is waited for is ordinary. Two alike in a row could have overlapped."""
     code = study.code
     for part in study.parts:
         events = [n for n in part.region.path if code.traits[n].unit is WGMMA or _drains_wgmma(study, n)]
@@ -154,7 +154,6 @@ def serialised_wgmma(study: Study) -> Iterator[Waste]:
             for first, second in pairwise(groups)
             if len(first) == len(second) == 1
             and code.operations[first[0]].name == code.operations[second[0]].name
-            and _adds_on(study, first[0], second[0])
             for position in (*first, *second)
         }
         if waited:
@@ -170,11 +169,3 @@ def serialised_wgmma(study: Study) -> Iterator[Waste]:
 def _drains_wgmma(study: Study, position: int) -> bool:
     operation = study.code.operations[position]
     return operation.name.startswith("WARPGROUP.DEPBAR") and operation.operands[-1] == Integer(0)
-
-
-def _adds_on(study: Study, first: int, second: int) -> bool:
-    """Whether the later product needs no arithmetic on the earlier one's result."""
-    for origin in study.flow.origins(second):
-        if study.code.traits[origin].unit is not WGMMA and first in study.flow.origins(origin):
-            return False
-    return True
