@@ -36,7 +36,8 @@ CASES = {
     ),
     "the high half of a wide product": (
         "stall-too-short",
-        "[B------:R-:W-:-:S03] IMAD.WIDE R10, R2, R3, R4 ;\n[B------:R-:W-:-:S01] LOP3.LUT R0, {}, R2, RZ, 0x3c, !PT ;",
+        "[B------:R-:W-:-:S03] IMAD.WIDE R10, R2, R3, R4 ;\n"
+        "[B------:R-:W-:-:S01] LOP3.LUT R0, {}, R2, RZ, 0x3c, !PT ;",
         "R11",
         "R10",
     ),
@@ -91,7 +92,8 @@ CASES = {
     ),
     "only the last of a queue has a scoreboard": (
         "no-scoreboard",
-        "[B------:R-:W-:-:S04] {} ;\n[B------:R-:W0:-:S02] LDS R1, [R3] ;\n[B0-----:R-:W-:-:S01] FADD R1, R0, R1 ;",
+        "[B------:R-:W-:-:S04] {} ;\n[B------:R-:W0:-:S02] LDS R1, [R3] ;\n"
+        "[B0-----:R-:W-:-:S01] FADD R1, R0, R1 ;",
         "LDG.E R0, desc[UR4][R2.64]",
         "LDS R0, [R2]",
     ),
@@ -119,7 +121,8 @@ CASES = {
         "missing-wait",
         "[B------:R-:W-:-:S04] MOV R4, `(back) ;\n[B------:R-:W0:-:S02] LDS R0, [R2] ;\n"
         "[B------:R-:W-:-:S05] CALL.REL.NOINC `(routine) ;\nback: [B------:R-:W-:-:S05] EXIT ;\n"
-        ".subroutine routine\n[{}:R-:W-:-:S01] FADD R1, R0, R2 ;\n[B------:R-:W-:-:S05] RET.REL.NODEC R4 `(k) ;",
+        ".subroutine routine\n[{}:R-:W-:-:S01] FADD R1, R0, R2 ;\n"
+        "[B------:R-:W-:-:S05] RET.REL.NODEC R4 `(k) ;",
         "B------",
         "B0-----",
     ),
@@ -146,7 +149,8 @@ CASES = {
     ),
     "a wgmma that was not told of a write": (
         "wgmma-not-arrived",
-        "[B------:R-:W-:-:S02] {} ;\n[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
+        "[B------:R-:W-:-:S02] {} ;\n"
+        "[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
         "MOV R5, RZ ;\n[B------:R-:W-:Y:S15] NOP",
         "WARPGROUP.ARRIVE",
     ),
@@ -174,6 +178,31 @@ CASES = {
 def test_a_hazard_is_found_and_its_mended_twin_is_clean(rule, body, wrong, right):
     assert set(rules(body.format(wrong), directives=".registers 40\n")) - {"stall-uncertain"} == {rule}
     assert rules(body.format(right), directives=".registers 40\n") == []
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_86", "sm_89"])
+def test_a_pipe_that_only_some_chips_share_needs_both_a_scoreboard_and_a_stall(target):
+    body = "[B------:R-:{}:Y:{}] DFMA R10, R2, R4, R6 ;\n[B0-----:R-:W-:-:S01] DADD R12, R10, R2 ;"
+    assert rules(body.format("W0", "S08"), target=target) == []
+    assert rules(body.format("W0", "S02"), target=target) == ["stall-too-short"]
+    assert rules(body.format("W-", "S08"), target=target) == ["no-scoreboard"]
+
+
+def test_a_barrier_that_holds_the_warp_frees_the_operands_of_earlier_stores():
+    body = """[B------:R-:W-:-:S04] STS [R2], R3 ;
+        [B------:R-:W-:-:S06] {} ;
+        [B------:R-:W-:-:S01] MOV R3, RZ ;"""
+    assert rules(body.format("BAR.SYNC 0x0"), target="sm_86") == []
+    for barrier in ("BAR.SYNC.DEFER_BLOCKING 0x0", "@P0 BAR.SYNC 0x0", "BAR.ARV 0x0, 0x20"):
+        assert rules(body.format(barrier), target="sm_86") == ["no-scoreboard"]
+
+
+def test_a_read_empties_its_port_although_its_form_has_no_reuse_flag():
+    body = """[B------:R-:W-:-:S02] HADD2 R5, R4.reuse.H0_H0, RZ.H0_H0 ;
+        [B------:R-:W-:Y:S06] HADD2 R4, {}.H1_H1, RZ.H0_H0 ;
+        [B------:R-:W-:-:S01] PRMT R4, R4, 0x5410, RZ ;"""
+    assert rules(body.format("R4")) == []
+    assert rules(body.format("R3")) == ["stale-reuse"]
 
 
 def test_a_register_past_an_exact_count_is_an_error():

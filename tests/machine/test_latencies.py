@@ -36,6 +36,12 @@ def test_an_estimate_never_undercuts_what_ptxas_keeps_to():
     assert model.between(RAW, "R2UR P", "alu P").safe == 8
 
 
+def test_a_guard_needs_the_same_time_whatever_it_guards():
+    guards = {f"{unit} @P": (13, OFTEN) for unit in ("alu", "branch", "fma")}
+    model = latencies({"alu P": {"alu P": (4, OFTEN), **guards}})
+    assert model.between(RAW, "alu P", "half @P").safe == 13
+
+
 def test_a_measurement_moves_the_floor_but_not_what_is_generated():
     model = latencies(ALU, {"alu R": {"shared R": {"cycles": 3, "samples": 9}}})
     assert model.between(RAW, "alu R", "shared R") == Latency(3, 5)
@@ -57,6 +63,14 @@ def test_a_measurement_moves_the_floor_but_not_what_is_generated():
 )
 def test_sm_90_generates_the_stalls_that_ptxas_does(earlier, later, cycles):
     assert load_machine("sm_90").latency(RAW, earlier, later).safe == cycles
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_load_may_overwrite_a_matrix_operand_at_once_but_a_move_may_not(target):
+    machine = load_machine(target)
+    operand = "HMMA.1688.F16 Ra.0"
+    assert machine.latency(Hazard.WRITE_AFTER_READ, operand, "MATCH R").safe == 1
+    assert machine.latency(Hazard.WRITE_AFTER_READ, operand, "VOTE R").safe > 1
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -29,6 +29,13 @@ def test_a_latency_beyond_the_longest_stall_takes_the_long_wait():
     assert (first.control.stall, first.control.yields) == (0, True)
 
 
+@pytest.mark.parametrize(("target", "stall"), [("sm_75", 8), ("sm_80", 6), ("sm_86", 6), ("sm_89", 6)])
+def test_fp64_gets_a_scoreboard_and_the_stall_that_a_chip_with_fast_fp64_needs(target, stall):
+    first, second, _ = completed("DFMA R0, R2, R4, R6 ;\nDFMA R8, R0, R4, R6 ;", target)
+    assert waits_for(second, first.control.write)
+    assert first.control.stall == stall
+
+
 def test_only_the_first_user_of_a_load_waits():
     load, first, second, _ = completed("LDS R0, [R1] ;\nFADD R2, R0, R0 ;\nFADD R3, R0, R0 ;")
     assert waits_for(first, load.control.write)
@@ -60,7 +67,8 @@ def test_an_ordering_wait_is_derived_though_no_register_explains_it(setter, wait
 
 def test_a_commit_raises_the_scoreboard_that_is_counted_and_keeps_it_to_itself():
     _, commit, load, _, _, _ = completed(
-        "LDGSTS.E [R4], desc[UR4][R2.64] ;\nLDGDEPBAR ;\nLDS R0, [R1] ;\nDEPBAR.LE SB2, 0x0 ;\nFADD R0, R0, R0 ;"
+        "LDGSTS.E [R4], desc[UR4][R2.64] ;\nLDGDEPBAR ;\nLDS R0, [R1] ;\n"
+        "DEPBAR.LE SB2, 0x0 ;\nFADD R0, R0, R0 ;"
     )
     assert commit.control.write == 2
     assert load.control.write != 2

@@ -7,8 +7,11 @@ from pathlib import Path
 
 __all__ = ["HELD_OUT_PARTS", "ROOT", "SEED_PARTS", "TARGETS", "cubins"]
 
-ROOT = Path(__file__).resolve().parents[2] / ".corpus"
-TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a")
+ROOT = (Path(__file__).parents[2] / ".corpus").resolve()
+TARGETS = (
+    *("sm_70", "sm_75", "sm_80", "sm_86", "sm_87", "sm_88", "sm_89", "sm_90", "sm_90a"),
+    *(f"sm_{number}{variant}" for number in (100, 103, 110, 120, 121) for variant in ("", "a", "f")),
+)
 
 SEED_PARTS = ("torch", "cases", "ptx", "triton", "cub", "cutlass")
 """What the instruction tables and the machine model may learn from."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from sassmith.diagnostics import SassmithError
 from tools.corpus import TARGETS, cases, cubins, headers, libraries, ptx, triton_part
 
 INSTRUCTION_BYTES = 16
-BUILDERS: dict[str, Callable[[], None]] = {
+BUILDERS: dict[str, Callable[[Sequence[str]], None]] = {
     **{part: partial(libraries.build, part) for part in libraries.LIBRARIES},
     "cases": cases.build,
     "ptx": ptx.build,
@@ -34,18 +34,20 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.corpus", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(BUILDERS)} (default: all)")
     parser.add_argument("--count", action="store_true", help="count instructions instead of cubins")
+    parser.add_argument("--target", action="append", choices=TARGETS, help="all by default")
     options = parser.parse_args(arguments)
+    targets = options.target or TARGETS
     for part in options.parts:
         if part not in BUILDERS:
             parser.error(f"there is no part {part!r}; the parts are {', '.join(BUILDERS)}")
-    print(f"{'instructions' if options.count else 'cubins':<12}", *(f"{target:>11}" for target in TARGETS))
+    print(f"{'instructions' if options.count else 'cubins':<12}", *(f"{target:>11}" for target in targets))
     for part in options.parts or BUILDERS:
         try:
-            BUILDERS[part]()
+            BUILDERS[part](targets)
         except SassmithError as error:
             print(error, file=sys.stderr)
             return 2
-        found = [cubins(target, [part]) for target in TARGETS]
+        found = [cubins(target, [part]) for target in targets]
         counts = [sum(map(count_instructions, paths)) if options.count else len(paths) for paths in found]
         print(f"{part:<12}", *(f"{count:>11,}" for count in counts), flush=True)
     return 0

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.corpus import TARGETS
-from tools.corpus.compilers import SOURCES, newest_supported, to_cubin, to_ptx
+from tools.corpus.compilers import SOURCES, is_worth_compiling, newest_supported, to_cubin, to_ptx
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path, make, work_path
 
 PART = "cases"
+OLDEST = "sm_75"
 CASES = Path(__file__).resolve().parents[2] / "tests" / "cases"
 FEATURES = SOURCES / "features.cu"
 FEATURE_LEVELS = ("sm_75", "sm_80", "sm_90")
@@ -31,7 +32,8 @@ class OldPtxas:
     suffix: str
     wheel: Wheel
     ptx_version: str
-    lacks: tuple[str, ...] = ()
+    targets: str
+    """A regular expression for those that it knows."""
 
 
 PLAIN = Variant("")
@@ -44,26 +46,29 @@ VARIANTS = (
     Variant(".O0", (), ("-O0",)),
 )
 OLD_PTXAS = (
-    OldPtxas(".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", lacks=("sm_90a",)),
-    OldPtxas(".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8"),
+    OldPtxas(
+        ".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", "sm_(7.|8[0679]|90)"
+    ),
+    OldPtxas(".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?!88|110).*"),
 )
 
 
-def build() -> None:
+def build(targets: Sequence[str]) -> None:
+    targets = [target for target in targets if is_worth_compiling(target, OLDEST)]
     sources = [*sorted(CASES.glob("*.cu")), *sorted(CASES.glob("*.ptx")), FEATURES]
     for source in sources:
-        for target in TARGETS:
+        for target in targets:
             for variant in VARIANTS:
                 _compile(source, target, variant)
             for old in OLD_PTXAS:
-                if target not in old.lacks:
+                if re.fullmatch(old.targets, target):
                     _compile_with_old(source, target, old, PLAIN)
-    for target in TARGETS:
+    for target in targets:
         _link(target)
         # The older ELF dialect has relocations and line tables of its own. Of features.cu only the
         # relocatable build is added, since ptxas 11.8 crashes on it with -lineinfo for sm_90.
         for old in OLD_PTXAS:
-            if target not in old.lacks:
+            if re.fullmatch(old.targets, target):
                 _compile_with_old(FEATURES, target, old, RELOCATABLE)
                 for variant in VARIANTS:
                     _compile_with_old(CASES / "calls.cu", target, old, variant)
@@ -72,7 +77,7 @@ def build() -> None:
 def _ptx(source: Path, target: str, variant: Variant) -> Path:
     if source.suffix == ".ptx":
         return source
-    minimum = newest_supported(target, FEATURE_LEVELS) if source == FEATURES else TARGETS[0]
+    minimum = newest_supported(target, FEATURE_LEVELS) if source == FEATURES else OLDEST
     name = source.stem + (variant.suffix if variant.front_end else "")
     return to_ptx(PART, name, source, minimum, *variant.front_end)
 

@@ -15,10 +15,21 @@ def capability(target: str) -> int:
 
 
 def supports(target: str, minimum: str) -> bool:
-    """Whether PTX written for `minimum` compiles for `target`. That of an "a" target suits no other."""
+    """Whether PTX written for `minimum` compiles for `target`.
+
+    That of an "a" target suits no other, and that of an "f" target the variants of its family.
+    """
     if minimum.endswith("a"):
         return target == minimum
+    if minimum.endswith("f") and (target[-1] not in "af" or target[:-2] != minimum[:-2]):
+        return False
     return capability(target) >= capability(minimum)
+
+
+def is_worth_compiling(target: str, minimum: str) -> bool:
+    """From sm_100 on, a variant gets only the code that its plain target does not take."""
+    is_variant = target[-1] in "af" and capability(target) >= 100
+    return supports(target, minimum) and (minimum[-1] in "af" or not is_variant)
 
 
 def newest_supported(target: str, candidates: tuple[str, ...]) -> str:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tools.corpus import TARGETS
-from tools.corpus.compilers import SOURCES, newest_supported, supports, to_cubin, to_ptx
+from tools.corpus.compilers import SOURCES, is_worth_compiling, newest_supported, to_cubin, to_ptx
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path
 
@@ -17,23 +16,25 @@ CUB_SOURCES = {"cub_algorithms": ("sm_75", "sm_80", "sm_90"), "libcudacxx": ("sm
 CUTLASS_SOURCES = {"cutlass_gemms": ("sm_75", "sm_80", "sm_89"), "cutlass_hopper": ("sm_90a",)}
 
 
-def build_cub() -> None:
-    for name, target, level in _missing("cub", CUB_SOURCES):
+def build_cub(targets: Sequence[str]) -> None:
+    for name, target, level in _missing("cub", CUB_SOURCES, targets):
         _compile("cub", name, target, level)
 
 
-def build_cutlass() -> None:
-    for name, target, level in _missing("cutlass", CUTLASS_SOURCES):
+def build_cutlass(targets: Sequence[str]) -> None:
+    for name, target, level in _missing("cutlass", CUTLASS_SOURCES, targets):
         include = CUTLASS.unpacked() / "cutlass_library/source/include"
         _compile("cutlass", name, target, level, "--expt-relaxed-constexpr", "-I", include)
 
 
-def _missing(part: str, sources: Mapping[str, tuple[str, ...]]) -> list[tuple[str, str, str]]:
+def _missing(
+    part: str, sources: Mapping[str, tuple[str, ...]], targets: Sequence[str]
+) -> list[tuple[str, str, str]]:
     return [
         (name, target, newest_supported(target, levels))
         for name, levels in sources.items()
-        for target in TARGETS
-        if supports(target, levels[0]) and not cubin_path(part, target, name).exists()
+        for target in targets
+        if is_worth_compiling(target, levels[0]) and not cubin_path(part, target, name).exists()
     ]
 
 

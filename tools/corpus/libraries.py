@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from tools.corpus import TARGETS
 from tools.corpus.wheels import TRITON, Wheel
 from tools.corpus.workspace import cubin_path, publish, run, scratch, work_path
 
@@ -17,10 +17,10 @@ LIBRARIES = {
 }
 
 
-def build(part: str) -> None:
+def build(part: str, targets: Sequence[str]) -> None:
     wheel = LIBRARIES[part]
     # A library need not have every target, so a stamp records which ones were looked for.
-    stamps = {target: work_path("extracted", f"{wheel.name}.{target}") for target in TARGETS}
+    stamps = {target: work_path("extracted", f"{wheel.name}.{target}") for target in targets}
     missing = [
         target
         for target, stamp in stamps.items()

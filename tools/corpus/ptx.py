@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
 
-from tools.corpus import TARGETS
-from tools.corpus.compilers import supports, to_cubin
+from tools.corpus.compilers import is_worth_compiling, to_cubin
 from tools.corpus.harness import Block, Source, module
 from tools.corpus.pairs import pair_blocks
 from tools.corpus.templates import SNIPPETS, Access, expand, operands, read_sections
@@ -21,15 +20,16 @@ VARIED_PER_TEMPLATE = 40
 UNOPTIMISED_STRIDE = 16
 
 
-def build() -> None:
+def build(targets: Sequence[str]) -> None:
     for path in sorted(set(SNIPPETS.glob("*.txt")) - {PAIRS}):
         for section in read_sections(path):
             name = f"{path.stem}.{section.minimum}"
             blocks = [block for template in section.templates for block in blocks_for(template)]
-            _compile(name, blocks, section.minimum, section.directives)
-            _compile(f"{name}.O0", blocks[::UNOPTIMISED_STRIDE], section.minimum, section.directives, "-O0")
+            _compile(targets, name, blocks, section.minimum, section.directives)
+            few = blocks[::UNOPTIMISED_STRIDE]
+            _compile(targets, f"{name}.O0", few, section.minimum, section.directives, "-O0")
     for minimum, blocks in pair_blocks(read_sections(PAIRS)).items():
-        _compile(f"pairs.{minimum}", blocks, minimum)
+        _compile(targets, f"pairs.{minimum}", blocks, minimum)
 
 
 def blocks_for(template: str) -> Iterator[Block]:
@@ -72,8 +72,17 @@ def _block(snippet: str, sources: Sequence[Source], random: Random) -> Block:
     return block
 
 
-def _compile(name: str, blocks: list[Block], minimum: str, directives: str = "", level: str = "-O3") -> None:
-    targets = [t for t in TARGETS if supports(t, minimum) and not cubin_path(PART, t, name).exists()]
+def _compile(
+    targets: Sequence[str],
+    name: str,
+    blocks: list[Block],
+    minimum: str,
+    directives: str = "",
+    level: str = "-O3",
+) -> None:
+    targets = [
+        t for t in targets if is_worth_compiling(t, minimum) and not cubin_path(PART, t, name).exists()
+    ]
     if not targets:
         return
     ptx = work_path(PART, f"{name}.ptx")

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
-from tools.corpus import TARGETS
 from tools.corpus.compilers import SOURCES, capability, supports
 from tools.corpus.wheels import TRITON
 from tools.corpus.workspace import cubin_path, publish, run, scratch
 
 PART = "triton"
+# From compute capability 9.0 on, Triton always emits the "a" variant.
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120a", "sm_121a")
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,15 +40,14 @@ BUILDS = (
     _matmul("tf32", "fp32", "fp32", "sm_80"),
     _matmul("int8", "i8", "i32", "sm_80"),
     _matmul("fp8", "fp8e4nv", "fp16", "sm_89"),
-    Build("matmul_tma", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90a", {"SPECIALIZE": 0}),
-    Build("matmul_specialized", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90a", {"SPECIALIZE": 1}),
-    Build("device_descriptor", "device_descriptor", "*fp16 *fp16 i32", "sm_90a"),
+    Build("matmul_tma", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90", {"SPECIALIZE": 0}),
+    Build("matmul_specialized", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90", {"SPECIALIZE": 1}),
+    Build("device_descriptor", "device_descriptor", "*fp16 *fp16 i32", "sm_90"),
 )
 
 
-def build() -> None:
-    # For compute capability 9.0 Triton always emits sm_90a.
-    for target in (target for target in TARGETS if target != "sm_90"):
+def build(targets: Sequence[str]) -> None:
+    for target in (target for target in targets if target in TARGETS):
         missing = [
             each
             for each in BUILDS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -9,9 +10,9 @@ from typing import Any
 from sassmith.isa.control import DRAINED
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
-from sassmith.machine.latencies import Hazard
+from sassmith.machine.latencies import Hazard, Seen
 from sassmith.machine.model import Machine
-from sassmith.machine.timing import close_pairs, successive_steps, uses_in
+from sassmith.machine.timing import close_pairs, short_pairs, successive_steps, uses_in
 from sassmith.machine.units import Pipe, step_of, unit_of
 from sassmith.program.kernel import Kernel
 
@@ -33,6 +34,10 @@ class Tally:
             self.least, self._ways = value, set()
         if value == self.least:
             self._ways.add(way)
+
+    @property
+    def is_sharp(self) -> bool:
+        return Seen(*self.record()).is_sharp
 
     def record(self) -> list[int]:
         return [self.least, len(self._ways), self.samples]
@@ -68,6 +73,36 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
             for hazard, rows in distances.items()
         },
     }
+
+
+def add_rare_pairs(mined: dict[str, Any], target: str, kernels: Iterable[Kernel]) -> int:
+    """Search much more code for just the pairs that stand closer than the model so far holds to be safe.
+
+    A stray sighting does not lower a latency that ptxas keeps to again and again: `check` will report it.
+    Nor do two guarded instructions count, since ptxas may know that they never both run.
+    Returns the number of instructions searched.
+    """
+    machine = Machine(target, copy.deepcopy(mined), {})
+    closer: dict[tuple[Hazard, str, str], Tally] = defaultdict(Tally)
+    searched = 0
+    for code in (Code(kernel, machine) for kernel in kernels):
+        searched += len(code.operations)
+        for pair in short_pairs(code):
+            first, second = code.operations[pair.path[0]], code.operations[pair.second]
+            if first.guard and second.guard and first.guard != second.guard:
+                continue
+            for _, earlier, later in uses_in(code, pair):
+                if pair.elapsed < machine.latency(pair.hazard, earlier, later).safe:
+                    closer[pair.hazard, earlier, later].add(pair.elapsed, hash((first, second)))
+    for (hazard, earlier, later), tally in closer.items():
+        row = mined[hazard].setdefault(earlier, {})
+        before = Seen(*row.get(later, (0, 0, 0)))
+        if hazard is not Hazard.READ_AFTER_WRITE or not before.is_sharp or tally.is_sharp:
+            tally.samples += before.samples
+            row[later] = tally.record()
+    for hazard in Hazard:
+        mined[hazard] = {use: dict(sorted(row.items())) for use, row in sorted(mined[hazard].items())}
+    return searched
 
 
 def _records(tallies: dict[str, Tally]) -> dict[str, list[int]]:

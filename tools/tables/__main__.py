@@ -7,7 +7,7 @@ import gc
 import logging
 from pathlib import Path
 
-from sassmith.isa.table import TARGETS, table_path
+from sassmith.isa.table import TABLE_OF, table_path
 from sassmith.isa.table_file import write_table
 from tools import corpus
 from tools.tables.effects import add_effects
@@ -20,11 +20,19 @@ log = logging.getLogger(__name__)
 
 _CACHE = Path(__file__).parents[2] / "build" / "tables"
 # The open-source wheels hold little code for these targets, and a neighbour's words are as good a start.
-_ALSO_SEEDED_FROM = {"sm_89": "sm_86", "sm_90a": "sm_90"}
+_ALSO_SEEDED_FROM = {
+    "sm_70": ("sm_75",),
+    "sm_89": ("sm_86",),
+    "sm_90a": ("sm_90",),
+    "sm_103": ("sm_100", "sm_100a"),
+    "sm_110": ("sm_100", "sm_100a"),
+}
+_TABLES = tuple(dict.fromkeys(TABLE_OF.values()))
 
 
 def regenerate(target: str) -> None:
-    sources = {target, _ALSO_SEEDED_FROM.get(target, target)}
+    sources = {each for each, table in TABLE_OF.items() if table == target}
+    sources.update(_ALSO_SEEDED_FROM.get(target, ()))
     compiled = compiled_words(
         cubin for name in sorted(sources) for cubin in corpus.cubins(name, corpus.SEED_PARTS)
     )
@@ -45,14 +53,14 @@ def regenerate(target: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(TARGETS)}")
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(_TABLES)}")
     parser.add_argument("--verbose", action="store_true", help="list each form as it is found")
     arguments = parser.parse_args()
     level = logging.DEBUG if arguments.verbose else logging.INFO
     logging.basicConfig(level=level, format="%(asctime)s %(message)s", datefmt="%X")
     gc.set_threshold(1_000_000)  # millions of readings stay alive, and hardly any are in cycles
-    for target in arguments.targets or TARGETS:
-        regenerate(target)
+    for target in arguments.targets or _TABLES:
+        regenerate(TABLE_OF[target])
 
 
 if __name__ == "__main__":

@@ -13,10 +13,12 @@ from tools.tables.probing import bits_of
 
 _ZERO_CODES = {
     RegisterFile.GENERAL: 255,
-    RegisterFile.UNIFORM: 63,
+    RegisterFile.UNIFORM: 255,
     RegisterFile.PREDICATE: 7,
     RegisterFile.UNIFORM_PREDICATE: 7,
 }
+_NARROW_UNIFORM_BITS = 6
+"""Before sm_100, where URZ is 63."""
 _FORMATS = {16: (FloatFormat.F16, FloatFormat.BF16), 32: (FloatFormat.F32, FloatFormat.F64)}
 
 Number = int | Real | NotANumber
@@ -42,6 +44,15 @@ def fit_field(base: int, operand: Operand, part: int, flipped: Mapping[int, Numb
         return Field(bias=holder.index if isinstance(holder, Register) else number)
     if not all(isinstance(other, int) for other in flipped.values()):
         return None
+    zero = _ZERO_CODES.get(holder.file) if isinstance(holder, Register) else None
+    if (
+        isinstance(holder, Register)
+        and holder.file is RegisterFile.UNIFORM
+        and len(flipped) <= _NARROW_UNIFORM_BITS
+    ):
+        wide, zero = zero, (1 << _NARROW_UNIFORM_BITS) - 1
+        number = zero if number == wide else number
+        flipped = {bit: zero if other == wide else other for bit, other in flipped.items()}
     # What setting each bit adds: a power of two, negative for a sign bit or an inverted bit.
     weights = {
         bit: (other - number) * (-1 if base & bit else 1)
@@ -56,7 +67,7 @@ def fit_field(base: int, operand: Operand, part: int, flipped: Mapping[int, Numb
     signed = len(bits) > 1 and negative == 1 << len(bits) - 1 and not isinstance(holder, Register)
     invert = 0 if signed else negative
     bias = number - Field(_runs(bits), shift, signed, invert).read(base)
-    has_zero = isinstance(holder, Register) and _ZERO_CODES.get(holder.file) == (1 << len(bits)) - 1
+    has_zero = zero == (1 << len(bits)) - 1
     return Field(_runs(bits), shift, signed, invert, bias, has_zero and not shift)
 
 

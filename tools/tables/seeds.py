@@ -45,11 +45,15 @@ def compiled_words(cubins: Iterable[Path]) -> Counter[int]:
 
 def swept_words(oracle: Oracle) -> list[int]:
     """Legal words of every opcode that nvdisasm knows, found by filling the other bits in many ways."""
-    every = [low | high << 91 for high in (0, 1) for low in range(1 << 12)]
-    words = [word for opcode in every for word in _fills(opcode, 8)]
+    words = opcode_sweep(8)
     known = {word & OPCODE_MASK for word, text in zip(words, oracle.texts(words), strict=True) if text}
     words = [word for opcode in sorted(known) for word in _fills(opcode, 120)]
     return [word for word, reading in zip(words, oracle.read(words), strict=True) if reading]
+
+
+def opcode_sweep(fills: int) -> list[int]:
+    every = [low | high << 91 for high in (0, 1) for low in range(1 << 12)]
+    return [word for opcode in every for word in _fills(opcode, fills)]
 
 
 def _fills(opcode: int, count: int) -> list[int]:

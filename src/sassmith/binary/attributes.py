@@ -57,6 +57,9 @@ class Kind(NamedTuple):
     """How many values it takes, if that is fixed."""
 
 
+DESCRIBED_CODE = "described_code"
+"""Ours, and never stored: the CRC-32 of the code that the cubin's second description was made from."""
+
 KINDS = (
     Kind(0x04, "uses_ctaid_z", Form.FLAG, 0),
     Kind(0x05, "max_threads", Form.WORDS, 3),
@@ -77,11 +80,16 @@ KINDS = (
     Kind(0x3E, "explicit_cluster", Form.FLAG, 0),
     Kind(0x3F, "max_cluster_blocks", Form.WORDS, 1),
     Kind(0x41, "uses_reserved_shared", Form.FLAG, 0),
+    Kind(0x4A, "virtual_resources", Form.BYTE, 1),
+    Kind(0x4F, "entry_fragments", Form.WORDS, None),
     Kind(0x50, "sparse_mma_mask", Form.HALF, 1),
+    Kind(0x51, "uses_tensor_memory", Form.FLAG, 0),
+    Kind(0x52, "uses_paired_tensor_memory", Form.FLAG, 0),
     Kind(0x53, "error_barrier_at_exit", Form.FLAG, 0),
     Kind(0x54, "reconfigures_registers", Form.FLAG, 0),
     Kind(0x5F, "isa_version", Form.HALF, 1),
     Kind(0x66, "language", Form.WORDS, 1),
+    Kind(0x100, DESCRIBED_CODE, Form.WORDS, 1),
 )
 KIND_OF_CODE = {kind.code: kind for kind in KINDS}
 KIND_OF_NAME = {kind.name: kind for kind in KINDS}

@@ -13,6 +13,8 @@ from sassmith.diagnostics import SassmithError
 MAGIC = b"\x7fELF"
 RELOCATABLE, EXECUTABLE = 1, 2
 WRITABLE, ALLOCATED, INSTRUCTIONS, INFO_IS_SECTION = 0x1, 0x2, 0x4, 0x40
+SECOND_DESCRIPTION = 0x1000_0000
+"""Flags the .nv.capmerc and .nv.merc sections, which from sm_100 on describe the code once more."""
 LOAD, PROGRAM_HEADERS = 1, 6
 FIRST_RESERVED_INDEX = 0xFF00
 _CUDA = 190
@@ -73,6 +75,8 @@ class ElfSection:
     data: bytes = b""
     gap: bytes = b""
     """What precedes it in the file where that is more than its alignment asks for."""
+    same_as: int = 0
+    """The earlier section whose bytes in the file are this one's too. It then has no `data`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,13 +146,19 @@ def write_elf(elf: Elf) -> bytes:
     for section in elf.sections[1:]:
         if section.align > _MAX_ALIGNMENT:
             raise SassmithError(f"a section cannot be aligned to {section.align} bytes; 1 MiB is the most")
+        if section.same_as:
+            if not section.same_as < len(offsets):
+                raise SassmithError("a section can only be the same as an earlier one; move it down")
+            offsets.append(offsets[section.same_as])
+            continue
         offsets.append(align_up(position + len(section.gap), section.align))
         parts += [section.gap.ljust(offsets[-1] - position, b"\0"), section.data]
         position = offsets[-1] + len(section.data)
     sections_at = align_up(position, 8)
     parts.append(bytes(sections_at - position))
     for s, offset in zip(elf.sections, offsets, strict=True):
-        fields = (s.name_offset, s.type, s.flags, s.address, offset, s.size, s.link, s.info)
+        size = elf.sections[s.same_as].size if s.same_as else s.size
+        fields = (s.name_offset, s.type, s.flags, s.address, offset, size, s.link, s.info)
         parts.append(_SECTION.pack(*fields, s.align, s.entry_size))
     segments_at = sections_at + len(elf.sections) * _SECTION.size if elf.segments else 0
     for segment in elf.segments:
@@ -170,9 +180,15 @@ def _read_sections(data: bytes, headers: Sequence[tuple[int, ...]]) -> list[ElfS
     sections = [NULL_SECTION]
     position = _HEADER.size
     unclaimed = len(data)
+    stored: dict[tuple[int, int], int] = {}
     for number, (name, kind, flags, address, offset, size, link, info, align, entry) in enumerate(
         headers[1:], 1
     ):
+        if flags & SECOND_DESCRIPTION and offset < position and (same_as := stored.get((offset, size))):
+            sections.append(
+                ElfSection(name, kind, flags, address, size, link, info, align, entry, same_as=same_as)
+            )
+            continue
         content = Reader(data, f"section {number}", offset).take(0 if kind in SPACE_TYPES else size)
         gap = data[position:offset]
         if offset == align_up(position, align) and not any(gap):
@@ -183,6 +199,7 @@ def _read_sections(data: bytes, headers: Sequence[tuple[int, ...]]) -> list[ElfS
         if align > _MAX_ALIGNMENT:
             raise CorruptError(f"section {number} is aligned to {align} bytes")
         sections.append(ElfSection(name, kind, flags, address, size, link, info, align, entry, content, gap))
+        stored.setdefault((offset, len(content)), number)
         position = max(position, offset + len(content))
     return sections
 
@@ -197,7 +214,7 @@ def _read_segment(
     members = [
         number
         for number, section in enumerate(sections)
-        if section.flags & ALLOCATED
+        if section.flags & (ALLOCATED | SECOND_DESCRIPTION) == ALLOCATED
         and bool(section.flags & WRITABLE) == bool(flags & 2)
         and offsets[number] >= offset
         and (not section.data or offsets[number] + len(section.data) <= offset + in_file)

@@ -17,9 +17,18 @@ from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table_file import TableFile
 
-__all__ = ["TARGETS", "Access", "Table", "load_table", "table_path"]
+__all__ = ["TABLE_OF", "TARGETS", "Access", "Table", "load_table", "table_path"]
 
-TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a")
+TABLE_OF = {
+    "sm_75": "sm_75",
+    "sm_80": "sm_80",
+    "sm_86": "sm_86",
+    "sm_89": "sm_89",
+    "sm_90": "sm_90",
+    "sm_90a": "sm_90a",
+}
+"""Targets share a table where nvdisasm reads every word alike: see `python -m tools.tables.sharing`."""
+TARGETS = tuple(TABLE_OF)
 
 
 class Table:
@@ -37,7 +46,7 @@ class Table:
 
     def encode(self, operation: Operation) -> int:
         """The word, with no control code. Labels and symbols must have been replaced by numbers."""
-        return self._encoder.encode(operation)[1]
+        return (self._decoder.origins.get(id(operation)) or self._encoder.encode(operation))[1]
 
     def form_of(self, operation: Operation) -> Form:
         return self._locate(operation)[0]
@@ -89,7 +98,7 @@ class Table:
 
 
 def table_path(target: str) -> Path:
-    return Path(__file__).with_name("tables") / f"{target}.table"
+    return Path(__file__).with_name("tables") / f"{TABLE_OF[target]}.table"
 
 
 @cache
@@ -98,4 +107,6 @@ def load_table(target: str) -> Table:
         raise SassmithError(
             f"there is no instruction table for {target}; the targets are {', '.join(TARGETS)}"
         )
+    if TABLE_OF[target] != target:
+        return load_table(TABLE_OF[target])
     return Table(table_path(target).read_text(encoding="utf-8"))

@@ -10,7 +10,7 @@ from sassmith.isa.operands import Integer, Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
-from sassmith.machine.ordering import early_results
+from sassmith.machine.ordering import early_results, holds_the_warp
 from sassmith.program.registers import register_set
 
 RISE_CYCLES = 2
@@ -51,10 +51,10 @@ class _Flight(NamedTuple):
 
 
 class CountedWait(NamedTuple):
-    """`DEPBAR.LE SB0, 0x2, {3,1}`: until at most `count` operations hold one scoreboard, and none the others."""
+    """`DEPBAR.LE SB0, 0x2, {3,1}`: until at `most` so many hold one scoreboard, and none the others."""
 
     scoreboard: int | None
-    count: int
+    most: int
     others: int
 
 
@@ -80,7 +80,8 @@ class Flights:
     def __init__(self, code: Code) -> None:
         self._code = code
         self._counted = {at: counted_wait(code.operations[at]) for at in code.positions_of("DEPBAR")}
-        self._counted_scoreboards = {wait.scoreboard for wait in self._counted.values() if wait.count}
+        self._counted_scoreboards = {wait.scoreboard for wait in self._counted.values() if wait.most}
+        self._holds = {at for at in code.positions_of("BAR") if holds_the_warp(code.operations[at])}
         self._joins = {block.start for block in code.flow.blocks}
 
     def starts(self) -> list[int]:
@@ -97,7 +98,7 @@ class Flights:
         unread = 0 if results_only else own.reads & own.timing.late_reads
         early = own.writes & early_results(code.operations[first].mnemonic)
         flight = _Flight(
-            own.writes & ~own.timing.timed_writes & ~early,
+            own.writes & own.timing.late_writes & ~early,
             unread and unread | early,
             written_by,
             written_by | bit_of(control.read),
@@ -171,6 +172,10 @@ class Flights:
                 visited.add(position)
             guard &= ~other.writes
             if unit in timing.reads_before:
+                if position in self._holds:
+                    unread = early = 0
+                    if not unwritten:
+                        return None
                 raised = bit_of(control.write) | bit_of(control.read)
                 if younger:
                     younger = self._count(
@@ -188,7 +193,7 @@ class Flights:
             position += 1
 
     def _is_unused_stack_pointer(self, first: int, call: int) -> bool:
-        """ptxas loads R1 with no scoreboard when nothing uses the stack, which it knows of a relative call."""
+        """ptxas loads R1 with no scoreboard if nothing uses the stack, which it knows of a relative call."""
         code = self._code
         loads_it = first == 0 and code.traits[first].writes == register_set(RegisterFile.GENERAL, 1)
         return loads_it and code.kernel.entry and "REL" in code.operations[call].modifiers

@@ -14,6 +14,7 @@ COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
 """These close a group of asynchronous copies, which DEPBAR.LE counts on the scoreboard that they raise."""
 _ATOMICS = ("ATOM", "ATOMG", "ATOMS")
 _NO_ACCESS = ("LDC", "S2R", "S2UR", "SHFL", "MATCH", "REDUX", "MOVM", "B2R", "QSPC", "ELECT")
+_ACROSS_PROXIES = ("BAR", "SYNCS", "tensor_copy", "uniform_mbarrier")
 _SYNCHRONISING = ("BAR", "EXIT", "UCGABAR_ARV")
 
 
@@ -31,14 +32,14 @@ class Idiom:
     """False where ptxas also emits the same instructions with no need to wait."""
 
 
-def _accesses_memory(code: Code, position: int) -> bool:
+def accesses_memory(code: Code, position: int) -> bool:
     mnemonic = code.operations[position].mnemonic
     unit = code.traits[position].unit
     return (unit.pipe is Pipe.MEMORY and mnemonic not in _NO_ACCESS) or unit is WGMMA
 
 
 def _is_ordered(code: Code, position: int) -> bool:
-    return _accesses_memory(code, position) or code.operations[position].mnemonic in _SYNCHRONISING
+    return accesses_memory(code, position) or code.operations[position].mnemonic in _SYNCHRONISING
 
 
 def _invalidates(code: Code, position: int) -> bool:
@@ -52,13 +53,12 @@ def _is_nop(code: Code, position: int) -> bool:
 
 def _is_memory_or_matrix(code: Code, position: int) -> bool:
     """NOPs after a matrix instruction only lengthen its stall."""
-    return _accesses_memory(code, position) or code.traits[position].unit.pipe is Pipe.TENSOR
+    return accesses_memory(code, position) or code.traits[position].unit.pipe is Pipe.TENSOR
 
 
-_ACQUIRE = Idiom("acquire", True, _invalidates, ends=_accesses_memory)
+_ACQUIRE = Idiom("acquire", True, _invalidates, ends=accesses_memory)
 _ACQUIRE_IN_BLOCK = Idiom("acquire", True, _is_nop, ends=_is_memory_or_matrix, certain=False)
 _PROXY_FENCE = Idiom("fence", True, lambda code, at: code.traits[at].unit.name in _ACROSS_PROXIES)
-_ACROSS_PROXIES = ("BAR", "SYNCS", "tensor_copy", "uniform_mbarrier")
 _FINISHED = Idiom("fence", True, _is_ordered, certain=False)
 _TAKEN = Idiom("fence", False, _is_ordered, certain=False)
 _MBARRIER_SET_UP = Idiom(
@@ -81,7 +81,7 @@ def idioms_of(operation: Operation, following: Operation | None, unit: str) -> t
     if mnemonic in _ATOMICS or (mnemonic in ("LD", "LDG", "LDGMC") and "STRONG" in operation.modifiers):
         return _ACQUIRE, _ACQUIRE_IN_BLOCK
     if mnemonic == "LDS" and not (operation.guard and operation.guard.name == "PT"):
-        return _ACQUIRE_IN_BLOCK, Idiom("acquire", True, _invalidates, _accesses_memory, certain=False)
+        return _ACQUIRE_IN_BLOCK, Idiom("acquire", True, _invalidates, accesses_memory, certain=False)
     if mnemonic == "FENCE":
         return _PROXY_FENCE, _FINISHED
     if mnemonic == "MEMBAR":  # beyond the block it is followed by an ERRBAR, which waits for it

@@ -36,7 +36,7 @@ class Latency:
 
 
 class Seen(NamedTuple):
-    """The shortest distance in ptxas's output, in how many distinct cases, and how many distances were seen."""
+    """The shortest distance in ptxas's output, in how many distinct cases, and among how many samples."""
 
     least: int
     cases: int
@@ -53,7 +53,7 @@ class Seen(NamedTuple):
 
 
 class Latencies:
-    """A use of a register is named as in `Traits`: the unit, then the file and perhaps the operand and word."""
+    """A use of a register is named as in `Traits`: the unit, the file, and perhaps the operand and word."""
 
     def __init__(self, mined: Mapping[str, Any], measured: Mapping[str, Any]) -> None:
         self._mined = mined
@@ -87,11 +87,15 @@ class Latencies:
 
     def _read_after_write(self, earlier: str, later: str) -> Latency:
         """An estimate may lower the floor below what ptxas leaves, but never what is generated."""
-        seen = self._row(Hazard.READ_AFTER_WRITE, earlier).get(later)
+        row = self._row(Hazard.READ_AFTER_WRITE, earlier)
+        seen = row.get(later)
         estimates = self._estimates(earlier, later)
         safe = min(self._slowest_consumer(earlier), seen.least if seen else DRAINED)
         if estimates and not (seen and seen.is_attested):
             safe = min(safe, estimates[-1] + _BYPASS)
+        guards = [each.least for use, each in row.items() if each.is_sharp and "@" in use]
+        if "@" in later and len(guards) >= _ATTESTED:  # a guard is read before the unit has any say
+            safe = min(safe, max(guards))
         if measured := self._measured.get(earlier, {}).get(later):
             cycles = min(measured["cycles"], seen.least if seen else DRAINED)
             return Latency(cycles, max(safe, cycles))
@@ -102,7 +106,7 @@ class Latencies:
         return Latency(max(min(estimates[0], safe) - _BYPASS, 1), safe)
 
     def _estimates(self, earlier: str, later: str) -> list[int]:
-        """Latencies nearly add up: a time to produce, less a time to need. Go by way of an ordinary producer."""
+        """Latencies nearly add up: a time to produce, less a time to need. Go via an ordinary producer."""
         row = self._row(Hazard.READ_AFTER_WRITE, earlier)
         anchors = sorted(row, key=lambda use: (-min(row[use].cases, _SHARP), row[use].least))[:_ANCHORS]
         anchors = [use for use in anchors if row[use].is_attested] or anchors[:1]
@@ -118,7 +122,7 @@ class Latencies:
         return [self._row(Hazard.READ_AFTER_WRITE, f"{unit} {_file_of(earlier)}") for unit in _ORDINARY]
 
     def _slowest_consumer(self, earlier: str) -> int:
-        """What even a consumer that was never seen is taken to need: the fastest's time, and the usual spread."""
+        """What a consumer that was never seen is taken to need: the fastest's time and the usual spread."""
         row = self._row(Hazard.READ_AFTER_WRITE, earlier)
         if not row:
             return DRAINED
@@ -140,10 +144,12 @@ class Latencies:
         return Latency(max(min(overtaking, safe), 1), safe)
 
     def _write_after_read(self, earlier: str, later: str) -> Latency:
-        """No floor is known. A matrix instruction reads for as long as it holds its pipe; others read at once."""
+        """No floor is known. A matrix instruction reads while it holds its pipe; others read at once."""
         unit = earlier.partition(" ")[0]
         row = self._row(Hazard.WRITE_AFTER_READ, earlier)
-        if "MMA" in unit:
+        if "MMA" in unit and self._writes_late(later):
+            safe = 1  # as ptxas leaves it: no result of variable latency comes before the operands are read
+        elif "MMA" in unit:
             interval = self._mined.get("spacing", {}).get(unit, {}).get(unit)
             safe = min(Seen(*interval).least + 1 if interval else DRAINED, _SLOWEST_MATRIX_READ)
         elif "@" in earlier:
@@ -152,6 +158,12 @@ class Latencies:
             writes_sooner = _file_of(earlier) == "UR" and later in (_NEVER_SEEN, "uniform_move UR")
             safe = min([_SLOWEST_READ, *(seen.least for seen in row.values())]) + _BYPASS * writes_sooner
         return Latency(1, min(safe, row[later].least) if later in row else safe)
+
+    def _writes_late(self, result: str) -> bool:
+        unit = result.partition(" ")[0]
+        counts = self._mined.get("units", {}).get(unit)
+        on_fixed_pipe = "MMA" in unit or unit.startswith(("double", "half"))
+        return bool(counts and counts["write scoreboard"] and not on_fixed_pipe)
 
 
 def _file_of(use: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ from sassmith.isa.operands import RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import load_table
 from sassmith.machine.latencies import Hazard, Latencies, Latency, Seen
-from sassmith.machine.ordering import late_reads, reads_before, writes_before
-from sassmith.machine.traits import Timing, Traits, find_traits
-from sassmith.machine.units import WGMMA, Unit, step_of, unit_of
+from sassmith.machine.ordering import family_of, late_reads, queues_of
+from sassmith.machine.traits import Timing, TraitFinder, Traits
+from sassmith.machine.units import WGMMA, Pipe, Unit, step_of, unit_of
 from sassmith.program.registers import WHOLE_FILE
 
 DATA = Path(__file__).with_name("data")
@@ -21,11 +22,13 @@ MODEL_OF = {
     "sm_75": "sm_75",
     "sm_80": "sm_80",
     "sm_86": "sm_86",
-    "sm_89": "sm_89",
+    "sm_89": "sm_86",
     "sm_90": "sm_90",
     "sm_90a": "sm_90",
 }
+"""Targets share a model where ptxas gives the same source the same code, control codes included."""
 _MOST_REMEMBERED = 1 << 18
+_SOMETIMES_SHARED = (Pipe.DOUBLE, Pipe.HALF, Pipe.TENSOR)
 _EVERYTHING = sum(WHOLE_FILE.values())
 
 
@@ -36,8 +39,11 @@ class Machine:
         self.target = target
         self.table = load_table(target)
         self._mined = mined
+        self._is_measured = bool(measured)
+        self._queues = queues_of(MODEL_OF[target])
         self._latencies = Latencies(mined, measured)
         self._traits: dict[int, tuple[Operation, Traits]] = {}
+        self._finders: dict[str, TraitFinder] = {}
         self._timings: dict[str, Timing] = {}
 
     def traits(self, operation: Operation) -> Traits:
@@ -47,8 +53,9 @@ class Machine:
             if len(self._traits) > _MOST_REMEMBERED:
                 self._traits.clear()
             unit = unit_of(operation)
-            traits = find_traits(operation, unit, self.timing(unit), self.table, self._latencies)
-            known = self._traits[id(operation)] = operation, traits
+            if unit.name not in self._finders:
+                self._finders[unit.name] = TraitFinder(unit, self.timing(unit), self.table, self._latencies)
+            known = self._traits[id(operation)] = operation, self._finders[unit.name].find(operation)
         return known[1]
 
     def latency(self, hazard: Hazard, earlier: str, later: str) -> Latency:
@@ -76,20 +83,42 @@ class Machine:
 
     def timing(self, unit: Unit) -> Timing:
         if unit.name not in self._timings:
-            counts = self._mined["units"].get(unit.name)
-            scoreboarded = not counts or counts["write scoreboard"] + counts["read scoreboard"] > 0
-            if unit is WGMMA:  # its registers are in use until a wait for its group, which has no scoreboard
-                late = WHOLE_FILE[RegisterFile.GENERAL]
-                self._timings[unit.name] = Timing(False, timed_writes=0, late_reads=late)
-                return self._timings[unit.name]
-            self._timings[unit.name] = Timing(
-                scoreboarded,
-                timed_writes=0 if scoreboarded else _EVERYTHING,
-                late_reads=late_reads(unit) if scoreboarded else 0,
-                reads_before=reads_before(unit),
-                writes_before=writes_before(unit),
-            )
+            self._timings[unit.name] = self._find_timing(unit)
         return self._timings[unit.name]
+
+    def _find_timing(self, unit: Unit) -> Timing:
+        if unit is WGMMA:  # its registers are in use until a wait for its group, which has no scoreboard
+            general = WHOLE_FILE[RegisterFile.GENERAL]
+            return Timing(False, 0, _EVERYTHING, _EVERYTHING & ~general, general)
+        if not self._is_scoreboarded(unit):
+            return Timing(False, _EVERYTHING, 0, _EVERYTHING, 0)
+        late = late_reads(unit)
+        # Of the chips that run one target's code, some have the pipe in each scheduler and ignore its
+        # scoreboards, while others share it and need them: FP64 on an A100 and a GeForce. Both are given.
+        also_timed = _EVERYTHING if unit.pipe in _SOMETIMES_SHARED and not self._is_measured else 0
+        return Timing(
+            True,
+            timed_writes=also_timed,
+            late_writes=_EVERYTHING,
+            timed_reads=also_timed | _EVERYTHING & ~late,
+            late_reads=late,
+            reads_before=self._queue(unit, self._queues.reads),
+            writes_before=self._queue(unit, self._queues.writes),
+        )
+
+    def _is_scoreboarded(self, unit: Unit) -> bool:
+        counts = self._mined["units"].get(unit.name)
+        if not counts:
+            return True
+        if (
+            unit.pipe in _SOMETIMES_SHARED
+        ):  # ptxas 11.8 sets scoreboards on some HMMAs where later ones do not
+            return bool(2 * counts["write scoreboard"] > counts["seen"])
+        return bool(counts["write scoreboard"] or counts["read scoreboard"])
+
+    def _queue(self, unit: Unit, queues: Iterable[frozenset[str]]) -> frozenset[str]:
+        queue = next((queue for queue in queues if family_of(unit.name) in queue), ())
+        return frozenset(name for name in self._mined["units"] if family_of(name) in queue)
 
 
 @cache
@@ -98,6 +127,6 @@ def load_machine(target: str) -> Machine:
     mined, measured = (DATA / f"{MODEL_OF[target]}.{kind}.json" for kind in ("mined", "measured"))
     return Machine(
         target,
-        json.loads(mined.read_bytes()) if mined.exists() else {"units": {}},
+        json.loads(mined.read_bytes()),
         json.loads(measured.read_bytes()) if measured.exists() else {},
     )

@@ -6,24 +6,56 @@ the last of several instructions of one queue.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from sassmith.isa.operands import RegisterFile
+from sassmith.isa.operation import Operation
 from sassmith.machine.units import Unit
 from sassmith.program.registers import WHOLE_FILE
 
-_SHARED_MEMORY_PATH = frozenset({"shared", "SHFL", "MOVM", "QSPC"})
-_OWN_QUEUES = [frozenset({name}) for name in ("special", "texture", "REDUX", "S2UR")]
-_READ_QUEUES = (
-    _SHARED_MEMORY_PATH | {"global", "LDGMC", "REDAS", "STAS", "SYNCS", "ARRIVES"},
-    frozenset({"tensor_copy"}),
-    *_OWN_QUEUES,
-)
-_WRITE_QUEUES = (_SHARED_MEMORY_PATH, *_OWN_QUEUES)
+
+class Queues(NamedTuple):
+    """Sets of units, each named by `family_of`, whose instructions keep their order."""
+
+    reads: tuple[frozenset[str], ...]
+    writes: tuple[frozenset[str], ...]
+
+
+def _queues(*own: str, memory: str = "") -> Queues:
+    """Each of `own` lists the units of one more queue; those in `memory` read in turn with the loads."""
+    shared_memory_path = frozenset({"shared", "SHFL", "MOVM", "QSPC"})
+    others = [frozenset(names.split()) for names in ("special", "texture", "REDUX", "S2UR", *own)]
+    loads = shared_memory_path | {"global", "LDGMC", "REDAS", "STAS", "SYNCS", "ARRIVES", *memory.split()}
+    return Queues((loads, frozenset({"tensor_copy"}), *others), (shared_memory_path, *others))
+
+
+_AMPERE = _queues("double", memory="BAR B2R")
+_QUEUES = {
+    "sm_75": _queues("double", "HMMA IMMA BMMA", memory="BAR B2R"),
+    "sm_80": _AMPERE,
+    "sm_86": _AMPERE,
+    "sm_90": _queues(),
+}
+
+
+def queues_of(model: str) -> Queues:
+    return _QUEUES[model]
+
+
+def family_of(unit: str) -> str:
+    """A unit's name without a matrix instruction's shape and types."""
+    return unit.partition(".")[0]
 
 
 def late_reads(unit: Unit) -> int:
-    """Predicates are read at issue, and so are uniform registers, except by instructions that have no others."""
+    """Predicates are read at issue, and so are uniform registers, except by instructions with no others."""
     uniform = WHOLE_FILE[RegisterFile.UNIFORM] if unit.name in ("tensor_copy", "uniform_mbarrier") else 0
     return WHOLE_FILE[RegisterFile.GENERAL] | uniform
+
+
+def holds_the_warp(barrier: Operation) -> bool:
+    """Such a BAR lets nothing issue until it has run, so all before it in its queue have done reading."""
+    return barrier.guard is None and {"ARV", "DEFER_BLOCKING"}.isdisjoint(barrier.modifiers)
 
 
 def early_results(mnemonic: str) -> int:
@@ -31,11 +63,3 @@ def early_results(mnemonic: str) -> int:
     return {"ATOM": WHOLE_FILE[RegisterFile.PREDICATE], "BMOV": WHOLE_FILE[RegisterFile.BARRIER]}.get(
         mnemonic, 0
     )
-
-
-def reads_before(unit: Unit) -> frozenset[str]:
-    return next((queue for queue in _READ_QUEUES if unit.name in queue), frozenset())
-
-
-def writes_before(unit: Unit) -> frozenset[str]:
-    return next((queue for queue in _WRITE_QUEUES if unit.name in queue), frozenset())

@@ -1,4 +1,4 @@
-"""The reuse cache: an entry for each port and bank, which the next read of that port and bank takes or evicts."""
+"""The reuse cache: an entry for each port and bank, which the next read there takes or evicts."""
 
 from __future__ import annotations
 

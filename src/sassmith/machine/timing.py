@@ -10,6 +10,12 @@ from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Latency
 from sassmith.machine.units import step_of
 
+_READ_AFTER_WRITE, _WRITE_AFTER_WRITE, _WRITE_AFTER_READ = Hazard  # an enum's members are slow to look up
+_EACH = -1
+
+_Dependence = tuple[Hazard, tuple[int, ...], int, int, int, int, int]
+"""A `Pair` whose path is still in pieces: up to the last jump, then the first and last position after it."""
+
 
 class Pair(NamedTuple):
     hazard: Hazard
@@ -22,41 +28,71 @@ class Pair(NamedTuple):
 
 def close_pairs(code: Code, horizon: int | None = None) -> Iterator[Pair]:
     """Every dependence, along every path, within the first instruction's longest latency (or `horizon`)."""
+    for hazard, before, start, stop, second, registers, elapsed in _dependences(code, horizon):
+        yield Pair(hazard, (*before, *range(start, stop + 1)), second, registers, elapsed)
+
+
+def short_pairs(code: Code) -> Iterator[Pair]:
+    """Those of the close pairs that are closer than is known to be safe."""
+    traits, latency = code.traits, code.machine.latency
+    safe: dict[tuple[Hazard, str, str], int] = {}
+    for hazard, before, start, stop, second, registers, elapsed in _dependences(code, None):
+        one, other = traits[before[0] if before else start], traits[second]
+        short = False
+        for some, earlier in one.sources if hazard is _WRITE_AFTER_READ else one.results:
+            if shared := some & registers:
+                for others, later in other.sources if hazard is _READ_AFTER_WRITE else other.results:
+                    if others & shared:
+                        key = hazard, earlier, later
+                        short |= elapsed < (safe.get(key) or safe.setdefault(key, latency(*key).safe))
+        if short:
+            yield Pair(hazard, (*before, *range(start, stop + 1)), second, registers, elapsed)
+
+
+def _dependences(code: Code, horizon: int | None) -> Iterator[_Dependence]:
     traits, successors = code.traits, code.flow.successors
     stalls = [control.stall or DRAINED for control in code.controls]
+    touched = [each.reads | each.writes for each in traits]
+    forks: list[tuple[tuple[int, ...], int, int, int, int, int, int, int]] = []
+    before: tuple[int, ...]
     for first in code.reachable:
         own = traits[first]
-        timing = own.timing
         write_limit, read_limit = horizon or own.longest_write, horizon or own.longest_read
-        waiting = [((first,), 0, own.writes & timing.timed_writes, own.reads & ~timing.late_reads, own.guard)]
-        while waiting:
-            path, elapsed, written, read, guard = waiting.pop()
-            elapsed += stalls[path[-1]]
+        written, read = own.writes & own.timing.timed_writes, own.reads & own.timing.timed_reads
+        before, start, last, second, elapsed, guard = (), first, first, _EACH, stalls[first], own.guard
+        while True:
             if elapsed >= write_limit:
                 written = 0
             if elapsed >= read_limit:
                 read = 0
-            if not (written or read):
+            following = successors[last] if second == _EACH else (second,)
+            if not (following and (written or read)):
+                if not forks:
+                    break
+                before, start, last, second, elapsed, written, read, guard = forks.pop()
                 continue
-            guard &= ~traits[path[-1]].writes
-            for second in successors[path[-1]]:
+            if guard:
+                guard &= ~traits[last].writes
+            if len(following) > 1:
+                forks += ((before, start, last, at, elapsed, written, read, guard) for at in following[1:])
+            second = following[0]
+            if touched[second] & (written | read):
                 other = traits[second]
                 overwritten = other.writes & (written | read)
-                if (overwritten or other.reads & written) and not (
-                    guard and code.exclude_each_other(first, second)
-                ):
+                if not (guard and code.exclude_each_other(first, second)):
                     if other.reads & written:
-                        yield Pair(Hazard.READ_AFTER_WRITE, path, second, other.reads & written, elapsed)
+                        yield _READ_AFTER_WRITE, before, start, last, second, other.reads & written, elapsed
                     if overwritten & written:
-                        yield Pair(Hazard.WRITE_AFTER_WRITE, path, second, overwritten & written, elapsed)
+                        yield _WRITE_AFTER_WRITE, before, start, last, second, overwritten & written, elapsed
                     if overwritten & read:
-                        yield Pair(Hazard.WRITE_AFTER_READ, path, second, overwritten & read, elapsed)
+                        yield _WRITE_AFTER_READ, before, start, last, second, overwritten & read, elapsed
                 if overwritten and not other.guard:
-                    waiting.append(
-                        ((*path, second), elapsed, written & ~overwritten, read & ~overwritten, guard)
-                    )
-                else:
-                    waiting.append(((*path, second), elapsed, written, read, guard))
+                    written &= ~overwritten
+                    read &= ~overwritten
+            if second != last + 1:
+                before, start = (*before, *range(start, last + 1)), second
+            last, second = second, _EACH
+            elapsed += stalls[last]
 
 
 def uses_in(code: Code, pair: Pair) -> Iterator[tuple[int, str, str]]:

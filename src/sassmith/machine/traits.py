@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
@@ -11,6 +12,8 @@ from sassmith.isa.table import Access, Table
 from sassmith.machine.latencies import Hazard, Latencies
 from sassmith.machine.units import Unit
 from sassmith.program.registers import accessed_set, register_set
+
+_GUARD = "@"
 
 Use = tuple[int, str]
 """A set of registers, and the name that the latency tables have for that use of them."""
@@ -22,9 +25,12 @@ class Timing:
 
     scoreboarded: bool
     timed_writes: int
-    """The register files whose results are ready after a fixed time; the rest need a scoreboard."""
+    """The register files whose results need a fixed time, which stalls must cover."""
+    late_writes: int
+    """The register files whose results come at a time that only a scoreboard tells. A file can be in both."""
+    timed_reads: int
     late_reads: int
-    """The register files that it reads at some later time, which only a scoreboard tells. Others: at issue."""
+    """The same for operands, which it reads at issue or at some later time."""
     reads_before: frozenset[str] = frozenset()
     """The units whose later instructions read their operands, and write, after this one has read."""
     writes_before: frozenset[str] = frozenset()
@@ -53,63 +59,92 @@ class Traits:
     """The ports, with their registers, that have a reuse flag."""
 
 
-def find_traits(
-    operation: Operation, unit: Unit, timing: Timing, table: Table, latencies: Latencies
-) -> Traits:
-    guard = operation.guard
-    never_runs = guard is not None and guard.index == ZERO
-    accesses = () if never_runs else table.accesses(operation)
-    guard_set = register_set(guard.file, guard.index) if guard and not never_runs else 0
-    sources: list[Use] = [(guard_set, f"{unit.name} @{guard.file}")] if guard and guard_set else []
-    results: list[Use] = []
-    reads, writes = guard_set, 0
-    ports, kept = {}, []
-    for access in accesses[bool(guard_set) :]:
-        registers = accessed_set(access)
-        if access.written:
-            writes |= registers
-        else:
+class _Share(NamedTuple):
+    """What one access adds to an operation's traits."""
+
+    registers: int
+    uses: tuple[Use, ...]
+    longest: int
+
+
+class TraitFinder:
+    """Finds the traits of one unit's operations."""
+
+    def __init__(self, unit: Unit, timing: Timing, table: Table, latencies: Latencies) -> None:
+        self._unit = unit
+        self._timing = timing
+        self._table = table
+        self._latencies = latencies
+        self._shares: dict[tuple[int, str], _Share] = {}
+
+    def find(self, operation: Operation) -> Traits:
+        guard, unit, shares = operation.guard, self._unit, self._shares
+        never_runs = guard is not None and guard.index == ZERO
+        accesses = () if never_runs else self._table.accesses(operation)
+        sources: tuple[Use, ...] = ()
+        results: tuple[Use, ...] = ()
+        reads = writes = guard_set = longest_write = longest_read = 0
+        ports = {}
+        kept: tuple[tuple[int, int], ...] = ()
+        for access in accesses:
+            if guard and not guard_set:
+                role, guard_set = _GUARD, accessed_set(access)
+            else:
+                role = _source_letter(operation, access) if unit.by_word else ""
+            registers, uses, longest = shares.get((id(access), role)) or self._share(access, role)
+            if access.written:
+                writes |= registers
+                results += uses
+                if longest > longest_write:  # a call of max would cost a tenth of this function
+                    longest_write = longest
+                continue
             reads |= registers
+            sources += uses
+            if longest > longest_read:
+                longest_read = longest
             if access.port is not None and access.operand is not None:
                 ports[access.port] = registers
                 operand = operation.operands[access.operand]
-                if isinstance(operand, Register) and operand.style.reuse:
-                    kept.append((access.port, registers))
-        uses = results if access.written else sources
+                if type(operand) is Register and operand.style.reuse:
+                    kept += ((access.port, registers),)
+        return Traits(
+            unit,
+            self._timing,
+            accesses,
+            reads,
+            writes,
+            sources,
+            results,
+            guard_set,
+            bool(guard and guard.style.sign),
+            longest_write,
+            longest_read,
+            ports,
+            kept,
+        )
+
+    def _share(self, access: Access, role: str) -> _Share:
+        unit, registers = self._unit, accessed_set(access)
         if unit.by_word and access.file is RegisterFile.GENERAL:
-            name = f"{unit.name} R{'' if access.written else _source_letter(operation, access)}"
-            uses += (
-                (register_set(access.file, access.index + n), f"{name}.{n}") for n in range(access.width)
+            uses = tuple(
+                (register_set(access.file, access.index + n), f"{unit.name} R{role}.{n}")
+                for n in range(access.width)
             )
         else:
-            uses.append((registers, f"{unit.name} {access.file}"))
-    negated = bool(guard and guard.style.sign)
-    longest_write = longest_read = 0
-    for registers, use in results:
-        if registers & timing.timed_writes:
-            longest_write = max(longest_write, latencies.longest(Hazard.READ_AFTER_WRITE, use))
-    for registers, use in sources:
-        if not registers & timing.late_reads:
-            longest_read = max(longest_read, latencies.longest(Hazard.WRITE_AFTER_READ, use))
-    return Traits(
-        unit,
-        timing,
-        accesses,
-        reads,
-        writes,
-        tuple(sources),
-        tuple(results),
-        guard_set,
-        negated,
-        longest_write,
-        longest_read,
-        ports,
-        tuple(kept),
-    )
+            uses = ((registers, f"{unit.name} {role}{access.file}"),)
+        if access.written:
+            hazard, timed = Hazard.READ_AFTER_WRITE, registers & self._timing.timed_writes
+        else:
+            hazard, timed = Hazard.WRITE_AFTER_READ, registers & self._timing.timed_reads
+        longest = max(self._latencies.longest(hazard, use) for _, use in uses) if timed else 0
+        share = self._shares[id(access), role] = _Share(registers, uses, longest)
+        return share
 
 
 def _source_letter(operation: Operation, access: Access) -> str:
-    """a, b, c and so on, counting the sources that are not predicates."""
+    """For a general source a, b, c and so on, counting the sources that are not predicates."""
+    if access.written or access.file is not RegisterFile.GENERAL:
+        return ""
     assert access.operand is not None
     before = operation.operands[1 : access.operand]
     return "abcdefgh"[sum(not (isinstance(each, Register) and each.file.endswith("P")) for each in before)]

@@ -69,7 +69,7 @@ _OTHER_PIPES = {
     **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
 }
 # What sets the time of a matrix instruction: its shape, sparsity, and the widths of its types.
-_MATRIX_TIMING = re.compile(r"\d+(x\d+)*|SP|T?F(16|32)|E[45]M[23]")
+_MATRIX_TIMING = re.compile(r"\d+(x\d+)*|SP|T?F(16|32)")
 
 
 def unit_of(operation: Operation) -> Unit:
@@ -125,7 +125,7 @@ _COMMIT = Keyword("gsb0")
 
 
 def step_of(operation: Operation) -> str | None:
-    """A name for an instruction that is a step of some protocol, where timing matters though no register says so."""
+    """A name for a step of some protocol, where timing matters though no register says so."""
     if operation.mnemonic in _SYNCHRONISING:
         return ".".join((operation.mnemonic, *operation.modifiers[:1]))
     unit = unit_of(operation)

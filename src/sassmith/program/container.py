@@ -205,6 +205,8 @@ class Section:
     gap: int | bytes = 0
     address: int = 0
     name_offset: int | None = None
+    same_as: int | str = 0
+    """The earlier section whose bytes it shares."""
     items: tuple[Item, ...] = ()
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sassmith.binary.attributes import Attribute
 from sassmith.binary.reader import align_up
 from sassmith.diagnostics import SassmithError
+from sassmith.isa.table import TARGETS
 from sassmith.program.kernel import TYPE_BYTES, Kernel, Parameter
 
 API_VERSION = 130
@@ -33,6 +34,8 @@ class Conventions(NamedTuple):
     flags_ctaid_z: bool = True
     constants_last: bool = False
     """Whether parameter banks follow the code, in a segment of their own."""
+    header_flags: int = 0x4
+    uniform_registers: int = 63
 
 
 _named = Attribute.named
@@ -51,19 +54,46 @@ _HOPPER = Conventions(
     flags_ctaid_z=False,
     constants_last=True,
 )
+
+
+def _blackwell(number: int, workarounds: int) -> dict[str, Conventions]:
+    attributes = (
+        *_HOPPER.attributes[:-1],
+        _named("virtual_resources", 0),
+        _named("workarounds", workarounds),
+    )
+    conventions = _HOPPER._replace(
+        number=number,
+        attributes=attributes,
+        parameter_base=0x380,
+        large_parameter_base=0x380,
+        header_flags=0x2,
+        uniform_registers=80,
+    )
+    return {f"sm_{number}{variant}": conventions for variant in ("", "a", "f")}
+
+
 _CONVENTIONS = {
+    "sm_70": Conventions(70, (*_COMMON, _named("workarounds", 1)), padding=0, uniform_registers=0),
     "sm_75": Conventions(75, (*_BEFORE_HOPPER, _named("workarounds", 1)), padding=0),
     "sm_80": Conventions(80, _AMPERE),
     "sm_86": Conventions(86, _AMPERE),
+    "sm_87": Conventions(87, (*_AMPERE, _named("workarounds", 2))),
+    "sm_88": Conventions(88, _AMPERE),
     "sm_89": Conventions(89, _BEFORE_HOPPER),
     "sm_90": _HOPPER,
     "sm_90a": _HOPPER,
+    **_blackwell(100, workarounds=8),
+    **_blackwell(103, workarounds=8),
+    **_blackwell(110, workarounds=8),
+    **_blackwell(120, workarounds=0),
+    **_blackwell(121, workarounds=0),
 }
 
 
 def conventions_of(target: str) -> Conventions:
-    if target not in _CONVENTIONS:
-        raise SassmithError(f"{target} is not supported; the targets are {', '.join(_CONVENTIONS)}")
+    if target not in TARGETS:
+        raise SassmithError(f"{target} is not supported; the targets are {', '.join(TARGETS)}")
     return _CONVENTIONS[target]
 
 

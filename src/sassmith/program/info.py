@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from sassmith.binary.attributes import KIND_OF_CODE, Attribute, Code, Form
+from sassmith.binary.attributes import DESCRIBED_CODE, KIND_OF_CODE, Attribute, Code, Form, kind_named
 from sassmith.binary.reader import align_up
 from sassmith.program.branches import check_indirect_branches
 from sassmith.program.conventions import SMALL_PARAMETER_BYTES, ParameterLayout, lay_out_parameters
@@ -63,6 +63,7 @@ def lower_info(kernel: Kernel, derived: Sequence[Attribute], order: tuple[int | 
     """The kernel's own attributes and the derived ones that it does not override, in the section's order."""
     groups = _reverse_parameters(_group(derived)) if _ASCENDING in order else _group(derived)
     groups |= _group(kernel.attributes)
+    groups.pop(kind_named(DESCRIBED_CODE).code, None)
     pending = {_NAMES.get(code, code): group for code, group in groups.items()}
     attributes = []
     for position, name in enumerate(order):

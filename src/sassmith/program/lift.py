@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from dataclasses import replace
 
 from sassmith.binary import dialect
-from sassmith.binary.attributes import Attribute, Code, read_attributes
+from sassmith.binary.attributes import DESCRIBED_CODE, Attribute, Code, read_attributes
 from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT
-from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, SPACE_TYPES, SectionType, read_elf
+from sassmith.binary.elf import (
+    ALLOCATED,
+    INSTRUCTIONS,
+    SECOND_DESCRIPTION,
+    SPACE_TYPES,
+    SectionType,
+    read_elf,
+)
 from sassmith.binary.reader import CorruptError, Reader
 from sassmith.binary.symbols import BINDINGS, ENTRY, SYMBOL_TYPES, StringTable
 from sassmith.isa.control import WORD_BYTES
@@ -75,7 +83,7 @@ class _Lifter:
             data = {
                 number: image.sections[number].data
                 for number, section in sections.items()
-                if section.role is Role.DATA and section.flags & ALLOCATED
+                if section.role is Role.DATA and section.flags & (ALLOCATED | SECOND_DESCRIPTION) == ALLOCATED
             }
             self.pointers = lift_function_pointers(next(iter(self.drafts.values())), data)
         # Constants need the jump tables, banks the parameters, and relocations the role of their target.
@@ -88,6 +96,10 @@ class _Lifter:
                 lift_info(draft, (), image, self.target)
             if not draft.kernel.constants:
                 lift_constants(draft, b"")
+        if any(section.flags & SECOND_DESCRIPTION for section in image.sections):
+            for number, draft in self.drafts.items():
+                checksum = Attribute.named(DESCRIBED_CODE, zlib.crc32(image.sections[number].data))
+                draft.update(attributes=(*draft.kernel.attributes, checksum))
         names = image.section_names
         segments = tuple(
             Segment(
@@ -142,9 +154,8 @@ class _Lifter:
         """The section with its role and header, but not yet its content."""
         image, section = self.image, self.image.sections[number]
         name = image.section_names[number]
-        owner = self.drafts.get(number) or (
-            section.type != SectionType.SYMBOLS and self.drafts.get(section.info)
-        )
+        has_owner = section.type != SectionType.SYMBOLS and not section.flags & SECOND_DESCRIPTION
+        owner = self.drafts.get(number) or (has_owner and self.drafts.get(section.info))
         kernel = owner.name if owner else ""
         usual = self.section_strings.find(stored_name(name)) == section.name_offset
         return Section(
@@ -160,6 +171,7 @@ class _Lifter:
             gap=section.gap if any(section.gap) else len(section.gap),
             address=section.address,
             name_offset=None if usual else section.name_offset,
+            same_as=image.section_name(section.same_as),
         )
 
     def _role(self, number: int, kernel: str) -> Role:
@@ -226,7 +238,8 @@ class _Lifter:
                 return replace(section, items=lift_calls(stored, image))
             case Role.DATA:
                 known = (
-                    section.name.startswith(_RELOCATED)
+                    section.flags & SECOND_DESCRIPTION  # its offsets are its own: see `described_code`
+                    or section.name.startswith(_RELOCATED)
                     or section.name.removeprefix(".debug_") in _RELOCATED_DWARF
                 )
                 if stored.data and not known and not section.flags & ALLOCATED:

@@ -52,7 +52,7 @@ def lower(program: Program) -> bytes:
     codes = encode_kernels(program)
     try:
         elf = _Lowerer(program.target, fit_container(program, codes), codes).lower()
-        if (found := dialect.target_of(elf)) != program.target:
+        if (found := dialect.target_of(elf)) != program.target.removesuffix("f"):  # no header says "f"
             raise SassmithError(
                 f"the target is {program.target}, but the cubin's header is that of {found}; "
                 "to change the target, keep the kernels and delete all from the .elf line on"
@@ -191,6 +191,7 @@ class _Lowerer:
             section.entry_size,
             data,
             gap,
+            self.sections.of(section.same_as),
         )
 
     def _owner(self, section: Section) -> int:

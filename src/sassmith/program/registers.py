@@ -11,8 +11,8 @@ _BITS = {
     RegisterFile.PREDICATE: range(8),
     RegisterFile.UNIFORM_PREDICATE: range(8, 16),
     RegisterFile.BARRIER: range(16, 32),
-    RegisterFile.UNIFORM: range(32, 160),
-    RegisterFile.GENERAL: range(160, 544),  # room for a vector that runs off the end of the file
+    RegisterFile.UNIFORM: range(32, 304),
+    RegisterFile.GENERAL: range(304, 688),  # room for a vector that runs off the end of the file
 }
 
 WHOLE_FILE = {file: (1 << bits.stop) - (1 << bits.start) for file, bits in _BITS.items()}

@@ -19,7 +19,7 @@ from sassmith.program.kernel import Kernel, Program
 from sassmith.program.padding import CODE_ALIGNMENT
 from sassmith.program.prune import prune
 
-_OS_ABI, _ADDRESSES_64_BIT = 0x41, 0x4
+_OS_ABI = 0x41
 _NOTE, _TOOL_NOTE = 7, ".note.nv.tkinfo"
 _EXECUTE, _WRITE, _READ = 1, 2, 4
 _STRINGS, _SYMBOLS = ".strtab", ".symtab"
@@ -39,7 +39,12 @@ def fit_container(program: Program, codes: Mapping[str, Encoded]) -> Container:
 
 
 def with_segments(container: Container, target: str) -> Container:
-    """With program headers made afresh, grouped as ptxas groups them."""
+    """With program headers made afresh, grouped as ptxas groups them.
+
+    A second description of the code names sections and symbols by number, so it has to go.
+    """
+    sections = tuple(each for each in container.sections if not each.flags & elf.SECOND_DESCRIPTION)
+    container = replace(container, sections=sections)
     if container.header.type == elf.RELOCATABLE:
         return replace(container, segments=())
     apart = conventions_of(target).constants_last
@@ -219,7 +224,7 @@ def _empty_container(target: str) -> Container:
             items=EMPTY_GRAPH,
         ),
     )
-    flags = conventions.number << 8 | _ADDRESSES_64_BIT
+    flags = conventions.number << 8 | conventions.header_flags
     return Container(Header(_OS_ABI, dialect.NEW_ABI, elf.EXECUTABLE, 1, flags), sections)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from sassmith.checks.hazards.description import stale_description
 from sassmith.checks.hazards.finding import Finding, HazardError
 from sassmith.checks.hazards.ordering import missing_order, uncounted_copies
 from sassmith.checks.hazards.registers import misaligned, never_written, undeclared
 from sassmith.checks.hazards.reuse import stale_reuse
 from sassmith.checks.hazards.scoreboards import missing_waits, unknown_scoreboards
+from sassmith.checks.hazards.shadows import slipping_accesses
 from sassmith.checks.hazards.stalls import illegal_stalls, short_stalls
 from sassmith.checks.hazards.unchecked import unchecked
 from sassmith.checks.hazards.wgmma import wgmma_hazards
@@ -20,6 +22,7 @@ _RULES = (
     illegal_stalls,
     unknown_scoreboards,
     short_stalls,
+    slipping_accesses,
     missing_waits,
     missing_order,
     uncounted_copies,
@@ -28,6 +31,7 @@ _RULES = (
     misaligned,
     undeclared,
     never_written,
+    stale_description,
     unchecked,
 )
 

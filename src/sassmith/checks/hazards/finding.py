@@ -26,9 +26,11 @@ class Finding:
     related: tuple[Location, ...] = field(default=(), repr=False)
 
     def to_json(self) -> dict[str, str | int]:
-        known = {"file": self.location.file, "line": self.location.line} if self.location else {}
         names = ("severity", "rule", "kernel", "offset", "message", "help")
-        return {name: getattr(self, name) for name in names} | known
+        record: dict[str, str | int] = {name: getattr(self, name) for name in names}
+        if self.location:
+            record |= {"file": self.location.file, "line": self.location.line}
+        return record
 
     def _diagnostic(self) -> Diagnostic:
         """In a cubin, which has no lines, the kernel and the offset say where."""

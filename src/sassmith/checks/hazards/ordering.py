@@ -22,7 +22,8 @@ def describe_missing_order(code: Code, setter: int, idiom: Idiom, waiter: int) -
         code,
         "missing-order",
         waiter,
-        f"{code.operations[waiter].name} does not wait for {named(code, setter)}, so the {idiom.purpose} orders nothing",
+        f"{code.operations[waiter].name} does not wait for {named(code, setter)}, "
+        f"so the {idiom.purpose} orders nothing",
         f"set a write scoreboard {place(code, setter)} and wait on it here"
         if scoreboard is None
         else f"wait on scoreboard {scoreboard} here",

@@ -8,11 +8,11 @@ from sassmith.checks.hazards.finding import Finding, finding, first_name, named
 from sassmith.diagnostics import Severity
 from sassmith.isa.operands import Integer, RegisterFile
 from sassmith.machine.code import Code
+from sassmith.program.conventions import conventions_of
 from sassmith.program.registers import WHOLE_FILE, accessed_set, register_set
 from sassmith.program.usage import MAX_REGISTERS, SPARE_REGISTERS
 
 _GENERAL = RegisterFile.GENERAL
-_UNIFORM_REGISTERS = 63
 _TRACKED = sum(WHOLE_FILE.values()) & ~WHOLE_FILE[RegisterFile.BARRIER]
 
 
@@ -21,26 +21,27 @@ def misaligned(code: Code) -> Iterator[Finding]:
         for access in code.traits[position].accesses:
             if access.index % access.alignment:
                 name = f"{access.file}{access.index}"
+                aligned = access.index - access.index % access.alignment
                 yield finding(
                     code,
                     "misaligned-register",
                     position,
-                    f"{name} starts a run of {access.width} registers, which must start at a multiple of {access.alignment}",
-                    f"use {access.file}{access.index - access.index % access.alignment} or the next such register",
+                    f"{name} starts a run of {access.width} registers, "
+                    f"which must start at a multiple of {access.alignment}",
+                    f"use {access.file}{aligned} or the next such register",
                     registers=accessed_set(access),
                 )
 
 
 def undeclared(code: Code) -> Iterator[Finding]:
-    """Each region between USETMAXREGs is held to its own limit; a count that follows the code cannot be passed."""
+    """Each region between USETMAXREGs has its own limit; a count that follows the code cannot be passed."""
     declared = code.kernel.registers
     changes = {at: _new_limit(code, at) for at in code.positions_of("USETMAXREG")}
     fixed = declared is not None and (declared.exact or bool(changes)) and code.kernel.entry
     start = declared.count if declared and fixed else MAX_REGISTERS
     limits = _limits(code, start, changes) if changes else {}
-    beyond_uniform = WHOLE_FILE[RegisterFile.UNIFORM] & ~register_set(
-        RegisterFile.UNIFORM, 0, _UNIFORM_REGISTERS
-    )
+    uniform = register_set(RegisterFile.UNIFORM, 0, conventions_of(code.machine.target).uniform_registers)
+    beyond_uniform = WHOLE_FILE[RegisterFile.UNIFORM] & ~uniform
     beyond: dict[int, int] = {}
     for position in code.reachable:
         limit, setter = limits.get(position, (start, None))

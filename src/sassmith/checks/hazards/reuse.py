@@ -25,8 +25,9 @@ def stale_reuse(code: Code) -> Iterator[Finding]:
                     code,
                     "stale-reuse",
                     stale.reader,
-                    f"{code.operations[stale.reader].name} may get the {name} that {named(code, position)} kept "
-                    f"for reuse, although it is written {place(code, stale.writer)}",
+                    f"{code.operations[stale.reader].name} may get the {name} that "
+                    f"{named(code, position)} kept for reuse, "
+                    f"although it is written {place(code, stale.writer)}",
                     f"delete .reuse from {name} {place(code, position)}",
                     registers=stale.registers,
                     other=position,

@@ -45,7 +45,10 @@ def describe_conflict(code: Code, conflict: Conflict) -> Finding:
         rule, fix = "no-scoreboard", f"set a {kind} scoreboard {place(code, first)} and wait on it here"
     elif code.controls[second].wait & conflict.scoreboards:
         rule = "wait-too-early"
-        fix = f"a scoreboard takes {RISE_CYCLES} cycles to rise: write S{RISE_CYCLES:02} on the line that sets it"
+        fix = (
+            f"a scoreboard takes {RISE_CYCLES} cycles to rise: "
+            f"write S{RISE_CYCLES:02} on the line that sets it"
+        )
     else:
         rule, fix = "missing-wait", f"wait on scoreboard {scoreboard} {place(code, second)}"
     help = f"{fix}, or delete the control codes to have them computed"

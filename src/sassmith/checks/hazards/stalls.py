@@ -9,7 +9,7 @@ from sassmith.diagnostics import Severity
 from sassmith.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
-from sassmith.machine.timing import Pair, close_pairs, latencies_of
+from sassmith.machine.timing import Pair, latencies_of, short_pairs
 
 _COUNTED_WAIT_STALL = 4  # ptxas never gives DEPBAR less
 _VERBS = {
@@ -20,7 +20,7 @@ _VERBS = {
 
 
 def short_stalls(code: Code) -> Iterator[Finding]:
-    return filter(None, (describe_short_stall(code, pair) for pair in close_pairs(code)))
+    return filter(None, (describe_short_stall(code, pair) for pair in short_pairs(code)))
 
 
 def illegal_stalls(code: Code) -> Iterator[Finding]:
@@ -30,7 +30,10 @@ def illegal_stalls(code: Code) -> Iterator[Finding]:
             message = f"stall {control.stall} needs the yield flag: without it only 1 to 11 are legal"
             yield finding(code, "illegal-control", position, message, "write Y before the stall")
         elif 0 < control.stall < _COUNTED_WAIT_STALL and code.operations[position].mnemonic == "DEPBAR":
-            message = f"DEPBAR takes {_COUNTED_WAIT_STALL} cycles to hold the warp, so the next instruction slips by"
+            message = (
+                f"DEPBAR takes {_COUNTED_WAIT_STALL} cycles to hold the warp, "
+                "so the next instruction slips by"
+            )
             yield finding(code, "stall-too-short", position, message, f"write S{_COUNTED_WAIT_STALL:02}")
 
 
@@ -45,7 +48,8 @@ def describe_short_stall(code: Code, pair: Pair) -> Finding | None:
     need = f"needs {latency.safe}" if certain else f"may need {latency.safe}"
     message = (
         f"{first_name(registers)} is {later} by {code.operations[pair.second].name} {pair.elapsed} "
-        f"cycle{'s' * (pair.elapsed != 1)} after {named(code, first)} {earlier} it; {code.machine.target} {need}"
+        f"cycle{'s' * (pair.elapsed != 1)} after {named(code, first)} {earlier} it; "
+        f"{code.machine.target} {need}"
     )
     stall = code.controls[last].stall + latency.safe - pair.elapsed
     fix = f"{'Y:' * (stall > MAX_STALL_WITHOUT_YIELD)}S{stall if stall <= MAX_STALL else 0:02}"

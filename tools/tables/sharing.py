@@ -1,0 +1,37 @@
+"""Checks that nvdisasm reads words alike on targets that share a table: `python -m tools.tables.sharing`."""
+
+from __future__ import annotations
+
+from sassmith.isa.form import OPERATION_MASK
+from sassmith.isa.table import TABLE_OF, load_table
+from tools.tables.oracle import Oracle
+from tools.tables.probing import bits_of
+from tools.tables.seeds import opcode_sweep
+
+
+def probes(table: str) -> list[int]:
+    """Every opcode under several fills, and a word of each form with each bit of its upper half flipped."""
+    words = [
+        form.default | sum(next(iter(each.spellings)) for each in form.choices)
+        for form in load_table(table).forms()
+    ]
+    return opcode_sweep(4) + [word ^ bit for word in words for bit in bits_of(OPERATION_MASK >> 64 << 64)]
+
+
+def main() -> None:
+    different = 0
+    for table in dict.fromkeys(TABLE_OF.values()):
+        if sharers := [target for target in TABLE_OF if TABLE_OF[target] == table != target]:
+            words = probes(table)
+            own = Oracle(table).texts(words)
+            for target in sharers:
+                count = sum(a != b for a, b in zip(own, Oracle(target).texts(words), strict=True))
+                print(
+                    f"{target} against {table}: {count} of {len(words):,} words read differently", flush=True
+                )
+                different += count
+    raise SystemExit(different > 0)
+
+
+if __name__ == "__main__":
+    main()
