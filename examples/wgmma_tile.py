@@ -15,7 +15,7 @@ TILE_BYTES = TILE * TILE * 2
 THREADS = 128
 TENSOR_MAP = Struct(128, align=64)
 PARAMETERS = const[0][0x198]  # where the first parameter is, as an address that the copy engine can read
-MOST_TRIES = 1 << 16
+MOST_TRIES = 1 << 22
 
 
 def start_mbarrier(k: Builder, mbarrier: Value, arrivals: int) -> None:

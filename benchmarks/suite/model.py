@@ -16,7 +16,7 @@ from benchmarks.suite.inputs import Inputs
 from sassmith import gpu
 
 _MULTIPROCESSORS = 132
-_HALF_FULL = 1024
+_FEW_BLOCKS, _HALF_FULL = 4, 1024
 Arrays = Mapping[int, NDArray[Any]]
 """By position among a kernel's arguments."""
 
@@ -83,7 +83,7 @@ class Workload:
         """Where the grid is too small to fill the card. The compiler is told, as launch bounds would tell it."""
         blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // _MULTIPROCESSORS)
         is_bounded = Tag.CASE not in self.tags and Tag.TRITON not in self.tags
-        return blocks if is_bounded and blocks * self.block <= _HALF_FULL else None
+        return blocks if is_bounded and blocks <= _FEW_BLOCKS and blocks * self.block <= _HALF_FULL else None
 
     @property
     def _build(self) -> Build:

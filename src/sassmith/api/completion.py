@@ -9,6 +9,7 @@ from sassmith.diagnostics import Severity
 from sassmith.machine.model import load_machine
 from sassmith.passes.allocate_registers import allocate_registers
 from sassmith.passes.assign_control_codes import assign_control_codes
+from sassmith.passes.mark_mbarriers import mark_mbarriers
 from sassmith.program.kernel import Program
 
 
@@ -18,7 +19,10 @@ def complete(program: Program) -> Program:
     refusals: list[Finding] = []
     for kernel in program.kernels:
         try:
-            kernels.append(assign_control_codes(allocate_registers(kernel, machine), machine))
+            placed = allocate_registers(kernel, machine)
+            kernels.append(
+                assign_control_codes(placed if program.container else mark_mbarriers(placed), machine)
+            )
         except HazardError as error:
             refusals += error.findings
     if refusals:

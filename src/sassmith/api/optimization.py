@@ -16,15 +16,18 @@ from sassmith.machine.model import Machine, load_machine
 from sassmith.passes.registers.limits import OverBudgetError
 from sassmith.program.kernel import Kernel
 
-_LEAST_GAIN = 1.03
-"""The simulator is not to be believed about less."""
-_MOST_LOSS = 1.03
+_PLANS = (Plan(balances=True, hiding=1), Plan(hiding=1), Plan(), Plan(tidies=False))
+_GOOD_ENOUGH = 1.03
+# The simulator is not to be believed about less than these, and it knows nothing of bandwidth.
+_LEAST_GAIN, _LEAST_GAIN_WITH_TRAFFIC = 1.012, 1.06
+_HEAVY_TRAFFIC = 0.03
+_MOST_LOSS, _MOST_LOSS_OUTSIDE_LOOPS = 1.02, 1.25
 _NOTABLE_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class KernelSummary:
-    """Each pair is before and after. Cycles are predicted for a warp, as if each loop ran 16 times."""
+    """Each pair is before and after. Cycles are predicted for a warp, as if each loop ran 32 times."""
 
     name: str
     registers: tuple[int, int]
@@ -103,7 +106,7 @@ class _Work:
             summary = replace(summary, cycles=(before.total, before.total))
             # What the user asks for is done whether or not it is predicted to gain.
             required = bool(self.passes) or launch.budget < registers
-            result, after = _best(kernel, machine, launch, self.passes, None if required else before)
+            result, after = _best(kernel, machine, launch, self.passes, before, required=required)
         except LeftAloneError as error:
             return None, replace(summary, reason=error.reason)
         return result, KernelSummary(
@@ -119,36 +122,41 @@ def _do_inherited(number: int) -> tuple[Kernel | None, KernelSummary]:
         return _inherited[0].do(number)
 
 
-def plans_for(launch: Launch) -> list[Plan]:
-    hidings = dict.fromkeys((min(launch.warps, 4), 1))
-    return [
-        *(Plan(balances=balances, hiding=hiding) for balances in (True, False) for hiding in hidings),
-        Plan(balances=True),
-        Plan(),
-    ]
-
-
 def _best(
-    kernel: Kernel, machine: Machine, launch: Launch, passes: Sequence[Pass], before: Forecast | None
+    kernel: Kernel,
+    machine: Machine,
+    launch: Launch,
+    passes: Sequence[Pass],
+    before: Forecast,
+    *,
+    required: bool,
 ) -> tuple[Kernel, Forecast]:
+    """The plans are tried until one is good enough, since each costs about as much time as ptxas takes."""
     rebuilder = Rebuilder(kernel, machine, launch, passes)
     built: dict[int, tuple[Kernel, Forecast]] = {}
     refusal = LeftAloneError("no gain is predicted")
-    for plan in (*plans_for(launch), Plan(tidies=False)):
+    for plan in _PLANS:
+        if not plan.tidies and built:
+            break
         try:
-            if plan.tidies or not built:
-                candidate = rebuilder.build(plan)
-                if id(candidate) not in built:
-                    built[id(candidate)] = (
-                        candidate,
-                        forecast(candidate, machine, launch.warps, launch.blocks),
-                    )
+            candidate = rebuilder.build(plan)
         except (OverBudgetError, HazardError) as error:
             failure = LeftAloneError(error.diagnostics[0].message)
+            continue
+        if id(candidate) not in built:
+            built[id(candidate)] = (
+                candidate,
+                forecast(candidate, machine, launch.warps, launch.blocks, before),
+            )
+        least = min(after.total for _, after in built.values())
+        if not plan.balances and (
+            least * _GOOD_ENOUGH < before.total or before.global_share > _HEAVY_TRAFFIC
+        ):
+            break
     if not built:
         raise failure
     for candidate, after in sorted(built.values(), key=lambda each: each[1].total):
-        if before is None or _gains(before, after):
+        if required or _gains(before, after):
             try:
                 prove(kernel, candidate, machine)
                 return candidate, after
@@ -159,7 +167,9 @@ def _best(
 
 def _gains(before: Forecast, after: Forecast) -> bool:
     """Any loop may be the one that matters, so none of any size may lose."""
-    return after.total * _LEAST_GAIN <= before.total and all(
-        new <= _MOST_LOSS * old or loop.weight * new < _NOTABLE_SHARE * after.total
+    least = _LEAST_GAIN_WITH_TRAFFIC if before.global_share > _HEAVY_TRAFFIC else _LEAST_GAIN
+    return after.total * least <= before.total and all(
+        new <= (_MOST_LOSS if loop.depth else _MOST_LOSS_OUTSIDE_LOOPS) * old
+        or loop.weight * new < _NOTABLE_SHARE * after.total
         for loop, old, new in zip(before.loops, before.cycles, after.cycles, strict=True)
     )

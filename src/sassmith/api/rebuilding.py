@@ -17,6 +17,7 @@ from sassmith.passes.arrange import arrange, shuffle
 from sassmith.passes.assign_control_codes import assign_control_codes
 from sassmith.passes.balance_pipes import balance_pipes
 from sassmith.passes.commute_operands import commute_operands
+from sassmith.passes.hoist_invariants import hoist_invariants
 from sassmith.passes.lift_registers import lift_registers
 from sassmith.passes.lift_waits import lift_waits
 from sassmith.passes.promote_spills import promote_spills
@@ -28,7 +29,8 @@ from sassmith.program.instruction import Raw
 from sassmith.program.kernel import Kernel
 
 Pass = Callable[[Kernel], Kernel]
-_MARGINS = (1, 5, 12)
+_MARGINS = (1 / 20, 1 / 6)
+"""Of the budget: what the scheduler leaves free, since vectors and banks do not pack tightly."""
 
 
 class LeftAloneError(SassmithError):
@@ -42,7 +44,7 @@ class LeftAloneError(SassmithError):
 @dataclass(frozen=True, slots=True)
 class Plan:
     tidies: bool = True
-    """Whether to remove copies and spills, and to split ranges for the banks' sake."""
+    """Whether to remove copies, spills and invariants, and to split ranges for the banks' sake."""
     balances: bool = False
     hiding: int = 0
     """The warps that the scheduler counts on to cover latencies; 0 keeps the order."""
@@ -93,7 +95,7 @@ class Rebuilder:
         for margin in _MARGINS if plan.hiding else ():
             try:
                 return self._finish(
-                    schedule(kernel, machine, budget, hiding=plan.hiding, margin=margin), plan
+                    schedule(kernel, machine, budget, hiding=plan.hiding, margin=round(margin * budget)), plan
                 )
             except OverBudgetError:
                 continue
@@ -105,7 +107,10 @@ class Rebuilder:
             return balance_pipes(self._prepared(tidies, False), machine)
         if not tidies:
             return self._lifted
-        return remove_copies(promote_spills(self._lifted, machine, self._launch.budget), machine)
+        budget = self._launch.budget
+        return hoist_invariants(
+            remove_copies(promote_spills(self._lifted, machine, budget), machine), machine, budget
+        )
 
     def _finish(self, kernel: Kernel, plan: Plan, random: Random | None = None) -> Kernel:
         if id(kernel) not in self._finished or random:

@@ -15,7 +15,15 @@ from sassmith.passes.registers.copies import find_copies, without_idle_copies
 from sassmith.passes.registers.extents import cooling_spans, extend_spans, overlap
 from sassmith.passes.registers.limits import over_budget, pressure, stated_budget, usable_registers
 from sassmith.passes.registers.placement import Placement, every, shape_of
-from sassmith.passes.registers.webs import GENERAL, STACK_POINTER, Run, Webs, is_named, join_runs
+from sassmith.passes.registers.webs import (
+    GENERAL,
+    STACK_POINTER,
+    WGMMA_ALIGNMENT,
+    Run,
+    Webs,
+    is_named,
+    join_runs,
+)
 from sassmith.program.kernel import Kernel
 from sassmith.program.liveness import Web, members
 from sassmith.program.usage import SPARE_REGISTERS
@@ -23,7 +31,8 @@ from sassmith.program.variables import FILE_SIZES
 
 _GRANULE = 8  # registers are handed out to a warp in eights
 _FIRST_UNIFORM = 4  # ptxas never uses UR0 to UR3, so they come last
-_EVICTIONS = 300
+_FIRST_ACCUMULATOR = 24  # nor a lower register for a wgmma
+_EVICTIONS = 100
 
 
 def allocate_registers(
@@ -159,7 +168,7 @@ class _Allocator:
         brief = sorted(
             (run for run in runs if run in local), key=lambda run: (-run.alignment, bounds[run][0])
         )
-        evictions = _EVICTIONS + len(runs) // 2
+        evictions = _EVICTIONS + len(runs) // 4
         for tier in (lasting, brief) if for_speed else (lasting + brief,):
             for run in () if self._random else tier:
                 is_hot = for_speed and run in local and self._webs.hot[bounds[run][0] // 2]
@@ -208,6 +217,8 @@ class _Allocator:
             ]
         if run.origin is not None and run.origin >= 0:
             wishes.append(1 << run.origin)
+        if run.alignment == WGMMA_ALIGNMENT:
+            wishes.insert(0, every(1, _FIRST_ACCUMULATOR))
         if run.file is RegisterFile.UNIFORM:
             wishes.insert(0, every(1, _FIRST_UNIFORM))
         for wish in wishes:

@@ -116,11 +116,9 @@ def _respelled(webs: Webs, position: int, temporary: Callable[[], Register]) -> 
 
 def _load(operation: Operation, machine: Machine) -> Load:
     cost = cost_of(operation, machine, Level.L1, True)
+    if cost.lane is Lane.HEAVY and cost.interval == 2 * PASS_CYCLES:
+        # It issues twice with nothing between, which also costs the ALU a turn.
+        return Load(PASS_CYCLES, cost.interval, 0, PASS_CYCLES + 1)
     if cost.lane in (Lane.HEAVY, Lane.BOTH):
-        return Load(
-            0,
-            cost.interval,
-            cost.interval // 2 * (cost.lane is Lane.BOTH),
-            max(cost.interval // PASS_CYCLES, 1),
-        )
+        return Load(0, cost.interval, cost.interval // 2 * (cost.lane is Lane.BOTH), 1)
     return Load(cost.interval * (cost.lane is Lane.ALU), 0, cost.lane is Lane.EITHER, 1)

@@ -10,7 +10,7 @@ from sassmith.isa.operation import Operation
 from sassmith.program.flow import Flow
 from sassmith.program.kernel import Kernel
 
-_TURNS = 16
+_TURNS = 32
 _MOST_DEPTH = 3
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sassmith.checks.hazards import Finding
+from sassmith.checks.hazards.shadows import describe_slip
 from sassmith.checks.hazards.stalls import describe_short_stall
 from sassmith.diagnostics import Severity
 from sassmith.isa.control import DRAINED, MAX_STALL, MAX_STALL_WITHOUT_YIELD
@@ -13,6 +14,7 @@ from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.flights import RISE_CYCLES, bit_of
+from sassmith.machine.shadows import shadowed_accesses
 from sassmith.machine.timing import close_pairs, latencies_of, successive_steps
 from sassmith.machine.units import Pipe
 
@@ -35,6 +37,7 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     ]
     # In the order of the code, so that each stall is lengthened only by what the earlier ones leave short.
     needs = [(pair.path, cycles) for cycles, pair in pairs] + _pipe_spacing(code) + _protocol_gaps(code)
+    needs += ((shadow.path, shadow.cycles) for shadow in shadowed_accesses(code, any_stalls=True))
     for path, cycles in sorted(needs, key=lambda need: need[0][-1]):
         _lengthen(
             stalls,
@@ -49,7 +52,8 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
         for cycles, pair in pairs
         if (elapsed := sum(stalls[position] for position in pair.path)) < cycles
     )
-    return [replace(finding, severity=Severity.ERROR) for finding in unmet if finding]
+    slips = [describe_slip(code, shadow) for shadow in shadowed_accesses(code) if automatic[shadow.access]]
+    return [replace(finding, severity=Severity.ERROR) for finding in unmet if finding] + slips
 
 
 def assign_yields(code: Code, automatic: Sequence[bool], operations: Sequence[Operation]) -> None:

@@ -60,7 +60,13 @@ def without_idle_copies(instructions: Sequence[Instruction]) -> tuple[Instructio
             and operation.operands[0] == operation.operands[-1]
         )
 
-    return substitute(instructions, ([] if is_idle(each) else [each] for each in instructions))
+    kept = [not is_idle(each) for each in instructions]
+    is_labelled = True  # two places that labels tell apart must not become one
+    for position in reversed(range(len(instructions))):
+        has_labels = bool(instructions[position].labels)
+        kept[position] |= has_labels and is_labelled
+        is_labelled = has_labels or (is_labelled and not kept[position])
+    return substitute(instructions, ([each] * keep for each, keep in zip(instructions, kept, strict=True)))
 
 
 def substitute(old: Sequence[Instruction], new: Iterable[Sequence[Instruction]]) -> tuple[Instruction, ...]:
@@ -72,6 +78,4 @@ def substitute(old: Sequence[Instruction], new: Iterable[Sequence[Instruction]])
         for each in replacements:
             result.append(each if each.labels == labels else replace(each, labels=labels))
             labels = ()
-    if labels:  # only a jump can have led here, and it still needs somewhere to go
-        result.append(replace(old[-1], labels=labels))
     return tuple(result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, reduce
 from operator import itemgetter, or_
@@ -44,7 +44,8 @@ class Placement:
         self._shapes = shapes
         self._cooling = cooling
         self._tenants: dict[int, list[tuple[int, int, Run]]] = defaultdict(list)
-        self._evictions: Counter[Run] = Counter()
+        self._prices: dict[Run, float] = {}
+        """Of evicting a run. Each time makes it dearer, so that two cannot take turns for ever."""
 
     def pin(self, run: Run, first: int) -> None:
         self.first[run] = first
@@ -65,6 +66,8 @@ class Placement:
 
     def place(self, run: Run, first: int) -> None:
         self.first[run] = first
+        if run not in self._prices:
+            self._prices[run] = run.width * sum(stop - start for _, start, stop in self._shapes[run]) ** 0.5
         _mark(self._taken, self._shapes[run], first)
         _mark(self._warm, self._cooling.get(run, []), first)
         for distance, start, stop in self._shapes[run]:
@@ -80,7 +83,7 @@ class Placement:
             return None
         evicted = min(options, key=self._difficulty)
         for other in evicted:
-            self._evictions[other] += 1
+            self._prices[other] *= 3
             first = self.first.pop(other)
             for distance, start, stop in self._shapes[other]:
                 kept, tenants = ~(1 << first + distance), self._tenants[first + distance]
@@ -89,13 +92,7 @@ class Placement:
         return evicted
 
     def _difficulty(self, runs: Iterable[Run]) -> float:
-        """Each eviction makes a run dearer, so that two cannot take turns for ever."""
-        return sum(
-            sum(stop - start for _, start, stop in self._shapes[run]) ** 0.5
-            * run.width
-            * (1 + self._evictions[run]) ** 2
-            for run in runs
-        )
+        return sum(map(self._prices.__getitem__, runs))
 
     def _legal(self, run: Run) -> int:
         return every(run.alignment, run.remainder) & (1 << max(self._size - run.width + 1, 0)) - 1

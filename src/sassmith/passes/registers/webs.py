@@ -28,7 +28,7 @@ _ARGUMENTS = [
     Use(GENERAL, first, width, False, None) for first, width in ((STACK_POINTER, 1), (4, 12), (20, 2))
 ]
 """What outside code may read: the stack pointer, the arguments and the return address."""
-_WGMMA_ALIGNMENT = 8
+WGMMA_ALIGNMENT = 8
 _HOT_SHARE = 0.25
 _PLAIN_READERS = frozenset({"LD", "LDG", "LDL", "LDS", "LDSM", "SHFL"})
 _STAND_IN = Operation("NOP")
@@ -146,8 +146,8 @@ class Webs:
         for position, use in vectors:
             first = self.webs_of(position, use)[0]
             run = runs[first]
-            is_accumulator = self.traits[position].unit is WGMMA and use.width >= _WGMMA_ALIGNMENT
-            alignment = _WGMMA_ALIGNMENT if is_accumulator else use.alignment
+            is_accumulator = self.traits[position].unit is WGMMA and use.width >= WGMMA_ALIGNMENT
+            alignment = WGMMA_ALIGNMENT if is_accumulator else use.alignment
             if not run.align(run.members[first], alignment) and run.pinned is None:
                 message = (
                     f"{self.name_of(first)} must be in a register that is a multiple of {alignment} here, "

@@ -35,6 +35,8 @@ class Node(NamedTuple):
     """Until an ordinary instruction can use its result."""
     sources: tuple[tuple[int, int], ...]
     """The port and word of each general register that it fetches at issue."""
+    fetch_cycles: float
+    """For each source that is not cached."""
     commutes: bool
     results: Sequence[int]
 
@@ -110,7 +112,7 @@ class Graph:
         file = webs.names[word][0]
         is_guard = word == webs.touches[region[second]].guard
         latency = _fixed_latency(webs.machine, producer.results, consumer.sources, file, is_guard)
-        return latency + PASS_CYCLES * (self.nodes[first].slots - 1)
+        return latency + self.nodes[first].slots - 1
 
 
 class Warp:
@@ -142,7 +144,13 @@ class Warp:
         """The cycles that the banks would add if it issued now."""
         if len(node.sources) <= _READS_A_CYCLE:
             return 0
-        return max(max(self._fetched, self.now) + self.fetches(node) / _READS_A_CYCLE - self.now - 1.5, 0)
+        return max(
+            max(self._fetched, self.now)
+            + self.fetches(node) * node.fetch_cycles
+            - self.now
+            - 3 * node.fetch_cycles,
+            0,
+        )
 
     def issue(self, node: Node, ready: float) -> float:
         """Returns the cycle from which its latency counts."""
@@ -158,8 +166,8 @@ class Warp:
         self.now = when + node.slots
         if sources := node.sources:
             cache = self.cache
-            self._fetched = max(self._fetched, when) + self.fetches(node) / _READS_A_CYCLE
-            self.now = max(self.now, self._fetched - 0.5)
+            self._fetched = max(self._fetched, when) + self.fetches(node) * node.fetch_cycles
+            self.now = max(self.now, self._fetched - max(node.fetch_cycles, node.interval - 1))
             if node.commutes and (
                 cache.get(sources[0][0]) == sources[1][1] or cache.get(sources[1][0]) == sources[0][1]
             ):
@@ -191,10 +199,11 @@ def _node(webs: Webs, position: int, hiding: int) -> Node:
     return Node(
         cost.lane,
         cost.interval,
-        1 + twice,
+        1 + PASS_CYCLES * twice,
         _QUEUE_CYCLES.get(cost.lane, 0),
         latency,
         sources,
+        (1 + (traits.unit.pipe is Pipe.DOUBLE)) / _READS_A_CYCLE,
         swappable,
         webs.touches[position].writes,
     )
