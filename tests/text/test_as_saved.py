@@ -68,3 +68,7 @@ def test_an_undeclared_name_is_not_taken_for_a_physical_register():
 def test_utf_16_is_refused_with_the_way_out():
     with pytest.raises(SassmithError, match="saved as UTF-8"):
         sassmith.load(".target sm_90".encode("utf-16"))
+
+
+def test_an_ideographic_space_may_precede_a_comment():
+    assert kernel(".shared 16\u3000// 共享") == kernel(".shared 16")

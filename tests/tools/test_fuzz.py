@@ -30,3 +30,18 @@ def test_a_crash_or_a_lack_of_memory_is_not_taken_for_a_refusal(monkeypatch, fau
     monkeypatch.setattr("sassmith.text.parser.parse_program", fail)
     with pytest.raises(fault):
         attempt(SAMPLE, SAMPLE.data)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "BRA ;",
+        "[B------:R-:W-:-:S05] CALL.REL ;",
+        ".reg a\nS2R ;",
+        "FADD R0, R1, 0xffffffffffffffff ;",
+        f".constants\n.address .D{'9' * 5000}",
+    ],
+    ids=lambda line: line[:20],
+)
+def test_what_once_crashed_is_refused(line):
+    assert attempt(SAMPLE, SAMPLE.data + line.encode()) is Outcome.REFUSED

@@ -129,7 +129,8 @@ class Field:
                 raise InstructionError(f"{immediate.bits:#x} is not a NaN in {self.format}")
             return immediate.bits
         if isinstance(immediate, Integer) and not immediate.decimal:
-            meant = f"; those bits are {self.immediate(immediate.value)}" * (immediate.value in self.numbers)
+            fits = immediate.value in self.numbers
+            meant = f"; those bits are {self.immediate(immediate.value)}" if fits else ""
             raise InstructionError(
                 f"this operand is a floating-point number ({self.format}), and {immediate} is not",
                 help=f"write its value in decimal{meant}",

@@ -43,7 +43,7 @@ class Encoded:
         if label in self.offsets:
             return self.offsets[label]
         number = label.removeprefix(DEBUG_PREFIX)
-        if number == label or not (number.isascii() and number.isdigit()):
+        if number == label or not (number.isascii() and number.isdigit() and len(number) < 20):
             error = undefined_label(label, self.offsets)
             raise SassmithError(
                 Diagnostic(f"{error.message} in {self.kernel.name}", self.kernel.location, error.help)

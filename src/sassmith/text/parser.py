@@ -65,6 +65,8 @@ class _Parser:
         self.statements: dict[str, _Statement] = {}
         """By their whole line. Those that name something are left out, as they need checking each time."""
         self.operations: dict[str, Operation] = {}
+        self.arities: set[tuple[str, int]] = set()
+        """Each mnemonic with each number of operands that it was given."""
         self.tails = {"": Tail()}
 
     def parse(self) -> Program:
@@ -151,6 +153,7 @@ class _Parser:
             operation, control = Raw(word & ~CONTROL_MASK), decode_control(word)
         elif operation is None:
             operation = self._read_operation(reader, text, parts.start(2))
+            self.arities.add((operation.mnemonic, len(operation.operands)))
         if named and after:
             before = line[: parts.start(3)]
             after = reader.names.numbered_marks(after, len(before))
@@ -292,8 +295,13 @@ class _Parser:
             for label, number in reader.addresses:
                 if label not in labels:
                     self._report(undefined_label(label, labels), number)
-        if self.errors:
-            raise SassmithError(sorted({*self.errors, *_encoding_errors(program)}, key=_place))
+        # Encoding finds the other faults later. Passes run before it, and count on the operands being there.
+        table = load_table(self.target)
+        complete = (
+            any(len(form.shape) == count for form in table.forms(name)) for name, count in self.arities
+        )
+        if (self.errors or not all(complete)) and (found := {*self.errors, *_encoding_errors(program)}):
+            raise SassmithError(sorted(found, key=_place))
         return program
 
 

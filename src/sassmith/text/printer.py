@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from sassmith.binary.attributes import Attribute
 from sassmith.binary.elf import SectionType
+from sassmith.binary.reader import CorruptError
+from sassmith.isa.operation import Operation
+from sassmith.isa.reference import NAME
 from sassmith.program.container import Container, Role
 from sassmith.program.conventions import lay_out_parameters
 from sassmith.program.instruction import Instruction, Raw
 from sassmith.program.kernel import Kernel, Parameter, Program
+from sassmith.program.references import references_in
 from sassmith.program.variables import Variables
 from sassmith.text import FORMAT
 from sassmith.text.items import print_item, print_numbered_attribute
@@ -17,6 +22,7 @@ from sassmith.text.marks import print_mark, print_source
 from sassmith.text.names import print_declarations, printable
 from sassmith.text.values import print_value, quote
 
+_NAME = re.compile(NAME)
 _INDENT = "    "
 _NO_CONTROL = " " * len("[B------:R-:W-:-:S01]")
 
@@ -70,10 +76,18 @@ class _Printer:
             line = f".raw {operation.word | (control.bits if control else 0):#034x}{tail and ' ;'}{tail}"
         else:
             code = texts.get(id(control)) or texts.setdefault(id(control), str(control))
-            text = texts.get(id(operation)) or texts.setdefault(id(operation), str(operation))
+            text = texts.get(id(operation)) or texts.setdefault(id(operation), _print_operation(operation))
             line = f"{_INDENT}{code}  {text} ;{tail}"
         texts[id(instruction)] = line
         return line
+
+
+def _print_operation(operation: Operation) -> str:
+    text = str(operation)
+    for _, reference in references_in(operation) if "(" in text else ():
+        if not _NAME.fullmatch(reference.name):
+            raise CorruptError(f"its code names the symbol {quote(reference.name)}, which no compiler writes")
+    return text
 
 
 def _labels(labels: tuple[str, ...], kernel: Kernel) -> list[str]:

@@ -16,7 +16,7 @@ _PLAIN_NAME = re.compile(_NAME, re.ASCII)
 _TOKEN = re.compile(
     rf"(?:(?P<key>[a-z_]+)\s*=\s*)?(?P<value>(?P<bytes>x{STRING})|(?P<name>{_NAME}(?:\[\d{{1,9}}\])?)"
     rf"|(?P<number>-?(?:0[xX][0-9a-fA-F]{{1,16}}|\d{{1,20}}))(?!\w)|(?P<string>{STRING})"
-    rf"|\((?P<list>(?:{STRING}|[^()\"])*)\))[\s,]*",
+    rf"|\((?P<list>(?:{STRING}|[^()\"])*)\))(?u:[\s,]*)",
     re.ASCII,
 )
 _SPACE = re.compile(r"\s*")

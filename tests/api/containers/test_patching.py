@@ -61,7 +61,9 @@ def test_a_more_specific_target_for_the_same_gpu_is_warned_of(cubin_of):
 
 def test_copies_of_a_template_are_all_replaced_but_namesakes_must_be_chosen(objects):
     archive = archive_of(objects)
-    assert patch(archive, sassmith.load(archive, kernel="3:fill").to_cubin()).replaced == (2, 3)
+    fill = sassmith.load(archive, kernel="3:fill").to_cubin()
+    second = list(objects.values())[1]
+    assert patch(archive_of({"a.o": second, "b.o": second}), fill).replaced == (1, 2)
     local = sassmith.load(archive, kernel="3:local").to_cubin()
     with pytest.raises(SassmithError, match=r"(?s)different code.*--into 2 .*--into 3 "):
         patch(archive, local)
