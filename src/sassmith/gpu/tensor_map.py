@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -48,22 +49,34 @@ def encode_tensor_map(tensor_map: TensorMap, memory: Memory, what: str) -> bytes
         address, shape, dtype = view.ptr, view.shape, view.dtype
     _require_legal(tensor_map, shape, dtype.itemsize, what)
 
-    api = driver.bindings()
     # The type matters only to reductions; a copy of any other type is a copy of its bits.
     element = dtype.name.upper() if dtype.name in _ELEMENTS else f"UINT{8 * dtype.itemsize}"
-    extents = shape[::-1]
-    strides = [dtype.itemsize * math.prod(extents[:axis]) for axis in range(1, max(len(shape), 2))]
+    strides = [dtype.itemsize * math.prod(shape[axis:]) for axis in range(1, len(shape))]
+    return encode_boxes(address, element, shape, strides, tensor_map.box, tensor_map.swizzle, what)
+
+
+def encode_boxes(
+    address: int,
+    element: str,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    box: Sequence[int],
+    swizzle: int,
+    what: str,
+) -> bytes:
+    """`strides` are in bytes, for all axes but the last."""
+    api = driver.bindings()
     encoded = driver.call(
         "cuTensorMapEncodeTiled",
         getattr(api.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{element}"),
         len(shape),
         address,
-        [api.cuuint64_t(extent) for extent in extents],
-        [api.cuuint64_t(stride) for stride in strides],
-        [api.cuuint32_t(extent) for extent in tensor_map.box[::-1]],
+        [api.cuuint64_t(extent) for extent in shape[::-1]],
+        [api.cuuint64_t(stride) for stride in strides[::-1] or [0]],
+        [api.cuuint32_t(extent) for extent in box[::-1]],
         [api.cuuint32_t(1) for _ in shape],
         api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[tensor_map.swizzle]}"),
+        getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[swizzle]}"),
         api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_NONE,
         api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         failure=f"the driver cannot make a tensor map of {what}",

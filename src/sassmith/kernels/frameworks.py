@@ -1,0 +1,84 @@
+"""The little that a kernel's wrapper needs of PyTorch and CuPy, without importing either."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+from sassmith.diagnostics import SassmithError
+
+
+class View(NamedTuple):
+    device: int
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """In bytes."""
+
+
+class Torch:
+    name = "PyTorch"
+
+    def __init__(self, module: Any) -> None:
+        self._torch = module
+
+    def view(self, array: Any, what: str) -> View:
+        if array.dtype is not self._torch.float32:
+            raise SassmithError(f"{what} is {array.dtype}, not float32; convert it with .float()")
+        if not array.is_cuda:
+            raise SassmithError(f"{what} is on the device {array.device}; move it with .cuda()")
+        if array.layout is not self._torch.strided or array.is_neg():
+            raise SassmithError(f"{what} is sparse or lazily negated; pass .to_dense().resolve_neg()")
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise SassmithError(f"{what} needs a gradient, which is not recorded; pass .detach()")
+        return View(
+            array.get_device(),
+            array.data_ptr(),
+            tuple(array.shape),
+            tuple([4 * each for each in array.stride()]),
+        )
+
+    def using(self, device: int) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = self._torch.cuda.device(device)
+        return context
+
+    def stream(self, device: int) -> int:
+        return int(self._torch.cuda.current_stream(device).cuda_stream)
+
+    def empty(self, like: Any, *shape: int) -> tuple[Any, int]:
+        array = like.new_empty(shape)
+        return array, array.data_ptr()
+
+
+class CuPy:
+    name = "CuPy"
+
+    def __init__(self, module: Any) -> None:
+        self._cupy = module
+
+    def view(self, array: Any, what: str) -> View:
+        if array.dtype != "float32":
+            raise SassmithError(f"{what} is {array.dtype}, not float32; convert it with .astype('float32')")
+        return View(array.device.id, array.data.ptr, array.shape, array.strides)
+
+    def using(self, device: int) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = self._cupy.cuda.Device(device)
+        return context
+
+    def stream(self, device: int) -> int:
+        return int(self._cupy.cuda.get_current_stream(device).ptr)
+
+    def empty(self, like: Any, *shape: int) -> tuple[Any, int]:
+        array = self._cupy.empty(shape, like.dtype)
+        return array, array.data.ptr
+
+
+def framework_of(array: object, what: str) -> Torch | CuPy:
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    if torch and isinstance(array, torch.Tensor):
+        return Torch(torch)
+    if cupy and isinstance(array, cupy.ndarray):
+        return CuPy(cupy)
+    kind = f"{type(array).__module__}.{type(array).__name__}".removeprefix("builtins.")
+    raise SassmithError(f"{what} is a {kind}; pass a PyTorch or CuPy array that is on a GPU")

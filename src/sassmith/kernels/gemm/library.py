@@ -1,0 +1,54 @@
+"""The variants that are shipped."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from sassmith.api.module import Module
+from sassmith.builder import Builder, build
+from sassmith.diagnostics import SassmithError
+from sassmith.kernels.gemm.design import Design
+from sassmith.kernels.gemm.helpers import dot_kernel, finish_kernel, pack_kernel
+from sassmith.kernels.gemm.tile import tile_kernel
+
+TARGETS = ("sm_90", "sm_90a")
+_SQUARE = Design()
+_TALL = Design(rows=12, depth=16, stages=4)
+DESIGNS = (
+    _SQUARE,
+    _TALL,
+    *(replace(_SQUARE, along_depth=True, transposed=each) for each in (False, True)),
+    *(replace(_TALL, along_depth=True, transposed=each, x_sets=1, y_quads=2) for each in (False, True)),
+)
+
+
+class Recipe(NamedTuple):
+    """One kernel: the function that writes it, and what that is given after the target."""
+
+    write: Callable[..., Builder]
+    choices: tuple[Design | bool, ...] = ()
+
+    def builder(self, target: str) -> Builder:
+        if target not in TARGETS:
+            raise SassmithError(
+                f"sgemm needs the copy engine of sm_90 (an H100 or H200), and this is for {target}"
+            )
+        return self.write(target, *self.choices)
+
+
+def finishing(design: Design) -> Recipe:
+    """Only the tile's shape and order matter to it."""
+    return Recipe(finish_kernel, (Design(transposed=design.transposed, rows=design.rows, band=design.band),))
+
+
+def build_sgemm(target: str = "sm_90") -> Module:
+    """Every kernel that `sgemm` may launch. It needs no GPU."""
+    recipes = (
+        *(Recipe(tile_kernel, (design,)) for design in DESIGNS),
+        *dict.fromkeys(map(finishing, DESIGNS)),
+        *(Recipe(pack_kernel, (transposes,)) for transposes in (False, True)),
+        Recipe(dot_kernel),
+    )
+    return build(*(recipe.builder(target) for recipe in recipes)).completed()

@@ -1,0 +1,142 @@
+"""One turn of the inner loop: FFMAs in an order that suits the banks, with the shared loads among them.
+
+An FFMA issues every cycle only if it fetches at most one operand from each bank. So x comes from the reuse
+cache on all but the first FFMA of a run, and y comes from there too: a port keeps one word for each bank.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from sassmith.builder import RZ, Builder, Value
+from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, TILE_COLUMNS, Design
+
+LANE_ROWS, LANE_COLUMNS = 8, 4
+"""A warp's lanes. Each has quads of sums, between which lie those of the other lanes."""
+
+
+class Word(NamedTuple):
+    quad: int
+    """Among the operand's loads of one turn, in the order in which they are needed."""
+    word: int
+
+
+class Product(NamedTuple):
+    row: int
+    column: int
+    x: Word
+    y: Word
+
+
+class Operand:
+    """The registers through which x or y comes from shared memory, a quad at a time."""
+
+    def __init__(self, k: Builder, name: str, buffers: int, offsets: list[int], step: int) -> None:
+        self.buffers = k.reg(name, buffers, QUAD)
+        self.address = k.reg(f"{name}_at")
+        self.offsets = offsets
+        self.step = step
+        """Bytes from one turn's quads to the next turn's, within a stage."""
+        self.jump = k.ureg(f"{name}_jump")
+        """The same from a stage's last turn to the next stage."""
+
+    def __getitem__(self, word: Word) -> Value:
+        return self.buffers[word.quad % len(self.buffers), word.word]
+
+    def load(self, k: Builder, quad: int) -> None:
+        k.LDS[128](self.buffers[quad % len(self.buffers)], [self.address + self.offsets[quad]])
+
+
+class MainLoop:
+    def __init__(self, k: Builder, design: Design) -> None:
+        self._k, self._design = k, design
+        self.sums = k.reg("sums", design.rows, COLUMNS)
+        line = FLOAT * design.x_box[1]
+        if design.along_depth:
+            groups = product(range(0, design.unroll, QUAD), range(design.rows))
+            offsets, step, held = (
+                [FLOAT * at + LANE_ROWS * row * line for at, row in groups],
+                FLOAT,
+                design.rows,
+            )
+        else:
+            groups = product(range(design.unroll), range(0, design.rows, QUAD))
+            offsets, step, held = (
+                [at * line + FLOAT * LANE_ROWS * row for at, row in groups],
+                line,
+                design.rows // QUAD,
+            )
+        self.x = Operand(k, "x", design.x_sets * held, offsets, design.unroll * step)
+        groups = product(range(design.unroll), range(0, COLUMNS, QUAD))
+        offsets = [FLOAT * (at * TILE_COLUMNS + LANE_COLUMNS * column) for at, column in groups]
+        self.y = Operand(k, "y", design.y_quads, offsets, design.unroll * FLOAT * TILE_COLUMNS)
+        self._products = list(_products(design))
+        taken: set[int] = set()
+        self._times = {
+            self.y: self._load_times(self.y, [each.y for each in self._products], taken),
+            self.x: self._load_times(self.x, [each.x for each in self._products], taken),
+        }
+
+    def load_first(self) -> None:
+        """What a turn expects the one before it to have loaded."""
+        for operand, times in self._times.items():
+            for quad in (quad for quad, time in enumerate(times) if time < 0):
+                operand.load(self._k, quad)
+
+    def turn(self, is_last: Value | None) -> None:
+        """`is_last` says whether this is a stage's last turn; None if there is only one."""
+        k, count = self._k, len(self._products)
+        loads: dict[int, list[tuple[Operand, int]]] = defaultdict(list)
+        for operand, times in self._times.items():
+            for quad in sorted(range(len(times)), key=lambda quad: times[quad] < 0):
+                loads[times[quad] % count].append((operand, quad))
+        for time, (row, column, x, y) in enumerate(self._products):
+            for operand, quad in loads[time]:
+                operand.load(k, quad)
+                if quad == len(operand.offsets) - 1:  # all that follow are for the next turn
+                    if is_last is not None:
+                        k.IADD3(operand.address, operand.address, operand.step, RZ, guard=~is_last)
+                    k.IADD3(operand.address, operand.address, operand.jump, RZ, guard=is_last)
+            total = self.sum(row, column)
+            k.FFMA(total, self.x[x], self.y[y], total)
+
+    def sum(self, row: int, column: int) -> Value:
+        """Neighbouring columns change places, which puts each sum into the bank that its y is not in."""
+        return self.sums[row, column ^ 1]
+
+    def _load_times(self, operand: Operand, words: list[Word], taken: set[int]) -> list[int]:
+        """Before which FFMA each quad is loaded: late, but in good time. Below 0 is in the turn before."""
+        design, count, quads = self._design, len(words), len(operand.offsets)
+        last_use = {word.quad: time for time, word in enumerate(words)}
+        first_use = {word.quad: time for time, word in reversed(list(enumerate(words)))}
+        times: list[int] = []
+        for quad in reversed(range(quads)):
+            turns, tenant = divmod(quad - len(operand.buffers), quads)
+            free = last_use[tenant] + 1 + turns * count
+            latest = min([first_use[quad] - design.lead, *times[-1:]])
+            places = range(latest - latest % design.gap, free - 1, -design.gap)
+            times.append(next((time for time in places if time % count not in taken), free))
+            taken.add(times[-1] % count)
+        return times[::-1]
+
+
+def _products(design: Design) -> Iterator[Product]:
+    rows, columns = list(range(design.rows)), list(range(design.run))
+    for at, first in product(range(design.unroll), range(0, COLUMNS, design.run)):
+        for row in rows:
+            x = (
+                Word(at // QUAD * design.rows + row, at % QUAD)
+                if design.along_depth
+                else Word(*divmod(at * design.rows + row, QUAD))
+            )
+            # The FFMA that fetches a new x takes a sum from the other bank, and a y that was just used.
+            columns.sort(key=lambda column: column % 2 != x.word % 2)
+            for column in columns:
+                yield Product(row, first + column, x, Word(*divmod(at * COLUMNS + first + column, QUAD)))
+            columns.reverse()
+        # Back and forth keeps an x across the change of y. With one set, x must leave in the order that it comes.
+        is_near_a_reload = design.x_sets == 1 and first + 2 * design.run >= COLUMNS
+        rows = sorted(rows) if is_near_a_reload else rows[::-1]

@@ -1,0 +1,149 @@
+"""`sassmith.kernels.sgemm`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from numbers import Real
+from typing import TypeVar
+
+from sassmith import gpu
+from sassmith.builder import build
+from sassmith.diagnostics import SassmithError
+from sassmith.gpu.tensor_map import encode_boxes
+from sassmith.kernels.cache import cached_cubin
+from sassmith.kernels.frameworks import View, framework_of
+from sassmith.kernels.gemm.design import FLOAT, Design
+from sassmith.kernels.gemm.library import DESIGNS, Recipe
+from sassmith.kernels.gemm.planning import Boxes, Matrix, Plan
+
+Array = TypeVar("Array")
+_LONGEST_SIDE, _LONGEST_STRIDE = 1 << 26, 1 << 31
+_LEGACY_STREAM = 1  # the default stream, by the name under which a launch does not wait for it
+
+
+def sgemm(a: Array, b: Array, out: Array | None = None, alpha: float = 1, beta: float = 0) -> Array:
+    """`alpha * a @ b + beta * out` in true FP32, on the current stream of PyTorch or CuPy.
+
+    The arrays may have any strides. With a `beta` of zero, `out` is not read.
+    """
+    return multiply(a, b, out, alpha, beta, DESIGNS)
+
+
+def multiply(
+    a: Array, b: Array, out: Array | None, alpha: float, beta: float, designs: tuple[Design, ...]
+) -> Array:
+    framework = framework_of(a, "a")
+    views = []
+    for what, array in (("a", a), ("b", b), ("out", out))[: 2 + (out is not None)]:
+        if type(other := framework_of(array, what)) is not type(framework):
+            raise SassmithError(
+                f"a is of {framework.name} and {what} of {other.name}; pass arrays of one kind"
+            )
+        views.append(framework.view(array, what))
+    if not (isinstance(alpha, Real) and isinstance(beta, Real)):
+        raise SassmithError(f"alpha and beta are real numbers, not {alpha!r} and {beta!r}")
+    if out is None and beta:
+        raise SassmithError(f"beta is {beta}, but there is no out for it to scale")
+    shape, device = _shape_of_product(*views), views[0].device
+    with framework.using(device):
+        if out is None:
+            out, address = framework.empty(a, *shape)
+            views.append(View(device, address, shape, (FLOAT * shape[1], FLOAT)))
+        problem = tuple(views), (float(alpha), float(beta)), designs
+        # The framework's allocator knows the stream, so this memory is not reused before the kernels have run.
+        size = _scratch_bytes(*problem)
+        _scratch, address = framework.empty(a, size // FLOAT) if size else (None, 0)
+        for launch in _launches(*problem, address, framework.stream(device) or _LEGACY_STREAM):
+            launch.run()
+    assert out is not None
+    return out
+
+
+@lru_cache(maxsize=256)
+def _shape_of_product(a: View, b: View, out: View | None = None) -> tuple[int, int]:
+    for what, view in {"a": a, "b": b, "out": out or a}.items():
+        if len(view.shape) != 2:
+            raise SassmithError(f"{what} has the shape {view.shape}; sgemm takes matrices, of two axes")
+        if view.device != a.device:
+            raise SassmithError(f"a is on GPU {a.device} and {what} on GPU {view.device}")
+        if max(view.shape) > _LONGEST_SIDE or any(abs(each) >= _LONGEST_STRIDE for each in _matrix(view)[3:]):
+            raise SassmithError(
+                f"{what} has a side above 2**26 or a stride of 2 GiB or more; multiply it in pieces"
+            )
+        if any(each % FLOAT for each in (view.address, *view.strides)):
+            raise SassmithError(f"the elements of {what} are not aligned to their four bytes; pass a copy")
+    shape = a.shape[0], b.shape[1]
+    if a.shape[1] != b.shape[0]:
+        raise SassmithError(f"a of shape {a.shape} needs a b with {a.shape[1]} rows, not of shape {b.shape}")
+    if out and out.shape != shape:
+        raise SassmithError(f"the product has the shape {shape}, and out {out.shape}")
+    if out and min(shape) and _repeats_elements(_matrix(out)):
+        raise SassmithError("several elements of out share their memory; pass a copy")
+    return shape
+
+
+def _repeats_elements(matrix: Matrix) -> bool:
+    (near, count), (far, _) = sorted(
+        (abs(stride), side) for side, stride in zip(matrix[1:3], matrix[3:], strict=True)
+    )
+    return not near or (min(matrix.rows, matrix.columns) > 1 and far < near * count)
+
+
+def _matrix(view: View) -> Matrix:
+    """The stride of an axis of length one means nothing, and frameworks put anything there."""
+    rows, columns = view.shape
+    row_stride, column_stride = (
+        stride if side > 1 else FLOAT for side, stride in zip(view.shape, view.strides, strict=True)
+    )
+    return Matrix(view.address, rows, columns, row_stride, column_stride)
+
+
+def _plan(
+    views: Sequence[View], scales: tuple[float, float], designs: tuple[Design, ...], scratch: int
+) -> Plan:
+    a, b, c = map(_matrix, views)
+    return Plan(a, b, c, scales, gpu.current_device().multiprocessors, scratch, designs)
+
+
+@lru_cache(maxsize=256)
+def _scratch_bytes(views: tuple[View, ...], scales: tuple[float, float], designs: tuple[Design, ...]) -> int:
+    return _plan(views, scales, designs, 0).scratch_bytes
+
+
+@lru_cache(maxsize=256)
+def _launches(
+    views: tuple[View, ...],
+    scales: tuple[float, float],
+    designs: tuple[Design, ...],
+    scratch: int,
+    stream: int,
+) -> list[gpu.Launch]:
+    """A loop mostly comes back with the same addresses, and then costs little more than its launches."""
+    return [
+        _kernel(recipe, gpu.current_device()).bind(
+            *(_tensor_map(each) if isinstance(each, Boxes) else each for each in arguments),
+            grid=grid,
+            block=threads,
+            shared_memory=shared_bytes,
+            stream=stream,
+        )
+        for recipe, arguments, grid, threads, shared_bytes in _plan(views, scales, designs, scratch).steps
+    ]
+
+
+def _tensor_map(boxes: Boxes) -> bytes:
+    matrix, box = boxes
+    return encode_boxes(
+        matrix.address, "FLOAT32", (matrix.rows, matrix.columns), (matrix.row_stride,), box, 0, "an operand"
+    )
+
+
+def cubin_of(recipe: Recipe, target: str) -> bytes:
+    description = f"{target} {recipe.write.__name__} {recipe.choices}"
+    return cached_cubin(description, lambda: build(recipe.builder(target)).to_cubin())
+
+
+@cache
+def _kernel(recipe: Recipe, device: gpu.Device) -> gpu.Kernel:
+    return gpu.load(cubin_of(recipe, device.target)).kernel()
