@@ -1,7 +1,7 @@
 """Compares the source lines that `analyze` gives with nvdisasm's, on the corpus's builds that have any.
 
-With --optimize, each cubin goes through `sassmith.optimize` first. The lines that the optimiser left on the
-instructions in memory are then compared with what nvdisasm reads from the cubin that it wrote.
+With --optimize, each cubin goes through `sassmith.optimize` first. Each instruction must then still have
+the line that it had, and nvdisasm must read that line from the new cubin.
 """
 
 import argparse
@@ -15,6 +15,8 @@ import sassmith
 from sassmith import toolkit
 from sassmith.analysis.sources import frames
 from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.operation import Operation
+from sassmith.isa.table import TARGETS
 from tools import corpus
 
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+)")
@@ -58,21 +60,39 @@ def disagreements(module, cubin):
     return count, wrong
 
 
+def strays(original, optimised):
+    """The instructions whose line no instruction of their kind had. Copies and NOPs may come and go."""
+
+    def placed(module):
+        return {
+            (kernel.name, each.operation.mnemonic, tuple((at.file, at.line) for at in frames(each.source)))
+            for kernel in module.kernels
+            for each in kernel.instructions
+            if isinstance(each.operation, Operation) and each.operation.mnemonic not in ("MOV", "IMAD", "NOP")
+        }
+
+    return [
+        f"{name}: {mnemonic} on {lines}" for name, mnemonic, lines in placed(optimised) - placed(original)
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--optimize", action="store_true")
     parser.add_argument("--arch")
     arguments = parser.parse_args()
-    paths = [path for path in corpus.cubins(arguments.arch) if b".debug_line\0" in path.read_bytes()]
+    supported = (path for path in corpus.cubins(arguments.arch) if path.parent.name in TARGETS)
+    paths = [path for path in supported if b".debug_line\0" in path.read_bytes()]
     total = differing = changed = 0
     for path in paths:
         cubin = path.read_bytes()
-        module = sassmith.load(cubin)
+        module = original = sassmith.load(cubin)
         if arguments.optimize:
-            module = sassmith.optimize(module)
-            changed += (optimized := module.to_cubin()) != cubin
+            module = sassmith.optimize(original)
+            changed += (optimized := module.to_cubin(check=False)) != cubin
             cubin = optimized
         count, wrong = disagreements(module, cubin)
+        wrong += strays(original, module)
         total, differing = total + count, differing + len(wrong)
         if wrong:
             print(f"{path.relative_to(corpus.ROOT)}: {len(wrong)} differ, such as {wrong[0]}")

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 import sassmith
@@ -67,6 +69,31 @@ def test_nested_loops_count_apart_and_a_slow_path_lies_aside(kernel_of):
     assert kernel.at(0x70).depth == 2
 
 
+def test_any_flow_of_control_is_divided_into_parts_that_add_up():
+    draw = random.Random(0)
+    lines = [
+        "FADD R0, R0, R2",
+        "MOV R2, R0",
+        "EXIT",
+        "@P0 EXIT",
+        "BRA `({})",
+        "@P0 BRA `({})",
+        "@P1 BRA `({})",
+    ]
+    for _ in range(150):
+        count = draw.randint(1, 12)
+        body = "".join(
+            f"at{n}: [B------:R-:W-:-:S05] {draw.choice(lines).format(f'at{draw.randrange(count)}')} ;\n"
+            for n in range(count)
+        )
+        (kernel,) = analyze(
+            sassmith.parse(f".target sm_90\n.kernel k\n{body}"), threads=32, blocks_per_sm=1
+        ).kernels
+        offsets = [offset for part in kernel.parts for offset in part.path]
+        assert len(offsets) == len(set(offsets)) > 0, body
+        assert sum(part.share for part in kernel.parts) == pytest.approx(1, abs=0.001), body
+
+
 def test_two_calls_make_no_loop_and_a_divisions_slow_path_is_avoided(build):
     kernel = next(each for each in analyze(build("calls")).kernels if each.name == "divide")
     assert any("CALL" in each.text for each in kernel.instructions)
@@ -109,6 +136,15 @@ def test_lines_agree_with_nvdisasm_through_inlining(compile_case):
     assert (count > 1000, wrong) == (True, [])
     shifted = sassmith.parse(sassmith.load(cubin).to_text().replace(":59)", ":58)"))
     assert len(source_lines.disagreements(shifted, cubin)[1]) >= 1024
+
+
+def test_lines_travel_with_their_instructions_through_the_optimiser(build):
+    original = build("chains")
+    optimised = sassmith.optimize(original, threads=128, blocks_per_sm=1)
+    assert optimised != original
+    assert source_lines.strays(original, optimised) == []
+    assert source_lines.disagreements(optimised, optimised.to_cubin())[1] == []
+    assert analyze(optimised, blocks_per_sm=1).findings == ()
 
 
 def test_an_instruction_from_a_toolkit_header_is_blamed_on_the_authors_line(build):

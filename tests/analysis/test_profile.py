@@ -22,6 +22,12 @@ def test_a_real_profile_gives_the_launch_and_agrees_with_the_prediction(build, r
     assert (finding.rule, finding.severity) == ("serial-chains", "warning")
 
 
+def test_the_samples_of_a_taken_branch_stay_in_its_loop(build, report):
+    loop = analyze(build("accesses"), profile=report).kernels[0].loops[1]
+    assert loop.share > 0.95
+    assert loop.measured_cycles == pytest.approx(loop.cycles, rel=0.05)
+
+
 def test_findings_are_ranked_by_what_ran(build, report):
     assumed = [each.rule for each in analyze(build("accesses")).findings]
     assert assumed == ["accidental-fp64", "signed-division"]

@@ -56,6 +56,12 @@ def test_one_long_chain_is_not_blamed_on_its_order(kernel_of):
     assert (analysis.kernels[0].bound, analysis.findings) == ("dependency chain", ())
 
 
+def test_a_loop_that_is_mostly_its_branch_has_no_chains_to_interleave(kernel_of):
+    assert (
+        found(kernel_of("again:\nFADD R0, R0, R0 ;\n@P0 BRA `(again) ;"), threads=32, blocks_per_sm=1) == []
+    )
+
+
 def test_bunched_loads_are_found_and_go_when_they_alternate(build):
     module = build("load_mma", target="sm_75")
     assert sorted(found(module)) == [("bunched-loads", 16), ("redundant-move", 11)]

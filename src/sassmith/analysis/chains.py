@@ -74,6 +74,7 @@ class Dependences:
             if pipe is Pipe.CONTROL or step == len(path) - 1:
                 busy = pipe_cycles(code, path[first : step + 1], self._costs[first : step + 1])
                 opened = max(max(starts[first:]) + 1, opened + max([step + 1 - first, *busy.values()]))
+                opened += max(code.controls[position].stall - 1, 0) if pipe is Pipe.CONTROL else 0
                 first = step + 1
         return opened
 

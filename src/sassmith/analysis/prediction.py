@@ -93,7 +93,7 @@ class Predictor:
             cycles=max(together.cycles / warps, floor),
             alone=alone.cycles,
             floor=floor,
-            best_order=dependences.best_order_cycles(),
+            best_order=dependences.best_order_cycles() + alone.lost_to(Cause.BRANCH),
             pipes=pipes,
             bound=Bound.UNKNOWN,
             chain=dependences.longest_chain(),

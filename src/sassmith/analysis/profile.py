@@ -22,6 +22,7 @@ RECORD = "record one with `ncu --set full -o NAME PROGRAM`"
 _STALL = re.compile(r"smsp__pcsamp_warps_issue_stalled_(\w+)(?<!_not_issued)")
 _PIPE = re.compile(r"sm__inst_executed_pipe_(\w+)\.avg\.pct_of_peak_sustained_active")
 _ACTIVE_CYCLES = ("sm__cycles_active.avg", "l1tex__cycles_active.avg", "gpc__cycles_elapsed.max")
+_WHILE_BRANCHING = frozenset({"wait", "selected", "not_selected"})
 _DURATION = "gpu__time_duration.sum"
 _SKELETON = re.compile(r"^\s*(?:@\S+\s+)?([A-Z]\w*)|\b(R\d+)\b")
 """What both spellings of an instruction share: its mnemonic and general registers."""
@@ -124,6 +125,9 @@ def _profile(action: Any, kernel: Kernel) -> Profile | None:
             if samples and address in positions:
                 stalls.setdefault(positions[address], {})[stall[1]] = samples
 
+    executed = [counted.get(address, 0) for address in positions]
+    _return_to_branches(stalls, executed, kernel)
+
     def traffic(metric: str) -> dict[int, Traffic]:
         needed, ideal = _instances(action, metric), _instances(action, f"{metric}_ideal")
         return {
@@ -145,11 +149,28 @@ def _profile(action: Any, kernel: Kernel) -> Profile | None:
         seconds=_number(action, _DURATION) / 1e9,
         scheduler_cycles=_number(action, *_ACTIVE_CYCLES) * multiprocessors * SCHEDULERS,
         pipes={pipe[1]: busy / 100 for pipe in pipes if (busy := _number(action, pipe[0]))},
-        executed=[counted.get(address, 0) for address in positions],
+        executed=executed,
         stalls=stalls,
         wavefronts=traffic("memory_l1_wavefronts_shared"),
         sectors=traffic("memory_l2_theoretical_sectors_global"),
     )
+
+
+def _return_to_branches(stalls: dict[int, dict[str, int]], executed: list[int], kernel: Kernel) -> None:
+    """While a branch is being taken, its warp is sampled at the next instruction, which does not run."""
+    for position in [
+        position for position in stalls if position and executed[position - 1] > executed[position]
+    ]:
+        before = kernel.instructions[position - 1].operation
+        if isinstance(before, Operation) and before.mnemonic == "BRA":
+            taken = 1 - executed[position] / executed[position - 1]
+            for reason in _WHILE_BRANCHING.intersection(stalls[position]):
+                moved = round(stalls[position][reason] * taken)
+                stalls[position][reason] -= moved
+                branch = stalls.setdefault(position - 1, {})
+                branch[reason] = branch.get(reason, 0) + moved
+            for each in (position - 1, position):
+                stalls[each] = {reason: count for reason, count in stalls.get(each, {}).items() if count}
 
 
 def _function_starts(action: Any, counted: Mapping[int, int]) -> list[int]:
