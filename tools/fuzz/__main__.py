@@ -16,8 +16,7 @@ from tools.fuzz.samples import make_samples
 from tools.fuzz.trial import Outcome, attempt, corruption
 
 _SECONDS = 5
-_MEMORY = 2 << 30
-"""A corrupt `.zero` can ask for a cubin that is huge but within the limits and is held a few times."""
+_MEMORY = 1 << 30
 
 
 def main() -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,6 +15,7 @@ ENTRY = 0x10
 """In a symbol's `other` field: the function is a kernel."""
 
 _SYMBOL = struct.Struct("<IBBHQQ")
+_STRING = re.compile(rb"([^\0]*)\0+")
 _REL = struct.Struct("<QII")
 _RELA = struct.Struct("<QIIq")
 
@@ -38,10 +40,11 @@ class StringTable:
     def __init__(self, data: bytes) -> None:
         self.data = bytearray(data or b"\0")
         self._offsets: dict[bytes, int] = {}
-        position = 0
-        for string in bytes(self.data).split(b"\0")[:-1]:
-            self._offsets.setdefault(string, position)
-            position += len(string) + 1
+        # A run of zeros is one step, however long it is.
+        for run in _STRING.finditer(self.data, 0, self.data.rfind(0) + 1):
+            self._offsets.setdefault(bytes(run[1]), run.start())
+            if run.end() - run.end(1) > 1:
+                self._offsets.setdefault(b"", run.end(1) + 1)
 
     def find(self, name: str) -> int | None:
         """The first place that holds the whole name."""

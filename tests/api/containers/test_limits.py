@@ -2,6 +2,7 @@ import resource
 import struct
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
 import zstandard
@@ -9,6 +10,7 @@ import zstandard
 import sassmith
 from sassmith import SassmithError
 from sassmith.binary import limits
+from sassmith.binary.symbols import StringTable
 
 ZSTD, LZ4 = 0x8011, 0x2011
 LOAD_EACH = """
@@ -73,3 +75,12 @@ def test_refusals_come_under_a_memory_cap(tmp_path):
     assert "the file has 17,179,869,185 bytes" in huge
     assert "is not a cubin" in zeros
     assert "not enough memory" in within
+
+
+def test_zeros_in_a_string_table_cost_no_more_than_their_bytes():
+    tracemalloc.start()
+    table = StringTable(b"\0name\0".ljust(1 << 22, b"\0"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (table.find(""), table.find("name")) == (0, 1)
+    assert peak < 3 << 22
