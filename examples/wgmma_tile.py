@@ -32,11 +32,13 @@ def wait_for_phase(k: Builder, mbarrier: Value, phase: Value) -> None:
     """Bit 31 of `phase` is the parity. A phase that never ends is a crash, and not a hang."""
     tries, done, stuck = k.reg("tries"), k.pred("done"), k.pred("stuck")
     k.MOV(tries, RZ)
-    with k.loop(while_=~done):
+    with k.loop(while_=~stuck):
+        k.SYNCS.PHASECHK.TRANS64.TRYWAIT(done, [mbarrier], phase)
+        k.BRA(ended := k.label("ended"), guard=done)
         k.IADD3(tries, tries, 1, RZ)
         k.ISETP.GT.AND(stuck, PT, tries, MOST_TRIES, PT)
-        k.BPT.TRAP(1, guard=stuck)
-        k.SYNCS.PHASECHK.TRANS64.TRYWAIT(done, [mbarrier], phase)
+    k.BPT.TRAP(1)
+    k.place(ended)
 
 
 def wgmma_tile(columns: int = 192) -> sassmith.Module:

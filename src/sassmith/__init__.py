@@ -4,26 +4,45 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from sassmith.api.analysis import analyze, diff
     from sassmith.api.equivalence import equiv
     from sassmith.api.hazards import check
-    from sassmith.api.module import Module, load, parse
+    from sassmith.api.module import Module, load, load_all, parse
+    from sassmith.api.optimization import optimize
+    from sassmith.api.reference import reference
     from sassmith.checks.hazards import Finding, HazardError
     from sassmith.diagnostics import SassmithError
 
-__all__ = ["Finding", "HazardError", "Module", "SassmithError", "check", "equiv", "load", "parse"]
+__all__ = [
+    "Finding",
+    "HazardError",
+    "Module",
+    "SassmithError",
+    "analyze",
+    "check",
+    "diff",
+    "equiv",
+    "load",
+    "load_all",
+    "optimize",
+    "parse",
+    "reference",
+]
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
-    "Finding": "sassmith.checks.hazards",
-    "HazardError": "sassmith.checks.hazards",
-    "check": "sassmith.api.hazards",
-    "Module": "sassmith.api.module",
-    "SassmithError": "sassmith.diagnostics",
-    "equiv": "sassmith.api.equivalence",
-    "load": "sassmith.api.module",
-    "optimize": "sassmith.api.optimization",
-    "analyze": "sassmith.api.analysis",
-    "parse": "sassmith.api.module",
+    name: f"sassmith.{home}"
+    for home, names in {
+        "api.analysis": "analyze diff",
+        "api.equivalence": "equiv",
+        "api.hazards": "check",
+        "api.module": "Module load load_all parse",
+        "api.optimization": "optimize",
+        "api.reference": "reference",
+        "checks.hazards": "Finding HazardError",
+        "diagnostics": "SassmithError",
+    }.items()
+    for name in names.split()
 }
 
 if not TYPE_CHECKING:

@@ -47,8 +47,8 @@ def launch(kernel, step, memory):
         shared = np.full((0x400 + kernel.shared + step.shared_bytes) // 4, POISON, np.int64)
         block = Block(np.frombuffer(constants, np.uint32), maps, memory, shared, place)
         warps = [Warp(block, number).run(kernel) for number in range(step.threads // 32)]
-        while warps:  # each runs to its next barrier, the last first, since the first asks for the copies
-            warps = [warp for warp in warps[::-1] if next(warp, False)][::-1]
+        while warps:  # each runs to its next barrier; the first goes first, since it asks for the copies
+            warps = [warp for warp in warps if next(warp, False)]
         assert not any(block.copies.values()), "a copy is still in flight"
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,10 @@ import sassmith
 from sassmith import kernels
 from sassmith.builder import build
 from sassmith.kernels.cache import cached_cubin
+from sassmith.kernels.gemm import planning
 from sassmith.kernels.gemm.library import DESIGNS
 from sassmith.kernels.gemm.planning import Matrix, Plan
-from sassmith.kernels.gemm.splitting import choose_split
+from sassmith.kernels.gemm.splitting import Split, choose_split
 from sassmith.machine.model import load_machine
 from sassmith.machine.simulator import Cause, innermost_loops, simulate
 
@@ -31,8 +33,7 @@ def shipped():
 
 @functools.cache
 def kernel_of(recipe):
-    name = build(recipe.builder("sm_90")).kernels[0].name
-    return next(each for each in shipped().kernels if each.name == name)
+    return build(recipe.builder("sm_90")).completed().kernels[0]
 
 
 def test_every_shipped_kernel_passes_check_and_nvdisasm_reads_it(inspect):
@@ -104,7 +105,8 @@ def test_each_design_multiplies_through_more_stages_than_its_ring_has(design):
 
 
 def test_tiles_cover_a_band_and_its_remainder():
-    assert emulate((17 * 128 + 1, 3, 2), "T N N", designs=DESIGNS[:1]) == [DESIGNS[0].name]
+    design = replace(DESIGNS[0], depth=4, unroll=4, band=2)
+    assert emulate((2 * 128 + 1, 129, 2), "T N N", designs=[design]) == [design.name]
 
 
 @pytest.mark.parametrize(
@@ -129,6 +131,11 @@ def test_a_split_tile_is_added_up(layouts):
     assert emulate((65, 70, 150), layouts, (2, 1), multiprocessors=8)[-1].startswith("finish")
 
 
+def test_a_chunk_runs_on_into_the_next_tile(monkeypatch):
+    monkeypatch.setattr(planning, "choose_split", lambda *_: Split(0, whole=1, tiles=2, chunk=3, blocks=3))
+    assert len(emulate((2 * 128 + 1, 17, 100), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
+
+
 def test_the_result_may_replace_an_operand():
     assert emulate((4, 4, 4), "N N N", in_place=True) == ["pack", "dot"]
 
@@ -137,7 +144,7 @@ def test_a_partial_wave_is_split_and_a_full_one_is_not():
     assert choose_split(DESIGNS[0], 2 * 264, 128, 132).tiles == 0
     split = choose_split(DESIGNS[0], 264 + 66, 128, 132)
     assert (split.whole, split.tiles) == (264, 66)
-    assert (split.parts - 1) * split.chunk < 128 <= split.parts * split.chunk
+    assert (split.chunk, split.blocks) == (32, 264)
 
 
 def test_the_cache_builds_once_and_again_after_damage(tmp_path, monkeypatch):

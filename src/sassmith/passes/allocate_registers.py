@@ -110,6 +110,8 @@ class _Allocator:
                 file is GENERAL and not is_lifted
             ):  # an author's budget is a limit, and fewer may run more warps
                 needed = max(counts) + SPARE_REGISTERS
+                accumulators = sum(run.width for run in runs if run.alignment == WGMMA_ALIGNMENT)
+                needed = max(needed, _FIRST_ACCUMULATOR + accumulators + SPARE_REGISTERS)
                 wanted = max(needed + _GRANULE // 2, self._needed_for_banks() + SPARE_REGISTERS, 4 * _GRANULE)
                 # Banks are not worth halving the size of the largest block that can be launched.
                 ceiling = max(1 << (needed - 1).bit_length(), 8 * _GRANULE)

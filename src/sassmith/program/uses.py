@@ -86,7 +86,11 @@ class UseFinder:
     def _key(self, operand: Operand | None) -> Hashable:
         if type(operand) is Register and operand.index >= FIRST_VARIABLE:
             return self._stand_in(operand, check_only=True), operand.file, operand.style
-        return self._stand_in_operand(operand) if type(operand) is Memory else operand
+        if type(operand) is Memory:  # a stand-in must not be taken for the physical register of its number
+            return self._stand_in_operand(operand), *(
+                each.index >= FIRST_VARIABLE for each in registers_of(operand)
+            )
+        return operand
 
     def _stand_in(self, register: Register, *, check_only: bool = False) -> int:
         variable = self._variables.covering(register.file, register.index)

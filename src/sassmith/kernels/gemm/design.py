@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from sassmith.diagnostics import SassmithError
+
 FLOAT = 4
 QUAD = 4
 """Floats in one shared load."""
@@ -31,14 +33,40 @@ class Design:
     x_sets: int = 2
     """With 1, each quad of x is loaded again just after its last use."""
     y_quads: int = 4
-    lead: int = 32
+    lead: int = 64
     """FFMAs from a load to its first use, at least, where there are registers for that."""
     gap: int = 16
     """FFMAs between the places where a load may stand."""
     run: int = 2
     """FFMAs in a row that share their x."""
+    apart: str = "xy"
+    """The operands of which neighbouring lanes load different quads. See `tile._first_sum`."""
+    rows_by_bank: bool = True
     band: int = 16
     """Tiles run down a band of this many rows before they move right, so that L2 holds what they share."""
+
+    def __post_init__(self) -> None:
+        """A turn must end with its quads in the registers where the next one expects them."""
+        x_groups = self.unroll // QUAD if self.along_depth else self.unroll
+        turns, rest = divmod(self.depth, self.unroll)
+        if (
+            rest
+            or turns.bit_count() != 1
+            or x_groups % self.x_sets
+            or self.unroll * COLUMNS // QUAD % self.y_quads
+        ):
+            raise SassmithError(
+                f"the depth, the turns and the sets of registers do not divide each other in {self}"
+            )
+        if (
+            self.run not in (2, QUAD)
+            or self.y_quads < 2
+            or (self.unroll if self.along_depth else self.rows) % QUAD
+            or self.stages < 3
+        ):
+            raise SassmithError(
+                f"a run has 2 or 4 FFMAs, loads are of whole quads and a ring has 3 stages or more, unlike {self}"
+            )
 
     @property
     def name(self) -> str:

@@ -20,6 +20,7 @@ from sassmith.kernels.gemm.job import TYPES, Job
 from sassmith.kernels.gemm.output import Output, store_scaled
 
 FINISHED_LINES = 8
+_PARTS_TOGETHER = 3
 PACKED_SIDE, PACKING_THREADS = 64, 256
 WARP = 32
 
@@ -28,30 +29,44 @@ def finish_kernel(target: str, design: Design) -> Builder:
     """Block (x, y) adds up some lines of split tile x. The parts come in a fixed order, and so do the bits."""
     lines, length = design.stored
     k = Builder(f"finish_{lines}x{length}{'t' if design.transposed else 'n'}", target, max_threads=length)
-    *rest, parts = k.parameters(**TYPES._asdict(), parts="s32")
-    job = Job(*rest)
+    job = Job(*k.parameters(**TYPES._asdict()))
     thread, partial, line = (special(k, name) for name in ("TID.X", "CTAID.X", "CTAID.Y"))
-    tile, pointer, split, left = (load(k, each) for each in (job.whole, job.partials, job.split, parts))
+    tile, pointer, stages, chunk = (
+        load(k, each) for each in (job.whole, job.partials, job.stages, job.chunk)
+    )
     k.IADD3(tile, tile, partial, RZ)
+    start, left = k.reg("start"), k.reg("left")
+    k.IMAD(start, partial, stages, RZ)
+    first, skipped = divide(k, start, chunk)
+    k.IADD3(partial, partial, first, RZ)
+    k.IADD3(left, stages, skipped, RZ)  # the stages of all the chunks that reach into this tile
     k.IMAD(line, line, FINISHED_LINES, RZ)
     output = Output(k, job, design, tile)
     output.move_to(line, thread)
     k.IMAD.WIDE(pointer, partial, FLOAT * lines * length, pointer)
     k.IMAD(thread, line, length, thread)
     k.IMAD.WIDE(pointer, thread, FLOAT, pointer)
-    sums, lost, terms = (k.reg(name, FINISHED_LINES) for name in ("sums", "lost", "terms"))
-    for value in (*sums, *lost, *terms):
+    sums, lost = (k.reg(name, FINISHED_LINES) for name in ("sums", "lost"))
+    for value in (*sums, *lost):
         k.MOV(value, RZ)
-    k.BRA(added := k.label("added"), guard=less(k, left, 1))
     with k.loop(while_=(more := k.pred("more"))):
-        for number, term in enumerate(terms):
-            k.LDG.E(term, output.memory[pointer + FLOAT * length * number], guard=output.inside(number))
-        k.IADD3(left, left, -1, RZ)
+        parts = k.reg("parts", _PARTS_TOGETHER, FINISHED_LINES)
+        for part, terms in enumerate(parts):
+            exists = less(k, RZ, left)
+            k.IADD3(left, left, -chunk, RZ)
+            for number, term in enumerate(terms):
+                k.MOV(term, RZ)
+                k.LDG.E(
+                    term,
+                    output.memory[pointer + FLOAT * length * (part * lines + number)],
+                    guard=output.inside(number, exists),
+                )
         k.ISETP.GT.AND(more, PT, left, RZ, PT)
-        k.IMAD.WIDE(pointer, split, FLOAT * lines * length, pointer)
-        for values in zip(sums, lost, terms, strict=True):
-            add_exactly(k, *values)
-    k.place(added)
+        k.MOV(start, FLOAT * lines * length)
+        k.IMAD.WIDE(pointer, start, _PARTS_TOGETHER, pointer)
+        for terms in parts:
+            for values in zip(sums, lost, terms, strict=True):
+                add_exactly(k, *values)
     for pair in zip(sums, lost, strict=True):
         restore_lost(k, *pair)
     output.store(list(sums))

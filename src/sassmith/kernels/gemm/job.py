@@ -12,14 +12,14 @@ T = TypeVar("T")
 
 
 class Job(NamedTuple, Generic[T]):
-    """The first `whole` tiles get a block each. The rest are `split` into parts of `chunk` stages each.
+    """The first `whole` tiles get a block each. The `split` others are laid end to end and cut into chunks.
 
-    Blocks take the first part of every split tile, then the second and so on, so the shortest come last.
+    This is stream-K. A `chunk` counts stages and is no longer than a tile, so it reaches into at most two.
     """
 
     out: T
     partials: T
-    """The parts' sums, a tile for each block, until `finish` adds them up."""
+    """The sums of chunk c in split tile t are tile c + t here, until `finish` adds them up."""
     lines: T
     length: T
     """Of d as it is stored."""
@@ -45,19 +45,34 @@ class Share(NamedTuple):
     """The number of its tile among the partials; negative if it has a whole tile."""
     first_stage: Value
     stages: Value
+    rest: Value
+    """The block's stages in the next tile."""
 
 
-def find_share(k: Builder, job: Job[Constant]) -> Share:
-    share = Share(special(k, "CTAID.X"), k.reg("partial"), k.reg("first_stage"), load(k, job.stages))
+def find_share(k: Builder, job: Job[Constant], done: Value) -> Share:
+    """The part of a block's work that lies in one tile, after the stages that are `done`."""
+    share = Share(
+        special(k, "CTAID.X"), k.reg("partial"), k.reg("first_stage"), load(k, job.stages), k.reg("rest")
+    )
     whole, split, chunk = (load(k, each) for each in (job.whole, job.split, job.chunk))
+    start, stop = k.reg("start"), k.reg("stop")
     k.IADD3(share.partial, share.tile, -whole, RZ)
     k.MOV(share.first_stage, RZ)
-    part, place = divide(k, share.partial, split)
+    k.MOV(share.rest, RZ)
+    k.IMAD(start, share.partial, chunk, RZ)
+    k.IADD3(stop, start, chunk, RZ)
+    k.IMAD(split, split, share.stages, RZ)
+    k.VIMNMX(stop, stop, split, PT)
+    k.IADD3(start, start, done, RZ)
+    tile, first_stage = divide(k, start, share.stages)
     with k.guard(~less(k, share.partial, RZ)):
-        k.IADD3(share.tile, whole, place, RZ)
-        k.IMAD(share.first_stage, part, chunk, RZ)
-        k.IADD3(share.stages, share.stages, -share.first_stage, RZ)
-        k.VIMNMX(share.stages, share.stages, chunk, PT)
+        k.IADD3(share.tile, whole, tile, RZ)
+        k.IADD3(share.partial, share.partial, tile, RZ)
+        k.MOV(share.first_stage, first_stage)
+        k.IADD3(share.rest, stop, -start, RZ)
+        k.IADD3(share.stages, share.stages, -first_stage, RZ)
+        k.VIMNMX(share.stages, share.stages, share.rest, PT)
+        k.IADD3(share.rest, share.rest, -share.stages, RZ)
     return share
 
 

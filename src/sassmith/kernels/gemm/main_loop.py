@@ -124,7 +124,10 @@ class MainLoop:
 
 
 def _products(design: Design) -> Iterator[Product]:
-    rows, columns = list(range(design.rows)), list(range(design.run))
+    # With x in one bank for a while, results go to the two banks in turn, which leaves each free for the loads.
+    by_bank = design.rows_by_bank and not design.along_depth
+    forwards = sorted(range(design.rows), key=lambda row: row % 2 * by_bank)
+    rows, columns = forwards, list(range(design.run))
     for at, first in product(range(design.unroll), range(0, COLUMNS, design.run)):
         for row in rows:
             x = (
@@ -139,4 +142,4 @@ def _products(design: Design) -> Iterator[Product]:
             columns.reverse()
         # Back and forth keeps an x across the change of y. With one set, x must leave in the order that it comes.
         is_near_a_reload = design.x_sets == 1 and first + 2 * design.run >= COLUMNS
-        rows = sorted(rows) if is_near_a_reload else rows[::-1]
+        rows = forwards if is_near_a_reload else rows[::-1]

@@ -47,10 +47,10 @@ class Output:
         k.IADD3(self._left, self._lines, -line, RZ)
         k.SEL(self._left, self._left, RZ, less(k, place, self._length))
 
-    def inside(self, line: int) -> Value:
+    def inside(self, line: int, also: Value = PT) -> Value:
         """Whether d has this thread's place so many lines further on."""
         holds = self._k.pred("inside")
-        self._k.ISETP.GT.AND(holds, PT, self._left, line, PT)
+        self._k.ISETP.GT.AND(holds, PT, self._left, line, also)
         return holds
 
     def store(self, sums: Sequence[Value]) -> None:

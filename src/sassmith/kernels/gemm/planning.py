@@ -93,7 +93,7 @@ class Plan:
             return
         if not depth:
             design = Design()
-            self._finish(design, c, 0, Split(0, 0, _tiles(c, design), 0, 0), 0)
+            self._finish(design, c, 0, Split(0, 0, _tiles(c, design)), 0)
             return
         # A result must not land on an operand that another block has yet to read.
         a, b = (self._packed(each) if each.overlaps(c) else each for each in (a, b))
@@ -116,9 +116,9 @@ class Plan:
         split, design, x, y, d = min(self._options(a, b, c), key=lambda option: option[0].cycles)
         stages = _count(x.columns, design.depth)
         lines, length = design.stored
-        partials = self._take(split.tiles * split.parts * FLOAT * lines * length)
+        partials = self._take((split.blocks + split.tiles) * FLOAT * lines * length)
         maps = Boxes(x if design.along_depth else x.turned, design.x_box), Boxes(y, design.y_box)
-        grid = (split.whole + split.tiles * split.parts,)
+        grid = (split.whole + split.blocks,)
         job = self._job(design, d, stages, split, partials)
         self.steps.append(
             Step(Recipe(tile_kernel, (design,)), (*maps, *job), grid, THREADS, design.shared_bytes)
@@ -141,13 +141,13 @@ class Plan:
 
     def _finish(self, design: Design, d: Matrix, stages: int, split: Split, partials: int) -> None:
         lines, length = design.stored
-        arguments = *self._job(design, d, stages, split, partials), np.int32(split.parts)
+        arguments = self._job(design, d, stages, split, partials)
         self.steps.append(Step(finishing(design), arguments, (split.tiles, lines // FINISHED_LINES), length))
 
     def _job(self, design: Design, d: Matrix, stages: int, split: Split, partials: int) -> Job[np.generic]:
         stored = d.turned if design.transposed else d
         counts = _count(d.rows, design.tile_rows), _count(d.columns, TILE_COLUMNS), stages
-        numbers = *counts, split.whole, max(split.tiles, 1), split.chunk
+        numbers = *counts, split.whole, split.tiles, split.chunk
         return Job(
             np.uint64(d.address),
             np.uint64(partials),

@@ -18,8 +18,8 @@ from sassmith.kernels.gemm.library import DESIGNS, Recipe
 from sassmith.kernels.gemm.planning import Boxes, Matrix, Plan
 
 Array = TypeVar("Array")
+_NUMBER = (int, float, Real)  # the first two are much quicker to test
 _LONGEST_SIDE, _LONGEST_STRIDE = 1 << 26, 1 << 31
-_LEGACY_STREAM = 1  # the default stream, by the name under which a launch does not wait for it
 
 
 def sgemm(a: Array, b: Array, out: Array | None = None, alpha: float = 1, beta: float = 0) -> Array:
@@ -27,12 +27,13 @@ def sgemm(a: Array, b: Array, out: Array | None = None, alpha: float = 1, beta: 
 
     The arrays may have any strides. With a `beta` of zero, `out` is not read.
     """
-    return multiply(a, b, out, alpha, beta, DESIGNS)
+    return multiply(a, b, out, alpha, beta)
 
 
 def multiply(
-    a: Array, b: Array, out: Array | None, alpha: float, beta: float, designs: tuple[Design, ...]
+    a: Array, b: Array, out: Array | None, alpha: float, beta: float, designs: tuple[Design, ...] = ()
 ) -> Array:
+    """With `designs`, only those are chosen from."""
     framework = framework_of(a, "a")
     views = []
     for what, array in (("a", a), ("b", b), ("out", out))[: 2 + (out is not None)]:
@@ -41,12 +42,13 @@ def multiply(
                 f"a is of {framework.name} and {what} of {other.name}; pass arrays of one kind"
             )
         views.append(framework.view(array, what))
-    if not (isinstance(alpha, Real) and isinstance(beta, Real)):
+    if not (isinstance(alpha, _NUMBER) and isinstance(beta, _NUMBER)):
         raise SassmithError(f"alpha and beta are real numbers, not {alpha!r} and {beta!r}")
     if out is None and beta:
         raise SassmithError(f"beta is {beta}, but there is no out for it to scale")
     shape, device = _shape_of_product(*views), views[0].device
     with framework.using(device):
+        gpu.current_device()  # a new thread has no context yet
         if out is None:
             out, address = framework.empty(a, *shape)
             views.append(View(device, address, shape, (FLOAT * shape[1], FLOAT)))
@@ -54,8 +56,8 @@ def multiply(
         # The framework's allocator knows the stream, so this memory is not reused before the kernels have run.
         size = _scratch_bytes(*problem)
         _scratch, address = framework.empty(a, size // FLOAT) if size else (None, 0)
-        for launch in _launches(*problem, address, framework.stream(device) or _LEGACY_STREAM):
-            launch.run()
+        for launch in _launches(*problem, address, framework.stream(device)):
+            launch._enqueue()
     assert out is not None
     return out
 
@@ -103,7 +105,7 @@ def _plan(
     views: Sequence[View], scales: tuple[float, float], designs: tuple[Design, ...], scratch: int
 ) -> Plan:
     a, b, c = map(_matrix, views)
-    return Plan(a, b, c, scales, gpu.current_device().multiprocessors, scratch, designs)
+    return Plan(a, b, c, scales, gpu.current_device().multiprocessors, scratch, designs or DESIGNS)
 
 
 @lru_cache(maxsize=256)

@@ -7,10 +7,10 @@ from itertools import product
 from sassmith.builder import PT, RZ, URZ, Builder, Constant, Struct, Value
 from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, THREADS, TILE_COLUMNS, Design
 from sassmith.kernels.gemm.idioms import bits, special
-from sassmith.kernels.gemm.job import TYPES, Job, find_corner, find_share
+from sassmith.kernels.gemm.job import TYPES, Job, Share, find_corner, find_share
 from sassmith.kernels.gemm.main_loop import LANE_COLUMNS, LANE_ROWS, MainLoop
 from sassmith.kernels.gemm.output import Output
-from sassmith.kernels.gemm.pipeline import Pipeline, step_round
+from sassmith.kernels.gemm.pipeline import Pipeline
 
 _TENSOR_MAP = Struct(128, align=64)
 _STAGED_LINE = FLOAT * (TILE_COLUMNS + QUAD)
@@ -21,33 +21,55 @@ def tile_kernel(target: str, design: Design) -> Builder:
     k = Builder(design.name, target, max_threads=THREADS)
     x_map, y_map, *rest = k.parameters(x=_TENSOR_MAP, y=_TENSOR_MAP, **TYPES._asdict())
     job = Job(*rest)
-    thread = special(k, "TID.X")
-    share = find_share(k, job)
-    pipeline = Pipeline(k, design, (x_map, y_map), thread)
+    pipeline = Pipeline(k, design, (x_map, y_map))
     loop = MainLoop(k, design)
-    for pair in loop.sums.reshape(design.rows * COLUMNS // 2, 2):
-        k.CS2R(pair, "SRZ")
-    pipeline.start(*find_corner(k, job, design, share.tile), share.first_stage, share.stages)
-    row, column = _first_sum(k, design, thread)
-    for operand, place, size, start in (
-        (loop.x, row, FLOAT * design.x_box[1] if design.along_depth else FLOAT, pipeline.memory),
-        (loop.y, column, FLOAT, pipeline.memory + design.x_bytes),
-    ):
-        k.IMAD(operand.address, place, size, RZ)
-        k.IADD3(operand.address, operand.address, start, RZ)
-    _multiply(k, design, loop, pipeline, share.stages)
-    _store(k, design, loop, job, pipeline.memory)
+    done, more = k.ureg("done"), k.pred("more")
+    k.UMOV(done, URZ)
+    with k.loop(while_=more):  # a second time if the block's share runs on into another tile
+        share = find_share(k, job, done)
+        pipeline.start(*find_corner(k, job, design, share.tile), share.first_stage, share.stages)
+        row, column = _first_sum(k, design)
+        for operand, place, size, start in (
+            (loop.x, row, FLOAT * design.x_box[1] if design.along_depth else FLOAT, pipeline.memory),
+            (loop.y, column, FLOAT, pipeline.memory + design.x_bytes),
+        ):
+            k.MOV(operand.address, design.stage_bytes)
+            k.IMAD(operand.address, operand.address, pipeline.current, RZ)
+            k.IMAD(operand.address, place, size, operand.address)
+            k.IADD3(operand.address, operand.address, start, RZ)
+        for pair in loop.sums.reshape(design.rows * COLUMNS // 2, 2):
+            k.CS2R(pair, "SRZ")
+        _multiply(k, design, loop, pipeline, share.stages)
+        # There are no registers to keep anything through the main loop, so the share is worked out again.
+        _stage_sums(k, design, loop, pipeline.memory)
+        share = find_share(k, job, done)
+        _store(k, design, job, share, pipeline.memory)
+        k.R2UR(done, share.stages)
+        k.ISETP.GT.AND(more, PT, share.rest, RZ, PT)
     k.EXIT()
     return k
 
 
-def _first_sum(k: Builder, design: Design, thread: Value) -> tuple[Value, Value]:
-    """Lanes take turns at rows and columns: a 128-bit load is twice as fast if neighbours share its address."""
-    row, column = bits(k, thread, 1, 1), bits(k, thread, 0, 1)
-    k.IMAD(row, bits(k, thread, 3, 2), 2, row)
+def _first_sum(k: Builder, design: Design) -> tuple[Value, Value]:
+    """The row and column in the tile of this thread's first sum.
+
+    Where neighbouring lanes load the same quad, it arrives two words at a time, and both banks' write ports
+    halt the FFMAs. Otherwise it comes word by word, in the cycles that the FFMAs leave each bank free.
+    """
+    thread = special(k, "TID.X")
+    if "x" in design.apart:
+        row, column = bits(k, thread, 0, 3), bits(k, thread, 3, 2)
+        if "y" in design.apart:
+            k.IADD3(column, column, thread, RZ)
+            column = bits(k, column, 0, 2)
+    elif "y" in design.apart:
+        row, column = bits(k, thread, 2, 3), bits(k, thread, 0, 2)
+    else:
+        row, column = bits(k, thread, 1, 1), bits(k, thread, 0, 1)
+        k.IMAD(row, bits(k, thread, 3, 2), 2, row)
+        k.IMAD(column, bits(k, thread, 2, 1), 2, column)
     k.IMAD(row, row, 1 if design.along_depth else QUAD, RZ)
     k.IMAD(row, bits(k, thread, 6, 1), LANE_ROWS * design.rows, row)
-    k.IMAD(column, bits(k, thread, 2, 1), 2, column)
     k.IMAD(column, bits(k, thread, 5, 1), COLUMNS, column)
     k.IMAD(column, column, QUAD, RZ)
     return row, column
@@ -55,11 +77,10 @@ def _first_sum(k: Builder, design: Design, thread: Value) -> tuple[Value, Value]
 
 def _multiply(k: Builder, design: Design, loop: MainLoop, pipeline: Pipeline, left: Value) -> None:
     turns = design.depth // design.unroll
-    stage, wraps, more, is_last = k.ureg("stage"), k.upred("wraps"), k.pred("more"), k.pred("is_last")
-    k.UMOV(stage, URZ)
+    more, is_last = k.pred("more"), k.pred("is_last")
     loop.load_first()
     with k.loop(while_=more):
-        step_round(k, stage, design.stages, wraps)
+        wraps = pipeline.step(pipeline.current)
         for operand in (loop.x, loop.y):
             jump = design.stage_bytes - (turns - 1) * operand.step
             k.UMOV(operand.jump, jump - design.stages * design.stage_bytes)
@@ -76,10 +97,10 @@ def _multiply(k: Builder, design: Design, loop: MainLoop, pipeline: Pipeline, le
         pipeline.advance(left)
 
 
-def _store(k: Builder, design: Design, loop: MainLoop, job: Job[Constant], memory: int) -> None:
-    """Through shared memory, so that a warp writes neighbouring floats. What registers held is worked out anew."""
-    thread, slot = special(k, "TID.X"), k.reg("slot")
-    row, column = _first_sum(k, design, thread)
+def _stage_sums(k: Builder, design: Design, loop: MainLoop, memory: int) -> None:
+    """They leave through shared memory, so that a warp writes neighbouring floats."""
+    slot = k.reg("slot")
+    row, column = _first_sum(k, design)
     k.IMAD(slot, row, _STAGED_LINE // FLOAT, column)
     k.IMAD(slot, slot, FLOAT, RZ)
     for i, j in product(range(design.rows), range(0, COLUMNS, QUAD)):
@@ -87,7 +108,10 @@ def _store(k: Builder, design: Design, loop: MainLoop, job: Job[Constant], memor
         k.STS[128](
             [slot + memory + line * _STAGED_LINE + FLOAT * LANE_COLUMNS * j], loop.sums[i, j : j + QUAD]
         )
-    share = find_share(k, job)
+
+
+def _store(k: Builder, design: Design, job: Job[Constant], share: Share, memory: int) -> None:
+    thread, slot = special(k, "TID.X"), k.reg("slot")
     output = Output(k, job, design, share.tile)
     output.divert(job, design, share.partial)
     k.BAR.SYNC.DEFER_BLOCKING(0)

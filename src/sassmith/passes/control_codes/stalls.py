@@ -14,7 +14,7 @@ from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.flights import RISE_CYCLES, bit_of
-from sassmith.machine.shadows import shadowed_accesses
+from sassmith.machine.shadows import shadow_ends, shadowed_accesses
 from sassmith.machine.timing import close_pairs, latencies_of, successive_steps
 from sassmith.machine.units import Pipe
 
@@ -37,7 +37,7 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     ]
     # In the order of the code, so that each stall is lengthened only by what the earlier ones leave short.
     needs = [(pair.path, cycles) for cycles, pair in pairs] + _pipe_spacing(code) + _protocol_gaps(code)
-    needs += ((shadow.path, shadow.cycles) for shadow in shadowed_accesses(code, any_stalls=True))
+    needs += ((shadow.path, shadow.cycles) for shadow in shadow_ends(code))
     for path, cycles in sorted(needs, key=lambda need: need[0][-1]):
         _lengthen(
             stalls,
