@@ -90,6 +90,13 @@ class Workload:
         return self.source.build(self.name, self.blocks_per_sm)
 
     @property
+    def dynamic_shared_memory(self) -> int:
+        return self.shared_memory + self._build.shared_memory
+
+    def new_arguments(self) -> tuple[Any, ...]:
+        return self.make_arguments(Inputs(self.name))
+
+    @property
     def arguments(self) -> tuple[Any, ...]:
         return _arguments_of(self)
 
@@ -108,11 +115,11 @@ class Workload:
             grid=self.grid,
             block=self.block,
             cluster=self.cluster,
-            shared_memory=self.shared_memory + self._build.shared_memory,
+            shared_memory=self.dynamic_shared_memory,
             rounds=rounds,
         )
 
 
 @functools.lru_cache(maxsize=2)
 def _arguments_of(workload: Workload) -> tuple[Any, ...]:
-    return workload.make_arguments(Inputs(workload.name))
+    return workload.new_arguments()

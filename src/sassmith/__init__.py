@@ -5,10 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sassmith.api.analysis import analyze, diff
+    from sassmith.api.compilation import compile
+    from sassmith.api.containers import cubins, rewrite
     from sassmith.api.equivalence import equiv
     from sassmith.api.hazards import check
     from sassmith.api.module import Module, load, load_all, parse
     from sassmith.api.optimization import optimize
+    from sassmith.api.optimizing_files import optimize_file
+    from sassmith.api.patching import patch
     from sassmith.api.reference import reference
     from sassmith.checks.hazards import Finding, HazardError
     from sassmith.diagnostics import SassmithError
@@ -20,13 +24,18 @@ __all__ = [
     "SassmithError",
     "analyze",
     "check",
+    "compile",
+    "cubins",
     "diff",
     "equiv",
     "load",
     "load_all",
     "optimize",
+    "optimize_file",
     "parse",
+    "patch",
     "reference",
+    "rewrite",
 ]
 
 # Each name is imported when it is first used, so that the command line starts quickly.
@@ -34,6 +43,10 @@ _HOMES = {
     name: f"sassmith.{home}"
     for home, names in {
         "api.analysis": "analyze diff",
+        "api.compilation": "compile",
+        "api.containers": "cubins rewrite",
+        "api.optimizing_files": "optimize_file",
+        "api.patching": "patch",
         "api.equivalence": "equiv",
         "api.hazards": "check",
         "api.module": "Module load load_all parse",

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 
 from sassmith.api.launch_bounds import Bounds, Launch, plan_launch, registers_of
 from sassmith.api.module import Module, about
-from sassmith.api.rebuilding import LeftAloneError, Pass, Plan, Rebuilder, prove, refuse_unknown
+from sassmith.api.rebuilding import LeftAloneError, Plan, Rebuilder, prove, refuse_unknown
 from sassmith.checks.hazards import HazardError
 from sassmith.machine.forecast import Forecast, forecast
 from sassmith.machine.model import Machine, load_machine
+from sassmith.passes.intents import Pass
 from sassmith.passes.registers.limits import OverBudgetError
-from sassmith.program.kernel import Kernel
+from sassmith.program.kernel import Kernel, Program
+from sassmith.report.optimization import KernelSummary
 
 _PLANS = (Plan(balances=True, hiding=1), Plan(hiding=1), Plan(), Plan(tidies=False))
 _GOOD_ENOUGH = 1.03
@@ -25,17 +27,6 @@ _MOST_LOSS, _MOST_LOSS_OUTSIDE_LOOPS = 1.02, 1.25
 _NOTABLE_SHARE = 0.1
 
 
-@dataclass(frozen=True, slots=True)
-class KernelSummary:
-    """Each pair is before and after. Cycles are predicted for a warp, as if each loop ran 32 times."""
-
-    name: str
-    registers: tuple[int, int]
-    cycles: tuple[float, float] | None = None
-    reason: str = ""
-    """Why the kernel was left byte for byte as it was; empty if it changed."""
-
-
 def optimize(
     module: Module,
     *,
@@ -43,26 +34,24 @@ def optimize(
     blocks_per_sm: int | None = None,
     max_registers: int | None = None,
     passes: Sequence[Pass] = (),
-    kernel: str | None = None,
+    kernel: str | Collection[str] | None = None,
     jobs: int = 1,
     report: Callable[[KernelSummary], object] | None = None,
 ) -> Module:
     """A module whose kernels are predicted to be faster, and proved to compute the same bits.
 
-    `kernel` is a pattern for those that may change. `report` is called for each, in order, as it is finished.
+    `kernel` is a pattern for those that may change, or their names. `report` is called for each, in order, as it is finished.
     """
     bounds = Bounds(threads, blocks_per_sm, max_registers)
     module = module.completed()
-    chosen = {each.name for each in (module if kernel is None else module.select(kernel)).kernels}
-    has_variable_locations = module.program.container is not None and any(
-        section.name == ".debug_info" for section in module.program.container.sections
-    )
+    if isinstance(kernel, str):
+        kernel = [each.name for each in module.select(kernel).kernels]
+    chosen = None if kernel is None else set(kernel)
     work = _Work(
-        [each for each in module.kernels if each.name in chosen],
-        module.target,
+        [each for each in module.kernels if chosen is None or each.name in chosen],
+        module.program,
         bounds,
         passes,
-        has_variable_locations,
     )
     results = {}
     with about(module.filename):
@@ -72,16 +61,15 @@ def optimize(
             if report:
                 report(summary)
     kernels = tuple(results.get(each.name, each) for each in module.kernels)
-    return replace(module, program=replace(module.program, kernels=kernels))
+    return replace(module, program=replace(module.program, kernels=kernels)) if results else module
 
 
 @dataclass(frozen=True, slots=True)
 class _Work:
     kernels: Sequence[Kernel]
-    target: str
+    program: Program
     bounds: Bounds
     passes: Sequence[Pass]
-    has_variable_locations: bool
 
     def results(self, jobs: int) -> Iterator[tuple[Kernel | None, KernelSummary]]:
         numbers = range(len(self.kernels))
@@ -94,13 +82,11 @@ class _Work:
             yield from pool.map(_do_inherited, numbers)
 
     def do(self, number: int) -> tuple[Kernel | None, KernelSummary]:
-        kernel, machine = self.kernels[number], load_machine(self.target)
+        kernel, machine = self.kernels[number], load_machine(self.program.target)
         registers = registers_of(kernel, machine)
-        summary = KernelSummary(kernel.name, (registers, registers))
+        summary = KernelSummary(kernel.name, machine.target, (registers, registers))
         try:
-            if self.has_variable_locations:
-                raise LeftAloneError("it is a debug build, whose variables are recorded by register")
-            refuse_unknown(kernel, machine)
+            refuse_unknown(kernel, machine, self.program)
             launch = plan_launch(kernel, machine, self.bounds)
             before = forecast(kernel, machine, launch.warps, launch.blocks)
             summary = replace(summary, cycles=(before.total, before.total))
@@ -110,7 +96,10 @@ class _Work:
         except LeftAloneError as error:
             return None, replace(summary, reason=error.reason)
         return result, KernelSummary(
-            kernel.name, (registers, registers_of(result, machine)), (before.total, after.total)
+            kernel.name,
+            machine.target,
+            (registers, registers_of(result, machine)),
+            (before.total, after.total),
         )
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import traceback
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
@@ -10,7 +11,7 @@ from random import Random
 from sassmith.api.launch_bounds import Launch
 from sassmith.checks.equivalence import find_difference
 from sassmith.checks.hazards import find_hazards
-from sassmith.diagnostics import SassmithError, Severity
+from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
 from sassmith.machine.model import Machine
 from sassmith.passes.allocate_registers import allocate_registers
 from sassmith.passes.arrange import arrange, shuffle
@@ -18,6 +19,7 @@ from sassmith.passes.assign_control_codes import assign_control_codes
 from sassmith.passes.balance_pipes import balance_pipes
 from sassmith.passes.commute_operands import commute_operands
 from sassmith.passes.hoist_invariants import hoist_invariants
+from sassmith.passes.intents import Pass, in_sequence
 from sassmith.passes.lift_registers import lift_registers
 from sassmith.passes.lift_waits import lift_waits
 from sassmith.passes.promote_spills import promote_spills
@@ -25,10 +27,10 @@ from sassmith.passes.registers.limits import OverBudgetError
 from sassmith.passes.remove_copies import remove_copies
 from sassmith.passes.schedule import schedule
 from sassmith.passes.split_ranges import split_ranges
+from sassmith.program.flow import find_flow
 from sassmith.program.instruction import Raw
-from sassmith.program.kernel import Kernel
+from sassmith.program.kernel import Kernel, Program
 
-Pass = Callable[[Kernel], Kernel]
 _MARGINS = (1 / 20, 1 / 6)
 """Of the budget: what the scheduler leaves free, since vectors and banks do not pack tightly."""
 
@@ -52,7 +54,9 @@ class Plan:
     """For a random order and random registers."""
 
 
-def refuse_unknown(kernel: Kernel, machine: Machine) -> None:
+def refuse_unknown(kernel: Kernel, machine: Machine, program: Program) -> None:
+    if program.container and any(section.name == ".debug_info" for section in program.container.sections):
+        raise LeftAloneError("it is a debug build, whose variables are recorded by register")
     if not kernel.entry:
         raise LeftAloneError("it is a function, whose callers decide its registers")
     if any(isinstance(each.operation, Raw) for each in kernel.instructions):
@@ -126,11 +130,33 @@ class Rebuilder:
 
 
 def _run_pass(user_pass: Pass, kernel: Kernel) -> Kernel:
-    result: object = user_pass(kernel)
+    """A block whose instructions it changes keeps the order that it gave them."""
+    name = getattr(user_pass, "__name__", user_pass)
+    try:
+        result: object = user_pass(kernel)
+    except SassmithError:
+        raise
+    except Exception as error:  # it is the user's own code
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        problem = f"the pass {name} failed on {kernel.name}: {type(error).__name__}: {error}"
+        raise SassmithError(Diagnostic(problem, Location(frame.filename, frame.lineno or 0))) from error
     if not isinstance(result, Kernel):
-        name = getattr(user_pass, "__name__", user_pass)
         raise SassmithError(f"the pass {name} returned {type(result).__name__}; a pass returns a Kernel")
-    return replace(result, instructions=tuple(result.instructions))
+    result = replace(result, instructions=tuple(result.instructions))
+
+    def blocks(of: Kernel) -> dict[range, tuple[object, ...]]:
+        operations = [each.operation for each in of.instructions]
+        is_ready_made = getattr(user_pass, "__module__", None) == in_sequence.__module__
+        return (
+            {}
+            if is_ready_made
+            else {block: tuple(operations[block.start : block.stop]) for block in find_flow(of).blocks}
+        )
+
+    before = set(blocks(kernel).values())
+    return in_sequence(
+        result, {at: at for block, code in blocks(result).items() if code not in before for at in block}
+    )
 
 
 def _refuse_findings(kernel: Kernel, machine: Machine, when: str) -> None:

@@ -1,8 +1,21 @@
-"""Microbenchmarks: the latency and throughput of exactly the instructions given, and of a whole target."""
+"""What is measured on a GPU: microbenchmarks, the tuning of a kernel, and a trial of the card."""
 
 from sassmith.bench.benchmark import Benchmark, Measurement, measure, prepare
 from sassmith.bench.journal import measure_target
 from sassmith.bench.stopwatch import Cycles
 from sassmith.bench.sweep import prepare_sweep
+from sassmith.bench.trying_a_card import selftest
+from sassmith.bench.tuning import Tuning, tune
 
-__all__ = ["Benchmark", "Cycles", "Measurement", "measure", "measure_target", "prepare", "prepare_sweep"]
+__all__ = [
+    "Benchmark",
+    "Cycles",
+    "Measurement",
+    "Tuning",
+    "measure",
+    "measure_target",
+    "prepare",
+    "prepare_sweep",
+    "selftest",
+    "tune",
+]

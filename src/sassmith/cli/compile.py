@@ -18,6 +18,12 @@ def compile(
     nvcc_options: Annotated[
         list[str] | None, typer.Argument(metavar="-- NVCC_OPTION", help="Passed to nvcc as they are.")
     ] = None,
+    literal: Annotated[
+        bool, typer.Option("--literal", help="Keep the PTX's order and its unused arithmetic.")
+    ] = False,
+    keep_order: Annotated[
+        bool, typer.Option("--keep-order", help="Optimise, then restore the PTX's order.")
+    ] = False,
 ) -> None:
     """Compile CUDA C++ or PTX with nvcc, to machine code or its text."""
     from sassmith import toolkit
@@ -26,6 +32,12 @@ def compile(
         raise SassmithError(
             Diagnostic("the suffix picks the format; use .cubin or .sass", Location(str(output)))
         )
-    cubin = toolkit.compile_file(source, arch, nvcc_options or (), log=sys.stderr)
+    if literal or keep_order:
+        module = sassmith.compile(
+            source, arch, nvcc_options or (), literal=literal, keep_order=keep_order, log=sys.stderr
+        )
+        cubin = module.to_cubin(check=False)
+    else:  # which works for any target that nvcc has
+        cubin = toolkit.compile_file(source, arch, nvcc_options or (), log=sys.stderr)
     data = cubin if output.suffix == ".cubin" else sassmith.load(cubin).to_text().encode()
     write_output(output, data, source=source)

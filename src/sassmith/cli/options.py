@@ -26,3 +26,22 @@ KernelPattern = Annotated[
         help="Take the kernels whose names match; * and ? are wildcards, and N: before it looks in cubin N.",
     ),
 ]
+Passes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--passes",
+        metavar="PASS",
+        help="FILE.py[:function], or as in 'spread(LDG, HMMA, loop=0)'. Repeatable.",
+    ),
+]
+KernelArguments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="ARGUMENT",
+        help="One for each parameter: FILE.npy, a scalar such as i32:7, or zeros such as f32[32,1024].",
+    ),
+]
+Grid = Annotated[str, typer.Option(metavar="X,Y,Z", help="Blocks to launch.")]
+Block = Annotated[str, typer.Option(metavar="X,Y,Z", help="Threads in a block.")]
+Cluster = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Blocks in a cluster.")]
+SharedMemory = Annotated[int, typer.Option(metavar="BYTES", help="Dynamic shared memory.")]

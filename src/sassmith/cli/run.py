@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sassmith.cli.inputs import open_module
-from sassmith.cli.options import Arch, KernelPattern
+from sassmith.cli.options import Arch, Block, Cluster, Grid, KernelArguments, KernelPattern, SharedMemory
 from sassmith.cli.output import write_directory
 
 if TYPE_CHECKING:
@@ -18,18 +18,12 @@ BUILDS_DIFFER = 1
 
 def run(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
-    words: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="ARGUMENT",
-            help="One for each parameter: FILE.npy, a scalar such as i32:7, or zeros such as f32[32,1024].",
-        ),
-    ] = None,
-    grid: Annotated[str, typer.Option(metavar="X,Y,Z", help="Blocks to launch.")] = "1",
+    words: KernelArguments = None,
+    grid: Grid = "1",
     *,
-    block: Annotated[str, typer.Option(metavar="X,Y,Z", help="Threads in a block.")],
-    cluster: Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Blocks in a cluster.")] = None,
-    shared_memory: Annotated[int, typer.Option(metavar="BYTES", help="Dynamic shared memory.")] = 0,
+    block: Block,
+    cluster: Cluster = None,
+    shared_memory: SharedMemory = 0,
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="DIR", help="Save argument N as DIR/argN.npy.")
     ] = None,

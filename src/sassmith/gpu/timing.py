@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -56,26 +55,41 @@ def time_in_turn(launches: Sequence[Launch], *, rounds: int = 25) -> list[Timing
     for launch in launches:
         launch._upload()
 
-    seconds, clock_mhz = _time_each(list(launches) * (_WARM_UP_ROUNDS + rounds), stream)
+    return time_prepared(launches, rounds, None)
+
+
+def time_prepared(
+    launches: Sequence[Launch], rounds: int, prepare: Callable[[], None] | None
+) -> list[Timing]:
+    """What `prepare` queues before each launch is not timed."""
+    seconds, clock_mhz = _time_each(list(launches) * (_WARM_UP_ROUNDS + rounds), prepare)
     measured = seconds[_WARM_UP_ROUNDS * len(launches) :]
     return [Timing(tuple(measured[turn :: len(launches)]), clock_mhz) for turn in range(len(launches))]
 
 
-def _time_each(launches: Sequence[Launch], stream: int) -> tuple[list[float], float]:
-    device_index = launches[0].kernel.device.index
+def _time_each(launches: Sequence[Launch], prepare: Callable[[], None] | None) -> tuple[list[float], float]:
+    device_index, stream = launches[0].kernel.device.index, launches[0]._memory.stream
     # The GPU waits while Python fills the queue; otherwise a short kernel's time would be Python's.
     head_start = min(_QUEUEING_MICROSECONDS * len(launches), _LONGEST_HEAD_START_MICROSECONDS)
     before, after = Wait(device_index, stream, head_start), Wait(device_index, stream, _CLOCK_MICROSECONDS)
     with ExitStack() as cleanup:
-        events = [_create_event(cleanup) for _ in range(len(launches) + 1)]
+        ends = [_create_event(cleanup) for _ in launches]
+        starts = (
+            [_create_event(cleanup) for _ in launches] if prepare else [_create_event(cleanup), *ends[:-1]]
+        )
         before.enqueue()
-        driver.call("cuEventRecord", events[0], stream)
-        for launch, event in zip(launches, events[1:], strict=True):
+        for launch, start, end in zip(launches, starts, ends, strict=True):
+            if prepare:
+                prepare()
+            if prepare or start is starts[0]:
+                driver.call("cuEventRecord", start, stream)
             launch._enqueue()
-            driver.call("cuEventRecord", event, stream)
+            driver.call("cuEventRecord", end, stream)
         after.enqueue()
         clock_mhz = after.clock_mhz()
-        return [driver.call("cuEventElapsedTime", *pair) / 1000 for pair in pairwise(events)], clock_mhz
+        return [
+            driver.call("cuEventElapsedTime", *pair) / 1000 for pair in zip(starts, ends, strict=True)
+        ], clock_mhz
 
 
 def _create_event(cleanup: ExitStack) -> Any:

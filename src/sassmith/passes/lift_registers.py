@@ -25,7 +25,7 @@ _ADDEND = 2
 
 def lift_registers(kernel: Kernel, machine: Machine) -> Kernel:
     """Control codes and reuse flags go too, since they are facts about the old registers."""
-    bare = replace(kernel, instructions=tuple(map(_without_control, kernel.instructions)))
+    bare = replace(kernel, instructions=tuple(map(without_control, kernel.instructions)))
     webs = Webs(bare, machine, in_place=False)
     runs = webs.find_runs()
     staying = {runs[web] for web in _tied_to_their_registers(webs) if web in runs}
@@ -36,7 +36,7 @@ def lift_registers(kernel: Kernel, machine: Machine) -> Kernel:
     return with_variables(webs, runs)
 
 
-def _without_control(instruction: Instruction) -> Instruction:
+def without_control(instruction: Instruction) -> Instruction:
     operation = instruction.operation
     assert isinstance(operation, Operation), "a .raw word's registers are not known"
     if any(type(each) is Register and each.style.reuse for each in operation.operands):

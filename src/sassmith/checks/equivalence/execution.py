@@ -234,6 +234,10 @@ class Execution:
                 targets, results = self._move_slots(state, block, position, step)
             elif step.shape.copied is not None and not self._relocations(position):
                 results = self._copy(state, block, step)
+            elif step.operation.mnemonic in ("LDC", "R2UR") and (
+                known := self._known(state, block, position)
+            ):
+                results = known
             elif position not in setting.ignored and (is_last or step.operation.mnemonic != "BRA"):
                 value = self._apply(state, block, position, guard, counts, block.ending if is_last else None)
                 results = [value] * len(step.writes)
@@ -279,6 +283,30 @@ class Execution:
             return [self._constant("bank", source.selector, address, offset + 4 * n) for n in range(count)]
         words = zip(step.shape.reads, step.reads, strict=True)
         return [self._read(state, block, next(at for word, at in words if word.operand == copied))] * count
+
+    def _known(self, state: _State, block: Block, position: int) -> list[Value]:
+        """A constant is the same in whichever lane R2UR reads it, and one that indexes a bank picks another."""
+        step = self.graph.steps[position]
+        name, operands = step.operation.name, step.operation.operands
+        if len(step.reads) != 1 or len(operands) != 2 or step.operation.hidden or self._relocations(position):
+            return []
+        source, address = self._read(state, block, step.reads[0]), operands[1]
+        if source.kind is not Kind.CONSTANT or not isinstance(source.label, tuple):
+            return []
+        if name == "R2UR":
+            return [source] if source.label[0] in ("bank", "number") else []
+        is_plain = isinstance(address, Memory) and address.base and isinstance(address.selector, int)
+        if name not in ("LDC", "LDC.64") or source.label[0] != "number" or not is_plain:
+            return []
+        assert isinstance(address, Memory)
+        if (
+            not isinstance(address.offset, int)
+            or not 0 <= (offset := address.offset + source.label[1]) < 1 << 16
+        ):
+            return []
+        return [
+            self._constant("bank", address.selector, None, offset + 4 * n) for n in range(len(step.writes))
+        ]
 
     def _move_slots(
         self, state: _State, block: Block, position: int, step: Step

@@ -11,6 +11,7 @@ from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.reuse import left_in_cache
+from sassmith.machine.units import Pipe
 
 REACH = 10
 """Further on, another warp has most likely issued and emptied the cache."""
@@ -42,6 +43,8 @@ def _is_read_next(code: Code, position: int, port: int, following: range) -> boo
         other = code.traits[at]
         if other.ports.get(port) == registers:
             return not other.guard and other.unit.pipe is own.unit.pipe
+        if other.unit.pipe is Pipe.CONTROL and code.operations[at].mnemonic != "NOP":
+            return False  # other threads of the warp may run there, or join
         if other.writes & registers or left_in_cache(code, at, port, registers) != registers:
             return False
     return False

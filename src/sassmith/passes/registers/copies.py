@@ -39,6 +39,9 @@ def is_copy(instruction: Instruction) -> bool:
         and result.file is source.file
         and ZERO not in (result.index, source.index)
         and source.style == PLAIN
+        and not (
+            instruction.intent and (instruction.intent.after_results or instruction.intent.after_operands)
+        )
         and all(mark.kind in _MEANINGLESS_MARKS for mark in instruction.marks)
     )
 

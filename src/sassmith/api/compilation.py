@@ -1,0 +1,156 @@
+"""`sassmith.compile`."""
+
+from __future__ import annotations
+
+import os
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import TextIO
+
+from sassmith import toolkit
+from sassmith.api.launch_bounds import Bounds, plan_launch
+from sassmith.api.module import Module, about, load
+from sassmith.api.rebuilding import lift, prove, refuse_unknown
+from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
+from sassmith.isa.operation import Operation
+from sassmith.machine.model import Machine, load_machine
+from sassmith.machine.units import WGMMA, unit_of
+from sassmith.passes.allocate_registers import allocate_registers
+from sassmith.passes.arrange import arrange
+from sassmith.passes.assign_control_codes import assign_control_codes
+from sassmith.passes.fold_constants import fold_constants
+from sassmith.passes.intents import in_sequence
+from sassmith.passes.registers.limits import stated_budget
+from sassmith.passes.remove_copies import remove_copies
+from sassmith.program.flow import find_flow
+from sassmith.program.kernel import Kernel, Program
+
+_ANY_BLOCK = 64
+"""With this many registers a block of any size can be launched."""
+_ROUNDS = 4
+_Change = Callable[[Kernel, Machine, int], Kernel]
+
+
+def compile(
+    source: str | os.PathLike[str],
+    target: str,
+    options: Sequence[str] = (),
+    *,
+    literal: bool = False,
+    keep_order: bool = False,
+    log: TextIO | None = None,
+) -> Module:
+    """A `.cu` or `.ptx` file through nvcc, which is given the `options`. Warnings and notes go to `log`.
+
+    `literal` keeps the PTX's order and its unused arithmetic. `keep_order` optimises fully, and then restores
+    that order as far as dependences allow. Either result is proved equal to what ptxas made.
+    """
+    if literal and keep_order:
+        raise SassmithError("literal code is in the order of its PTX already; ask for only one of the two")
+    extra = ["-lineinfo"] * (literal or keep_order) + ["-Xptxas", "-O0"] * literal
+    module = replace(
+        load(toolkit.compile_file(source, target, [*options, *extra], log=log)), filename=os.fspath(source)
+    )
+    if not extra:
+        return module
+    ptx = _ptx_lines(module)
+    notes: list[tuple[Severity, str]] = []
+    with about(module.filename):
+        if literal and any(map(_has_wgmma, module.kernels)):
+            raise SassmithError(
+                "unoptimised code waits for every wgmma, so it would measure nothing; use --keep-order"
+            )
+        changes = (_without_filler, _without_copies) if literal else (_in_ptx_order,)
+        kernels = tuple(_rebuilt(kernel, module.program, changes, notes) for kernel in module.kernels)
+    if literal:
+        used = {each.ptx_line for kernel in kernels for each in kernel.instructions}
+        notes += (
+            (Severity.NOTE, f"PTX line {line} gave no code: {text}")
+            for line, text in ptx.items()
+            if line not in used
+        )
+    else:
+        late = sorted({line for kernel in kernels for line in _out_of_order(kernel)} & ptx.keys())
+        notes += (
+            (Severity.NOTE, f"PTX line {line} could not be put back in its place: {ptx[line]}")
+            for line in late
+        )
+    for severity, message in notes if log else ():
+        print(Diagnostic(message, Location(module.filename), severity=severity), file=log)
+    return replace(module, program=replace(module.program, kernels=kernels))
+
+
+def _rebuilt(
+    kernel: Kernel, program: Program, changes: Sequence[_Change], notes: list[tuple[Severity, str]]
+) -> Kernel:
+    """By the first of the changes that can be proved."""
+    machine = load_machine(program.target)
+    for change in changes:
+        try:
+            refuse_unknown(kernel, machine, program)
+            launch = plan_launch(kernel, machine, Bounds())
+            budget = max(launch.budget, min(_ANY_BLOCK, stated_budget(kernel, machine.target)))
+            placed = allocate_registers(
+                change(lift(kernel, machine), machine, budget), machine, budget, copies=True
+            )
+            result = launch.recorded_in(assign_control_codes(placed, machine))
+            prove(kernel, result, machine)
+            return result
+        except SassmithError as error:
+            reason = error.diagnostics[0].message
+    notes.append((Severity.WARNING, f"{kernel.name} is left as ptxas made it: {reason}"))
+    return kernel
+
+
+def _without_copies(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
+    for _ in range(_ROUNDS):
+        kernel, before = remove_copies(kernel, machine, everywhere=True), kernel
+        if kernel is before:
+            break
+    return kernel
+
+
+def _without_filler(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
+    return _without_copies(fold_constants(kernel, machine), machine, budget)
+
+
+def _in_ptx_order(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
+    turns = {at: each.ptx_line for at, each in enumerate(kernel.instructions) if each.ptx_line}
+    return arrange(in_sequence(kernel, turns), machine, budget)
+
+
+def _has_wgmma(kernel: Kernel) -> bool:
+    return any(
+        isinstance(each.operation, Operation) and unit_of(each.operation) is WGMMA
+        for each in kernel.instructions
+    )
+
+
+def _out_of_order(kernel: Kernel) -> Iterator[int]:
+    """In each block, the lines outside its longest run that never goes back."""
+    for block in find_flow(kernel).reachable_blocks:
+        lines = [kernel.instructions[at].ptx_line for at in block]
+        ends: list[int] = []
+        lengths = []
+        for line in lines:
+            lengths.append(bisect_right(ends, line))
+            ends[lengths[-1] : lengths[-1] + 1] = [line]
+        wanted = len(ends) - 1
+        for line, length in zip(reversed(lines), reversed(lengths), strict=True):
+            if length == wanted:
+                wanted -= 1
+            else:
+                yield line
+
+
+def _ptx_lines(module: Module) -> dict[int, str]:
+    """The instructions of the PTX that the cubin embeds, by line."""
+    sections = module.program.container.sections if module.program.container else ()
+    items = (item for each in sections if each.name.startswith(".nv_debug_ptx_txt") for item in each.items)
+    lines = b"".join(item for item in items if isinstance(item, bytes)).decode(errors="replace").split("\0")
+    return {
+        number: " ".join(line.split())
+        for number, line in enumerate(lines, 1)
+        if line.rstrip().endswith(";") and not line.lstrip().startswith((".", ")", "//"))
+    }

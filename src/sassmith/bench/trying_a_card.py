@@ -1,0 +1,89 @@
+"""Finds out whether edits, computed control codes and the optimiser work on this card."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from sassmith import gpu, toolkit
+from sassmith.api.module import Module, load, parse
+from sassmith.bench.variants import Variant, VariantBuilder
+from sassmith.diagnostics import SassmithError
+from sassmith.passes.lift_registers import without_control
+
+SOURCE = Path(__file__).with_name("selftest.cu")
+KERNELS = ("floats", "integers", "doubles", "exchanges", "branches", "matrices")
+_THREADS, _BLOCKS = 128, 64
+_OLD, _NEW = 0x1234ABCD, 0x5EED5EED
+_TIMEOUT = 60
+
+
+class Result(NamedTuple):
+    what: str
+    fault: str
+    """Empty if all was well."""
+
+
+def selftest() -> Iterator[Result]:
+    """Each trial runs in a process of its own, since a crash ends all further work of one. It needs nvcc."""
+    target = gpu.run_isolated(gpu.current_device).target
+    module = load(toolkit.compile_file(SOURCE, target))
+    original = module.to_cubin(check=False)
+    edited = parse(module.to_text().replace(hex(_OLD), hex(_NEW))).to_cubin()
+    yield _trial("an edit takes effect", _writes_new_number, edited)
+    for what, modules in rebuilt(module).items():
+        yield _trial(
+            f"{what}: the same bits", _gives_same_bits, original, [each.to_cubin() for each in modules]
+        )
+
+
+def rebuilt(module: Module) -> dict[str, list[Module]]:
+    bare = tuple(
+        replace(each, instructions=tuple(map(without_control, each.instructions))) for each in module.kernels
+    )
+    plain = Variant(_THREADS, 128)
+
+    def with_variant(variant: Variant) -> Module:
+        result = module
+        for name in KERNELS:
+            result = VariantBuilder(result, name).build(variant)
+        return result
+
+    return {
+        "computed control codes": [replace(module, program=replace(module.program, kernels=bare))],
+        "the optimiser": [with_variant(replace(plain, balances=True, hiding=1))],
+        "random orders and registers": [with_variant(replace(plain, seed=seed)) for seed in range(3)],
+    }
+
+
+def _trial(what: str, function: Callable[..., str], *arguments: object) -> Result:
+    try:
+        return Result(what, gpu.run_isolated(function, *arguments, timeout=_TIMEOUT))
+    except SassmithError as error:
+        return Result(what, error.diagnostics[0].message)
+
+
+def _writes_new_number(cubin: bytes) -> str:
+    out = np.zeros(1, np.uint32)
+    gpu.load(cubin).kernel("marker").launch(out, grid=1, block=1)
+    return (
+        "" if out[0] == _NEW else f"the kernel wrote {out[0]:#x}, so the driver did not run the edited code"
+    )
+
+
+def _gives_same_bits(original: bytes, cubins: list[bytes]) -> str:
+    modules = [gpu.load(each) for each in (original, *cubins)]
+    data = np.random.default_rng(0).uniform(-1, 1, 8 * _THREADS * _BLOCKS).astype(np.float32)
+    differing = [
+        name
+        for name in KERNELS
+        for outcomes in [
+            gpu.compare([each.kernel(name) for each in modules], data, grid=_BLOCKS, block=_THREADS, rounds=0)
+        ]
+        if any(each.differences for each in outcomes)
+    ]
+    return f"other bits from {', '.join(differing)}" if differing else ""

@@ -1,0 +1,111 @@
+"""Optimise the corpus: `python -m tools.optimize_corpus [--every N] [--parts PART...]`.
+
+It counts crashes, the kernels that can be lifted and rebuilt with a proof, and why the others cannot.
+"""
+
+from __future__ import annotations
+
+import argparse
+import re
+import sys
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import sassmith
+from sassmith.api.launch_bounds import Bounds, plan_launch
+from sassmith.api.module import about
+from sassmith.api.rebuilding import Plan, Rebuilder, prove, refuse_unknown
+from sassmith.isa.operation import Operation
+from sassmith.machine.model import load_machine
+from sassmith.program.kernel import Kernel
+from sassmith.report.optimization import KernelSummary
+from tools import corpus
+from tools.equivalence.trial import uses_wgmma_or_tma
+
+
+def is_hopper(kernel: Kernel) -> bool:
+    sets_limit = any(
+        isinstance(each.operation, Operation) and each.operation.mnemonic == "USETMAXREG"
+        for each in kernel.instructions
+    )
+    return sets_limit or uses_wgmma_or_tma(kernel)
+
+
+def sample(
+    parts: list[str] | None, every: int, longest: int
+) -> Iterator[tuple[Path, sassmith.Module, Kernel]]:
+    """One kernel in `every`: of a large library, by taking only some of its cubins too."""
+    seen = 0
+    for part in parts or (*corpus.SEED_PARTS, *corpus.HELD_OUT_PARTS):
+        paths = corpus.cubins(parts=[part])
+        step = round(every**0.5) if len(paths) > 4 * every**0.5 else 1
+        for path in paths[::step]:
+            module = sassmith.load(path)
+            for kernel in module.kernels:
+                seen += kernel.entry
+                if kernel.entry and not seen % (every // step) and len(kernel.instructions) <= longest:
+                    yield path, module, kernel
+
+
+def examine(module: sassmith.Module, kernel: Kernel) -> tuple[bool, str]:
+    """Whether `optimize` changes it, and why it cannot be lifted, if it cannot."""
+    summaries: list[KernelSummary] = []
+    result = sassmith.optimize(module, kernel=[kernel.name], report=summaries.append)
+    if not summaries[0].reason:
+        alone = result.select(kernel.name)
+        again = sassmith.load(alone.to_cubin())
+        # The proof is made again, from the bytes that were written.
+        verdict = sassmith.equiv(sassmith.load(module.select(kernel.name).to_cubin(check=False)), again)
+        if not verdict:
+            raise AssertionError(verdict.differences[0].message)
+        return True, ""
+    machine = load_machine(module.target)
+    try:
+        refuse_unknown(kernel, machine, module.program)
+        launch = plan_launch(kernel, machine, Bounds())
+        prove(kernel, Rebuilder(kernel, machine, launch).build(Plan(tidies=False)), machine)
+    except sassmith.SassmithError as error:
+        return False, error.diagnostics[0].message
+    return False, ""
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m tools.optimize_corpus", description=__doc__)
+    parser.add_argument("--parts", nargs="*")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="take one kernel in N")
+    parser.add_argument("--longest", type=int, default=sys.maxsize, metavar="N", help="skip longer kernels")
+    parser.add_argument("--hopper", action="store_true", help="only kernels with wgmma, TMA or setmaxnreg")
+    options = parser.parse_args()
+    counts: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    for path, module, kernel in sample(options.parts, options.every, options.longest):
+        if options.hopper and not is_hopper(kernel):
+            continue
+        place = f"{path.relative_to(corpus.ROOT)} {kernel.name}"
+        counts.update(kernels=1, instructions=len(kernel.instructions))
+        try:
+            with about(""):
+                changed, reason = examine(module, kernel)
+        except Exception:
+            counts["crashed"] += 1
+            print(f"{place}: {traceback.format_exc()}", flush=True)
+            continue
+        counts.update(changed=changed, lifted=not reason)
+        if reason:
+            reasons[re.sub(r"0x\w+|\d+|`.*?`|\n.*", "_", reason.replace(kernel.name, "_"))[:100]] += 1
+            print(f"{place}: {reason}", flush=True)
+    for reason, count in reasons.most_common():
+        print(f"{count:>6}  {reason}")
+    print(
+        ", ".join(
+            f"{name}: {counts[name]:,}"
+            for name in ("kernels", "instructions", "lifted", "changed", "crashed")
+        )
+    )
+    return int(bool(counts["crashed"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
