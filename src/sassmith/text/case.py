@@ -8,13 +8,13 @@ from collections.abc import Collection
 from sassmith.isa.reference import REFERENCE
 
 _SMALL = ("reuse", "bits", "c", "cx", "desc", "gdesc", "idesc", "tmem", "gsb0", "param")
-_MIXED = ("negA", "negB", "tnspA", "tnspB", "Rpc")
+_MIXED = ("negA", "negB", "tnspA", "tnspB", "Rpc", "SR_CgaSize", "SR_TMemSz")
 _MIXED_REGISTERS = ("SR_CgaCtaId", "SR_CirQueueIncrMinusOne", "SR_CTARegPoolSz", "SR_GpcLocalCgaId")
 _SPELLINGS = {word.lower(): word for word in (*_SMALL, *_MIXED, *_MIXED_REGISTERS)}
 _SPACES = ("c", "cx", "desc", "gdesc", "idesc", "tmem", "param")
 
 UNUSUAL = re.compile(
-    r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|\d+[a-z]+\b|[1-9]\d*X\d|[A-Z]+\d+X\d"
+    r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|\d+[a-z]+\b|[1-9]\d*X\d|[A-Z]\w*\dX\d"
     rf"|(?:{'|'.join(word.upper() for word in _SPELLINGS)})\b)"
 )
 """Matches every instruction that `in_usual_case` would change or that has a name, and few others."""
