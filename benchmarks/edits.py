@@ -7,6 +7,10 @@ from collections.abc import Callable
 
 import sassmith
 from benchmarks import suite
+from sassmith.api.launch_bounds import registers_of
+from sassmith.bench.variants import Variant, VariantBuilder
+from sassmith.machine.model import load_machine
+from sassmith.passes.registers.limits import stated_threads
 
 _CONTROL = re.compile(r"^( *)\[B[-\d]{6}:R.:W.:.:S\d\d\] *", re.MULTILINE)
 
@@ -23,8 +27,20 @@ def with_computed_codes(cubin: bytes) -> bytes:
     return sassmith.parse(_CONTROL.sub(r"\1", text).replace(".reuse", "")).to_cubin()
 
 
-def changed_by(edit: Callable[[bytes], bytes]) -> list[str]:
+def shuffled(cubin: bytes) -> bytes:
+    """Every kernel in a seeded random order and random registers, with its integer work moved between pipes."""
+    module = sassmith.load(cubin)
+    for kernel in module.kernels:
+        registers = registers_of(kernel, load_machine(module.target))
+        variant = Variant(
+            stated_threads(kernel) or 256, min(registers + 24, 255), balances=True, seed=len(cubin)
+        )
+        module = VariantBuilder(module, kernel.name).build(variant)
+    return module.to_cubin()
+
+
+def changed_by(edit: Callable[[bytes], bytes], part: slice = slice(None)) -> list[str]:
     """The workloads whose results the edit changes, on the GPU."""
-    edited = {workload: edit(workload.cubin) for workload in suite.workloads()}
+    edited = {workload: edit(workload.cubin) for workload in suite.workloads()[part]}
     assert all(cubin != workload.cubin for workload, cubin in edited.items()), "the edit did nothing"
     return [each.name for each, cubin in edited.items() if each.compare(cubin, rounds=0)[1].differences]

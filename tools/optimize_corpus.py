@@ -1,4 +1,4 @@
-"""Optimise the corpus: `python -m tools.optimize_corpus [--every N] [--parts PART...]`.
+"""Optimise the corpus: `python -m tools.optimize_corpus [--each-part N] [--parts PART...]`.
 
 It counts crashes, the kernels that can be lifted and rebuilt with a proof, and why the others cannot.
 """
@@ -11,18 +11,23 @@ import sys
 import traceback
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
+from random import Random
 
 import sassmith
 from sassmith.api.launch_bounds import Bounds, plan_launch
 from sassmith.api.module import about
 from sassmith.api.rebuilding import Plan, Rebuilder, prove, refuse_unknown
 from sassmith.isa.operation import Operation
+from sassmith.isa.table import TARGETS
 from sassmith.machine.model import load_machine
 from sassmith.program.kernel import Kernel
 from sassmith.report.optimization import KernelSummary
 from tools import corpus
 from tools.equivalence.trial import uses_wgmma_or_tma
+
+_FROM_A_CUBIN = 3
 
 
 def is_hopper(kernel: Kernel) -> bool:
@@ -34,19 +39,26 @@ def is_hopper(kernel: Kernel) -> bool:
 
 
 def sample(
-    parts: list[str] | None, every: int, longest: int
+    part: str, count: int | None, random: Random, *, hopper: bool
 ) -> Iterator[tuple[Path, sassmith.Module, Kernel]]:
-    """One kernel in `every`: of a large library, by taking only some of its cubins too."""
-    seen = 0
-    for part in parts or (*corpus.SEED_PARTS, *corpus.HELD_OUT_PARTS):
-        paths = corpus.cubins(parts=[part])
-        step = round(every**0.5) if len(paths) > 4 * every**0.5 else 1
-        for path in paths[::step]:
-            module = sassmith.load(path)
-            for kernel in module.kernels:
-                seen += kernel.entry
-                if kernel.entry and not seen % (every // step) and len(kernel.instructions) <= longest:
-                    yield path, module, kernel
+    """All of a part's kernels, or `count` of them: a few from each of its cubins, taken at random."""
+    paths = [
+        path
+        for path in corpus.cubins(parts=[part])
+        if path.parent.name in (("sm_90", "sm_90a") if hopper else TARGETS)
+    ]
+    each = max(-(-count // max(len(paths), 1)), _FROM_A_CUBIN) if count else sys.maxsize
+    left = count or sys.maxsize
+    for path in random.sample(paths, len(paths)):
+        if not left:
+            return
+        if hopper and part == "torch" and path.parent.name != "sm_90a":
+            continue
+        module = sassmith.load(path)
+        kernels = [kernel for kernel in module.kernels if kernel.entry and (not hopper or is_hopper(kernel))]
+        for kernel in random.sample(kernels, min(len(kernels), each, left)):
+            left -= 1
+            yield path, module, kernel
 
 
 def examine(module: sassmith.Module, kernel: Kernel) -> tuple[bool, str]:
@@ -73,16 +85,19 @@ def examine(module: sassmith.Module, kernel: Kernel) -> tuple[bool, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.optimize_corpus", description=__doc__)
-    parser.add_argument("--parts", nargs="*")
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="take one kernel in N")
-    parser.add_argument("--longest", type=int, default=sys.maxsize, metavar="N", help="skip longer kernels")
+    parser.add_argument("--parts", nargs="*", default=(*corpus.SEED_PARTS, *corpus.HELD_OUT_PARTS))
+    parser.add_argument(
+        "--each-part", type=int, metavar="N", help="take a sample of N kernels from each part"
+    )
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hopper", action="store_true", help="only kernels with wgmma, TMA or setmaxnreg")
     options = parser.parse_args()
     counts: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
-    for path, module, kernel in sample(options.parts, options.every, options.longest):
-        if options.hopper and not is_hopper(kernel):
-            continue
+    samples = (
+        sample(part, options.each_part, Random(options.seed), hopper=options.hopper) for part in options.parts
+    )
+    for path, module, kernel in chain.from_iterable(samples):
         place = f"{path.relative_to(corpus.ROOT)} {kernel.name}"
         counts.update(kernels=1, instructions=len(kernel.instructions))
         try:

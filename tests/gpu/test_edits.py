@@ -11,8 +11,9 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("edit", [with_nops, with_computed_codes])
-def test_every_workload_gives_the_same_bits_after_an_edit(edit):
-    assert gpu.run_isolated(changed_by, edit, timeout=300) == []
+@pytest.mark.parametrize("part", range(3))
+def test_every_workload_gives_the_same_bits_after_an_edit(edit, part):
+    assert gpu.run_isolated(changed_by, edit, slice(part, None, 3), timeout=300) == []
 
 
 def test_the_demo_edit_gives_the_same_bits():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from random import Random
@@ -95,7 +96,9 @@ class Rebuilder:
         kernel = self._prepared(plan.tidies, plan.balances)
         if plan.seed is not None:
             random = Random(plan.seed)
-            return self._finish(shuffle(kernel, machine, budget, random), plan, random)
+            with suppress(OverBudgetError):
+                return self._finish(shuffle(kernel, machine, budget, random), plan, random)
+            return self._finish(kernel, plan, random)
         for margin in _MARGINS if plan.hiding else ():
             try:
                 return self._finish(

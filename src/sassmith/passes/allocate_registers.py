@@ -172,7 +172,7 @@ class _Allocator:
         )
         evictions = _EVICTIONS + len(runs) // 4
         for tier in (lasting, brief) if for_speed else (lasting + brief,):
-            for run in () if self._random else tier:
+            for run in () if self._random and for_speed else tier:
                 is_hot = for_speed and run in local and self._webs.hot[bounds[run][0] // 2]
                 if (
                     run.origin is not None
@@ -202,7 +202,7 @@ class _Allocator:
             self._plan.banks[run] = first % 2
 
     def _choose(self, placement: Placement, run: Run, free: int, *, for_speed: bool) -> int:
-        if self._random:
+        if self._random and for_speed:
             return self._random.choice(list(members(free)))
         wishes = []
         if for_speed:

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sassmith.isa.control import SCOREBOARDS
 from sassmith.machine.code import Code
 from sassmith.machine.flights import bit_of, counted_wait
-from sassmith.machine.idioms import COMMITS
 from sassmith.machine.model import Machine
 from sassmith.passes.effects import Shared, effect_of
+from sassmith.program.flow import TRANSFERS
 from sassmith.program.instruction import Intent
 from sassmith.program.kernel import Kernel
 
 _Pending = tuple[frozenset[int], ...]
 """For each scoreboard, the positions that may hold it."""
+_FENCES = ("CCTL", "ERRBAR", "FENCE", "MEMBAR", "NOP")
 _NONE: frozenset[int] = frozenset()
 
 
@@ -37,19 +38,21 @@ def lift_waits(kernel: Kernel, machine: Machine) -> Kernel:
 
 
 def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
-    """A wait between two accesses that no register explains, and any wait for a fence."""
+    """A wait between two accesses that no register explains, any wait for a fence, and those of acquires."""
     effects = [effect_of(operation) for operation in code.operations]
-    accesses = [bool((effect.uses | effect.changes) & Shared.MEMORY) for effect in effects]
+    accesses = [
+        bool((effect.uses | effect.changes) & Shared.MEMORY)
+        and operation.mnemonic not in (*TRANSFERS, "BSSY", "BSYNC")
+        for effect, operation in zip(effects, code.operations, strict=True)
+    ]
+    at_fences: dict[int, frozenset[int]] = {}
     for block, pending in _pending_at_starts(code):
         for position in block:
-            waits = code.controls[position].wait
-            for scoreboard in (n for n in range(SCOREBOARDS) if waits >> n & 1) if waits else ():
-                holders = [at for at in pending[scoreboard] if code.operations[at].mnemonic not in COMMITS]
-                unexplained = (
-                    accesses[position]
-                    and len(code.flow.successors[position]) == 1
-                    and code.operations[position].mnemonic not in ("BRA", "BSSY", "BSYNC", "CALL", "RET")
-                    and not any(_needs(code, position, at) for at in holders)
+            mnemonic, fallen = code.operations[position].mnemonic, _fallen(code, position)
+            for scoreboard in (n for n in range(SCOREBOARDS) if fallen >> n & 1) if fallen else ():
+                holders = pending[scoreboard]
+                unexplained = mnemonic == "DEPBAR" or (
+                    accesses[position] and not any(_needs(code, position, at) for at in holders)
                 )
                 for setter in holders:
                     if effects[setter].changes == Shared.EVERYTHING and not code.traits[setter].writes:
@@ -61,6 +64,34 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
                     elif unexplained and accesses[setter]:
                         yield setter, scoreboard, position
             pending = _after(code, position, pending)
+            if mnemonic in _FENCES:
+                at_fences[position] = frozenset().union(*pending)
+    fences = [at in at_fences for at in range(len(accesses))]
+    for setter in code.reachable if at_fences else ():
+        scoreboard, effect = code.controls[setter].write, effects[setter]
+        if (
+            scoreboard is not None
+            and Shared.SIGNALS in effect.changes
+            and code.operations[setter].mnemonic not in _FENCES
+        ):
+            # A plain shared load can be an acquire only if the fence is the very next access.
+            is_plain = code.operations[setter].mnemonic in ("LDS", "LDSM")
+            for fence in _first_reached(code, setter, accesses if is_plain else fences):
+                if setter not in at_fences.get(fence, {setter}):
+                    yield setter, scoreboard, fence
+
+
+def _first_reached(code: Code, start: int, stops: Sequence[bool]) -> Iterator[int]:
+    seen: set[int] = set()
+    waiting = list(code.flow.successors[start])
+    while waiting:
+        position = waiting.pop()
+        if position not in seen:
+            seen.add(position)
+            if stops[position]:
+                yield position
+            else:
+                waiting += code.flow.successors[position]
 
 
 def _needs(code: Code, waiter: int, setter: int) -> bool:
@@ -98,12 +129,18 @@ def _pending_at_starts(code: Code) -> Iterator[tuple[range, _Pending]]:
     return ((blocks[start], pending) for start, pending in starts.items())
 
 
-def _after(code: Code, position: int, pending: _Pending) -> _Pending:
-    control = code.controls[position]
-    fallen, raised = control.wait, bit_of(control.write) | bit_of(control.read)
+def _fallen(code: Code, position: int) -> int:
+    """The scoreboards that are known to be zero when the instruction has issued."""
+    fallen = code.controls[position].wait
     if code.operations[position].mnemonic == "DEPBAR":
         scoreboard, count, others = counted_wait(code.operations[position])
         fallen |= others | (0 if count else bit_of(scoreboard))
+    return fallen
+
+
+def _after(code: Code, position: int, pending: _Pending) -> _Pending:
+    control = code.controls[position]
+    fallen, raised = _fallen(code, position), bit_of(control.write) | bit_of(control.read)
     if not fallen | raised:
         return pending
     kept = (_NONE if fallen >> n & 1 else holders for n, holders in enumerate(pending))

@@ -25,20 +25,26 @@ def schedule(kernel: Kernel, machine: Machine, budget: int, *, hiding: int = 1, 
             graph = Graph(webs, region, find_edges(webs, region, in_flight), hiding)
             best: Sequence[int] = range(len(region))
             least, waits = graph.play(best)
-            for ranks in _rankings(graph):
+            for ranks, by_rank in _rankings(graph):
                 if least <= _CLOSE_ENOUGH * graph.bound:
                     break
-                order = list_schedule(graph, rooms.of(region), ranks, waits)
+                order = list_schedule(graph, rooms.of(region), ranks, waits, by_rank=by_rank)
                 if (cycles := graph.play(order)[0]) < least:
                     best, least = order, cycles
             orders.append((region, best))
     return reordered(kernel, orders)
 
 
-def _rankings(graph: Graph) -> Iterator[Sequence[int]]:
+def _rankings(graph: Graph) -> Iterator[tuple[Sequence[int], bool]]:
     """The old order, which spends few registers; the critical path; and the two together."""
     count = len(graph.nodes)
-    yield range(count)
+    yield range(count), False
     heights = graph.heights()
-    yield [-height * count + number for number, height in enumerate(heights)]
-    yield [(number * graph.bound // count - height) * count + number for number, height in enumerate(heights)]
+    critical = [-height * count + number for number, height in enumerate(heights)]
+    yield critical, False
+    yield (
+        [(number * graph.bound // count - height) * count + number for number, height in enumerate(heights)],
+        False,
+    )
+    if 2 * max(heights) > graph.bound:
+        yield critical, True

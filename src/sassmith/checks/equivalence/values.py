@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from enum import Enum, auto
 
 from sassmith.checks.equivalence.steps import Step
+
+_DEEPEST = 3
 
 
 class Kind(Enum):
@@ -58,25 +60,38 @@ class Value:
         """After `simplify`, the value that stands for this one."""
 
 
-def simplify(values: Sequence[Value]) -> None:
+def simplify(values: list[Value]) -> None:
     """`values` is in the order of execution, so only merges and links refer forward."""
     _remove_idle_merges([value for value in values if value.kind in (Kind.MERGE, Kind.CHOICE)])
-    for value in values:
+    for value in values.copy():
         arguments = value.arguments = [argument.same for argument in value.arguments]
         if value.kind is Kind.CHOICE:
-            arguments[1] = _given(arguments[1], arguments[0], True)
-            arguments[2] = _given(arguments[2], arguments[0], False)
+            arguments[1] = _given(arguments[1], arguments[0], True, values)
+            arguments[2] = _given(arguments[2], arguments[0], False, values)
         elif value.guard is not None and value.step is not None:
             guard, truth = value.guard.same, not value.step.negated
-            value.arguments = [_given(argument, guard, truth) for argument in arguments]
-        name = value.step.operation.mnemonic if value.step else value.label
-        value.outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+            value.arguments = [_given(argument, guard, truth, values) for argument in arguments]
+        _set_outline(value)
 
 
-def _given(value: Value, predicate: Value, truth: bool) -> Value:
+def _set_outline(value: Value) -> None:
+    name = value.step.operation.mnemonic if value.step else value.label
+    value.outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+
+
+def _given(value: Value, predicate: Value, truth: bool, values: list[Value], depth: int = _DEEPEST) -> Value:
+    """What the value is wherever the predicate has that truth. A choice that has to be made anew joins `values`."""
     while value.kind is Kind.CHOICE and value.arguments[0] is predicate:
         value = value.arguments[1 if truth else 2]
-    return value
+    if value.kind is not Kind.CHOICE or not depth:
+        return value
+    other, *arms = value.arguments
+    narrowed = [_given(arm, predicate, truth, values, depth - 1) for arm in arms]
+    if narrowed == arms:
+        return value
+    values.append(Value(Kind.CHOICE, None, [other, *narrowed], value.block, value.position))
+    _set_outline(values[-1])
+    return values[-1]
 
 
 def _remove_idle_merges(merges: list[Value]) -> None:

@@ -14,8 +14,13 @@ _LOOKED_AT = 12
 _COMPARED = 3
 
 
-def list_schedule(graph: Graph, room: Room, ranks: Sequence[int], waits: Sequence[float]) -> list[int]:
-    """The lowest rank goes first, after what feeds the busiest pipe and what the banks can deliver in time."""
+def list_schedule(
+    graph: Graph, room: Room, ranks: Sequence[int], waits: Sequence[float], *, by_rank: bool
+) -> list[int]:
+    """What feeds the busiest pipe goes first, then what the banks can deliver in time, then the lowest rank.
+
+    Where a chain of dependences is the limit, `by_rank` lets nothing come before the rank.
+    """
     nodes, warp, key = graph.nodes, Warp(), ranks.__getitem__
     blockers = [len(each) for each in graph.earlier]
     ready = list(waits)
@@ -44,7 +49,9 @@ def list_schedule(graph: Graph, room: Room, ranks: Sequence[int], waits: Sequenc
         if not choices:
             warp.now = min(soonest)
             continue
-        if any(len(nodes[number].sources) > 2 for number in choices):
+        if by_rank:
+            choices = [min(choices, key=key)]
+        elif any(len(nodes[number].sources) > 2 for number in choices):
             lanes = {nodes[number].lane for number in choices}
             for word in warp.cache.values():
                 sharing = sorted(by_source.get(word, ()), key=key)[:_COMPARED]

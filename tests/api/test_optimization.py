@@ -1,0 +1,251 @@
+import io
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import sassmith
+from sassmith import passes, toolkit
+from sassmith.api.launch_bounds import registers_of
+from sassmith.bench import trying_a_card
+from sassmith.bench.variants import Variant, VariantBuilder
+from sassmith.machine.model import load_machine
+from sassmith.machine.simulator import Cause, innermost_loops, simulate
+
+CASES = Path(__file__).parents[1] / "cases"
+
+
+@pytest.fixture
+def case(compile_case):
+    return lambda name, target="sm_90", *options: sassmith.load(compile_case(name, target, *options))
+
+
+def optimized(module, **options):
+    """The result as it is read back from its bytes, proved again, with each kernel's summary."""
+    summaries = []
+    result = sassmith.load(sassmith.optimize(module, report=summaries.append, **options).to_cubin())
+    assert sassmith.equiv(module, result)
+    return result, {each.name: each for each in summaries}
+
+
+def main_loop(module, name=None):
+    kernel = next(each for each in module.kernels if name in (None, each.name))
+    return [kernel.instructions[at] for at in max(innermost_loops(kernel), key=len)]
+
+
+def pattern(module):
+    return "".join({"LDG": "L", "HMMA": "m"}.get(each.operation.mnemonic, "") for each in main_loop(module))
+
+
+def cycles(module, warps):
+    kernel = module.kernels[0]
+    return simulate(kernel, load_machine(module.target), innermost_loops(kernel)[0], warps)
+
+
+def test_chains_are_interleaved_in_the_registers_that_the_launch_leaves_free(case):
+    result, summaries = optimized(case("chains"), threads=128, blocks_per_sm=1)
+    assert cycles(case("chains"), 1).cycles > 3 * cycles(result, 1).cycles
+    assert summaries["chains"].registers[1] > summaries["chains"].registers[0] == 32
+    assert result.kernels[0].attribute("max_threads") == (128, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "most"),
+    [({}, 32), ({"max_registers": 40}, 40), ({"threads": 1024, "max_registers": 255}, 64)],
+)
+def test_the_budget_costs_no_occupancy_unless_asked_and_never_a_launch(case, options, most):
+    result, _ = optimized(case("chains"), **options)
+    assert most - 32 <= registers_of(result.kernels[0], load_machine("sm_90")) <= most
+
+
+def test_bank_conflicts_go(case):
+    result, _ = optimized(case("outer_product"))
+    assert cycles(case("outer_product"), 4).lost_to(Cause.BANK) > 300
+    assert cycles(result, 4).lost_to(Cause.BANK) == 0
+
+
+def test_spills_stay_in_registers_when_the_budget_allows(case):
+    def spills(module):
+        return sum(each.operation.mnemonic in ("LDL", "STL") for each in main_loop(module, "spills"))
+
+    assert spills(case("waste")) > 20
+    assert spills(optimized(case("waste"), max_registers=96, kernel="spills")[0]) == 0
+
+
+def test_integer_work_moves_to_the_idle_pipe():
+    source = """extern "C" __global__ void k(unsigned* x) {
+        unsigned a = x[0], b = x[1], c = x[2], d = x[3];
+        _Pragma("unroll 8") for (unsigned i = x[4]; i; i--) a += (b ^ c) + (d & b), b += (c | d) + (a ^ d), c += (a & d) + (b ^ a), d ^= c;
+        x[0] = a + b + c + d;
+    }"""
+    module = sassmith.load(toolkit.compile_source(source, "sm_90"))
+    before, after = (
+        [each.operation.mnemonic for each in main_loop(some)] for some in (module, optimized(module)[0])
+    )
+    assert after.count("IADD3") < before.count("IADD3")
+    assert after.count("IMAD") > before.count("IMAD")
+
+
+def test_the_result_is_the_same_in_parallel(case):
+    alone, together = (
+        sassmith.optimize(case("waste"), max_registers=64, jobs=jobs).to_cubin() for jobs in (1, 2)
+    )
+    assert alone == together != case("waste").to_cubin()
+
+
+@pytest.mark.parametrize(
+    ("edit", "reason"),
+    [
+        (lambda text: text, "no gain is predicted"),
+        (
+            lambda text: re.sub(
+                r"\[B0-----(.*STG)", r"[B------\1", re.sub(r"S0[2-9]\]( +IMAD)", r"S01]\1", text)
+            ),
+            "fails `check`",
+        ),
+        (
+            lambda text: text.replace(".kernel round_trip", '.kernel round_trip\n.pinned "a test says so"'),
+            "a test says so",
+        ),
+    ],
+)
+def test_a_kernel_that_is_left_alone_keeps_its_bytes_and_says_why(case, edit, reason):
+    module, summaries = sassmith.parse(edit(case("waste").select("round_trip").to_text())), []
+    assert sassmith.optimize(module, report=summaries.append).to_cubin(check=False) == module.to_cubin(
+        check=False
+    )
+    assert reason in summaries[0].reason
+
+
+def test_a_debug_build_is_left_alone(case):
+    assert "debug build" in optimized(case("table_lookup", "sm_90", "-G"))[1]["table_lookup"].reason
+
+
+def test_a_users_pass_that_changes_a_result_is_not_applied(case):
+    def subtracts(kernel):
+        at = next(at for at, each in enumerate(kernel.instructions) if each.operation.mnemonic == "FFMA")
+        operation = kernel.instructions[at].operation
+        *others, addend = operation.operands
+        negated = replace(
+            operation, operands=(*others, replace(addend, style=replace(addend.style, sign="-")))
+        )
+        changed = replace(kernel.instructions[at], operation=negated)
+        return replace(
+            kernel, instructions=(*kernel.instructions[:at], changed, *kernel.instructions[at + 1 :])
+        )
+
+    result, summaries = optimized(case("outer_product"), passes=[subtracts])
+    assert "not proved equal" in summaries["outer_product"].reason
+    assert result.to_cubin() == case("outer_product").to_cubin()
+
+
+def test_the_order_that_a_users_pass_gives_is_kept(case):
+    def reverses_the_loads(kernel):
+        instructions = list(kernel.instructions)
+        loads = [at for at in innermost_loops_of(kernel) if instructions[at].operation.mnemonic == "LDG"]
+        for at, load in zip(loads, [instructions[at] for at in reversed(loads)], strict=True):
+            instructions[at] = load
+        return replace(kernel, instructions=tuple(instructions))
+
+    def innermost_loops_of(kernel):
+        return max(innermost_loops(kernel), key=len)
+
+    def offsets(module):
+        return [
+            each.operation.operands[1].offset
+            for each in main_loop(module)
+            if each.operation.mnemonic == "LDG"
+        ]
+
+    module = case("load_mma", "sm_75")
+    assert offsets(optimized(module, passes=[reverses_the_loads])[0]) == offsets(module)[::-1]
+
+
+def test_ready_made_passes_survive_the_scheduler(case):
+    module = case("load_mma", "sm_75", "-lineinfo")
+    wishes = [passes.spread("LDG", "HMMA", lines=(11, 25)), passes.set_yields("HMMA", 4, loop=0)]
+    result, _ = optimized(module, passes=wishes)
+    assert (pattern(module), pattern(result)) == ("L" * 4 + "m" * 16, "Lmmmm" * 4)
+    assert [each.control.yields for each in main_loop(result) if each.operation.mnemonic == "HMMA"].count(
+        True
+    ) == 4
+
+
+def test_kept_order_and_pinned_registers_are_as_ptxas_left_them(case):
+    module = case("outer_product")
+    result, _ = optimized(module, passes=[passes.keep_order(loop=0), passes.pin_registers(loop=0)])
+    before, after = ([each.operation.operands[0] for each in main_loop(some)] for some in (module, result))
+    assert before == after
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threads": 2000}, "1 to 1024 threads"),
+        ({"blocks_per_sm": 2}, "give the threads too"),
+        ({"threads": 1024, "blocks_per_sm": 3}, "holds 1 to 2 blocks"),
+        ({"passes": [lambda kernel: None]}, "returned NoneType"),
+        ({"passes": [lambda kernel: 1 / 0]}, r"test_optimization\.py:\d+.*ZeroDivisionError"),
+        ({"passes": [passes.keep_order(loop=3)]}, "has 1 loops"),
+        ({"passes": [passes.keep_order(lines=(1, 9))]}, "-lineinfo"),
+        ({"passes": [passes.spread("LDG", "HMMA")]}, "matches HMMA"),
+    ],
+)
+def test_what_cannot_be_meant_is_refused(case, options, message):
+    with pytest.raises(sassmith.SassmithError, match=message):
+        sassmith.optimize(case("chains"), **options)
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_86", "sm_90"])
+@pytest.mark.parametrize("name", ["calls", "encodings"])
+def test_any_order_and_any_registers_are_proved(case, name, target):
+    module = case(name, target)
+    for kernel in module.kernels:
+        shuffled = VariantBuilder(module, kernel.name).build(Variant(128, 128, balances=True, seed=1))
+        assert shuffled != module
+        assert sassmith.equiv(module, sassmith.load(shuffled.to_cubin()))
+
+
+def test_the_selftests_kernels_can_all_be_rebuilt():
+    module = sassmith.compile(trying_a_card.SOURCE, "sm_80")
+    assert hex(trying_a_card._OLD) in module.to_text()
+    assert all(
+        each.to_cubin() != module.to_cubin()
+        for some in trying_a_card.rebuilt(module).values()
+        for each in some
+    )
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
+def test_literal_code_is_just_what_was_written(target):
+    code = sassmith.compile(CASES / "three_fma.ptx", target, literal=True).kernels[0].instructions
+    assert [each.operation.mnemonic for each in code][1:5] == ["FFMA", "FFMA", "FFMA", "EXIT"]
+    assert str(code[0].operation).endswith(" R1, c[0x0][0x28]")
+    assert [each.control.stall for each in code[1:4]] < [4] * 3
+
+
+def test_literal_code_has_no_filler_and_lists_the_lines_that_gave_none():
+    log = io.StringIO()
+    module = sassmith.compile(CASES / "table_lookup.cu", "sm_90", literal=True, log=log)
+    assert not re.search(r"R2UR|MOV (R\d+), \1\b|LDC.*\[R", module.to_text())
+    assert re.search(r"note: PTX line \d+ gave no code: cvta", log.getvalue())
+
+
+def test_literal_refuses_wgmma(tmp_path):
+    instruction = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {a,b,c,d}, x, x, 1, 1, 1, 0, 0;"
+    body = f".reg .f32 a,b,c,d; .reg .u64 x;\nwgmma.fence.sync.aligned;\n{instruction}\nst.global.f32 [x], a;\nret;"
+    (source := tmp_path / "k.ptx").write_text(
+        f".version 8.0\n.target sm_90a\n.address_size 64\n.entry k() {{\n{body}\n}}"
+    )
+    with pytest.raises(sassmith.SassmithError, match="use --keep-order"):
+        sassmith.compile(source, "sm_90a", literal=True)
+
+
+@pytest.mark.parametrize(
+    ("target", "wanted", "listed"), [("sm_75", "Lmmmm" * 4, 0), ("sm_90", "mmmmL" * 4, 4)]
+)
+def test_keep_order_alternates_a_load_with_four_mmas(target, wanted, listed):
+    log = io.StringIO()
+    assert pattern(sassmith.compile(CASES / "load_mma.cu", target, keep_order=True, log=log)) == wanted
+    assert log.getvalue().count("could not be put back in its place: ld.global") == listed
