@@ -21,8 +21,8 @@ from sassmith.report.optimization import KernelSummary
 _PLANS = (Plan(balances=True, hiding=1), Plan(hiding=1), Plan(), Plan(tidies=False))
 _GOOD_ENOUGH = 1.03
 # The simulator is not to be believed about less than these, and it knows nothing of bandwidth.
-_LEAST_GAIN, _LEAST_GAIN_WITH_TRAFFIC = 1.012, 1.06
-_HEAVY_TRAFFIC = 0.03
+_LEAST_GAIN, _LEAST_GAIN_WITH_TRAFFIC = 1.012, 1.1
+_HEAVY_TRAFFIC, _MANY_WARPS = 0.03, 8
 _MOST_LOSS, _MOST_LOSS_OUTSIDE_LOOPS = 1.02, 1.25
 _NOTABLE_SHARE = 0.1
 
@@ -92,6 +92,13 @@ class _Work:
             summary = replace(summary, cycles=(before.total, before.total))
             # What the user asks for is done whether or not it is predicted to gain.
             required = bool(self.passes) or launch.budget < registers
+            if (
+                not required
+                and before.global_share > _HEAVY_TRAFFIC
+                and launch.warps >= _MANY_WARPS
+                and not kernel.stack
+            ):
+                raise LeftAloneError("no gain is predicted: it has many warps, and is likely bound by memory")
             result, after = _best(kernel, machine, launch, self.passes, before, required=required)
         except LeftAloneError as error:
             return None, replace(summary, reason=error.reason)
