@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,43 @@ from numpy.typing import NDArray
 from sassmith.diagnostics import SassmithError
 from sassmith.gpu import driver
 from sassmith.gpu.arrays import Memory, Mirror, count_differences
+from sassmith.gpu.clock import Wait
 from sassmith.gpu.geometry import Geometry
 from sassmith.gpu.kernel import Kernel
-from sassmith.gpu.launch import Launch
+from sassmith.gpu.launch import Launch, _reserve_resources
 from sassmith.gpu.timing import Timing, time_prepared
 
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+"""NumPy has none."""
 _LARGER_THAN_L2 = 1 << 28
+_FOREIGN_LAUNCH_MICROSECONDS = 200
+"""The GPU waits this long before each run, so that a launcher's time is not taken for the kernel's."""
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignLaunch:
+    """In place of arguments, where another library's launcher passes them."""
+
+    start: Callable[[int, int], object]
+    """Takes the driver's handles of a function and a stream."""
+    arrays: Mapping[int, NDArray[Any]]
+    """By address, an empty array like each one that the kernel can reach."""
+
+
+class _Delegated(Launch):
+    def __init__(self, kernel: Kernel, foreign: ForeignLaunch, geometry: Geometry, memory: Memory) -> None:
+        self.kernel, self._foreign, self._memory = kernel, foreign, memory
+        _reserve_resources(kernel, geometry)
+
+    def _enqueue(self) -> None:
+        self._foreign.start(int(self.kernel._function), self._memory.stream)
 
 
 class Contest:
     def __init__(
         self,
         original: Kernel,
-        arguments: Sequence[object],
+        arguments: Sequence[object] | ForeignLaunch,
         geometry: Geometry,
         *,
         cold: bool,
@@ -38,6 +63,11 @@ class Contest:
         arrays = {mirror.address: mirror.host for mirror in memory.mirrors}
         for view in sorted(memory.views, key=lambda view: math.prod(view.shape) * view.dtype.itemsize):
             arrays[int(view.ptr)] = np.empty(view.shape, view.dtype)
+        self._pause = None
+        if isinstance(arguments, ForeignLaunch):
+            arrays |= arguments.arrays
+            self._pause = Wait(original.device.index, 0, _FOREIGN_LAUNCH_MICROSECONDS)
+            driver.call("cuCtxSynchronize")  # their owner may be writing them on any stream
         self._saved = {
             address: Mirror(array, "a copy of an argument")
             for address, array in arrays.items()
@@ -66,6 +96,8 @@ class Contest:
             driver.call("cuStreamSynchronize", 0)
 
     def _launch(self, kernel: Kernel) -> Launch:
+        if isinstance(self._arguments, ForeignLaunch):
+            return _Delegated(kernel, self._arguments, self._geometry, self._memory)
         return Launch(kernel, self._arguments, self._geometry, self._memory)
 
     def _restore(self) -> None:
@@ -76,6 +108,8 @@ class Contest:
         self._restore()
         if self._sweeper:
             driver.call("cuMemsetD8Async", self._sweeper.address, 0, _LARGER_THAN_L2, 0)
+        if self._pause:
+            self._pause.enqueue()
 
     def _results(self, kernel: Kernel) -> list[NDArray[Any]]:
         self._launch(kernel)._enqueue()
@@ -87,6 +121,10 @@ class Contest:
 
     def _is_close(self, expected: NDArray[Any], found: NDArray[Any]) -> bool:
         """The tolerance is relative to the array's largest number, since a sum may cancel."""
+        if self._tolerance is not None and expected.dtype == BFLOAT16:
+            expected, found = (
+                (each.view(np.uint16).astype(np.uint32) << 16).view(np.float32) for each in (expected, found)
+            )
         if self._tolerance is None or expected.dtype.kind not in "fc":
             return not count_differences(expected, found)
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
