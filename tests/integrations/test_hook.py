@@ -1,0 +1,208 @@
+import functools
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import sassmith
+from sassmith import SassmithError, toolkit
+from sassmith.bench.variants import Variant, VariantBuilder
+from sassmith.integrations import Hook
+from sassmith.integrations.builds import identify
+from sassmith.integrations.winners import Winner, read_winners, save_winner
+
+SOURCE = """
+__constant__ float table[2] = {1, 2};
+extern "C" __global__ void scale(float* x) { x[threadIdx.x] = x[threadIdx.x] * x[40] + 1.5f; }
+extern "C" __global__ void other(float* x, int n) { *x = table[n]; }
+"""
+YIELDING = ["set_yields(every=1)"]
+
+
+@functools.cache
+def build(source=SOURCE):
+    return toolkit.compile_source(source, "sm_90", ["-lineinfo"])
+
+
+def code(cubin, kernel):
+    return sassmith.load(cubin, kernel=kernel).kernels[0].instructions
+
+
+@pytest.fixture
+def edit(tmp_path, edit_dump):
+    assert Hook(optimize=False, dump=tmp_path / "dumps")(build(), "a") == build()
+    return edit_dump(tmp_path / "dumps", tmp_path / "edits")
+
+
+def test_passes_change_only_the_chosen_kernels_and_keep_their_results():
+    changed = Hook(passes=YIELDING, kernel="sca*")(build())
+    assert code(changed, "scale") != code(build(), "scale")
+    assert code(changed, "other") == code(build(), "other")
+    assert changed == (
+        sassmith.optimize(
+            sassmith.load(build()), kernel="scale", passes=[sassmith.passes.set_yields(every=1)]
+        ).to_cubin()
+    )
+    assert Hook(passes=YIELDING, kernel="elsewhere")(build()) == build()
+
+
+def test_a_pass_that_changes_results_is_not_applied_and_the_user_is_told(capsys):
+    def drop_stores(kernel):
+        return replace(kernel, instructions=[i for i in kernel.instructions if "STG" not in i.operation.name])
+
+    assert Hook(passes=[drop_stores], kernel="scale")(build(), "a") == build()
+    assert "a(sm_90): warning: the passes were not applied to scale" in capsys.readouterr().err
+
+
+def test_a_dump_assembles_to_what_was_built(tmp_path):
+    changed = Hook(passes=YIELDING, dump=tmp_path)(build(), "dir/a b")
+    (dump,) = tmp_path.iterdir()
+    assert dump.name.startswith("dir_a_b.sm_90.")
+    assert sassmith.load(dump).to_cubin() == changed
+
+
+def test_an_edit_is_used_as_written_however_it_is_named_and_saved(edit):
+    expected = sassmith.load(edit).to_cubin()
+    saved = b"\xef\xbb\xbf" + f"// für mich\n{edit.read_text()}".replace("\n", "\r\n").encode()
+    edit.unlink()
+    edit.with_name("mine.SASS").write_bytes(saved)
+    edit.with_name(".#mine.sass").symlink_to("an editor's lock")
+    assert Hook(passes=YIELDING, edits=edit.parent)(build(), "a") == expected != build()
+
+
+def test_an_edit_outlives_a_comment(edit):
+    assert ", 2.5 ;" in sassmith.load(Hook(edits=edit.parent)(build("// new\n" + SOURCE), "a")).to_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("x[40]", "x[41]"), ("{1, 2}", "{1, 3}"), ("void scale", "void __launch_bounds__(64) scale")],
+)
+def test_an_edit_of_an_older_build_is_refused(edit, old, new):
+    with pytest.raises(
+        SassmithError, match=f"{edit.name}: error: this edit was made from an older build of a"
+    ):
+        Hook(edits=edit.parent)(build(SOURCE.replace(old, new)), "a")
+
+
+def test_another_source_of_the_same_name_is_built_with_a_warning(edit, capsys):
+    cubin = build('extern "C" __global__ void third() {}')
+    assert Hook(optimize=False, edits=edit.parent)(cubin, "a") == cubin
+    assert "this edit is not applied" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "message"),
+    [
+        (r"// sassmith build.*", "", "no `// sassmith build:` line"),
+        (r"\[B[-0-5]+:", "[B------:", "scoreboard"),
+        (r"\bother\b(?!=)", "renamed", "it lacks other"),
+        (r"FFMA", "FFMB", r"\.sass:\d+:\d+: error"),
+    ],
+)
+def test_a_faulty_edit_is_refused(edit, pattern, replacement, message):
+    edit.write_text(re.sub(pattern, replacement, edit.read_text()))
+    with pytest.raises(SassmithError, match=message):
+        Hook(edits=edit.parent)(build(), "a")
+
+
+def test_two_edits_of_one_build_are_refused(edit):
+    edit.with_name("copy.sass").write_text(edit.read_text())
+    with pytest.raises(SassmithError, match="replaces the same code"):
+        Hook(edits=edit.parent)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"edits": "missing"}, "missing: error: cannot read the edits"),
+        ({"tuned": "missing"}, "missing: error: cannot read"),
+        ({"passes": ["missing.py"]}, "missing.py: error: cannot read"),
+        ({"passes": ["nonsense"]}, "there is no pass"),
+        ({"passes": YIELDING[0]}, "passes is a list"),
+        ({"passes": YIELDING, "optimize": False}, "cannot be off"),
+        ({"dump": "same", "edits": "./same"}, "would overwrite the edits"),
+    ],
+)
+def test_wrong_settings_are_refused_at_once(settings, message):
+    with pytest.raises(SassmithError, match=message):
+        Hook(**settings)
+
+
+def test_one_variable_turns_it_off(monkeypatch, tmp_path):
+    monkeypatch.setenv("SASSMITH_DISABLE", "1")
+    assert Hook(passes=YIELDING, dump=tmp_path, edits="missing")(build()) == build()
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_key_follows_all_that_decides_the_code(edit, tmp_path):
+    user_pass, tuned = tmp_path / "mine.py", tmp_path / "tuned.json"
+    user_pass.write_text("def transform(kernel): return kernel")
+    save_winner(tuned, "0", Winner("scale", "sm_90", None, 1))
+    settings = [{}, {"optimize": False}, {"kernel": "scale"}, {"passes": YIELDING}]
+    settings += [{"passes": [str(user_pass)]}, {"edits": edit.parent}, {"tuned": tuned}]
+    keys = [Hook(**each)._key for each in settings]
+    assert keys == [Hook(**each)._key for each in settings]
+
+    user_pass.write_text("def transform(k): return k")
+    edit.write_text(edit.read_text().replace("2.5", "3.5"))
+    save_winner(tuned, "0", Winner("scale", "sm_90", Variant(32, 64), 1.1))
+    keys += [Hook(**each)._key for each in settings[-3:]]
+    keys += [Hook(**each)._key for each in 2 * [{"dump": tmp_path}, {"passes": [lambda kernel: kernel]}]]
+    assert len(set(keys)) == len(keys)
+
+
+def test_a_winner_is_built_again_for_its_own_build_only(tmp_path):
+    tuned, variant = tmp_path / "new" / "tuned.json", Variant(128, 64, hiding=1, yields_every=2)
+    save_winner(tuned, identify(build(), "").digest, Winner("scale", "sm_90", variant, 1.1))
+    save_winner(tuned, "0", Winner("third", "sm_90", None, 1))
+    hook = Hook(optimize=False, tuned=tuned)
+    assert (
+        hook(build()) == VariantBuilder(sassmith.load(build()), "scale").build(variant).to_cubin() != build()
+    )
+    newer = build(SOURCE.replace("x[40]", "x[41]"))
+    assert hook(newer) == newer
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        "[]",
+        '{"format": 2, "winners": {}}',
+        json.dumps({"format": 1, "winners": {"0": {"variant": {"threads": "many", "max_registers": 32}}}}),
+    ],
+)
+def test_another_file_is_neither_read_as_winners_nor_overwritten(tmp_path, content):
+    path = tmp_path / "tuned.json"
+    path.write_text(content)
+    for action in (read_winners, lambda path: save_winner(path, "0", Winner("k", "sm_90", None, 1))):
+        with pytest.raises(SassmithError, match="not a file that `tune` wrote"):
+            action(path)
+    assert path.read_text() == content
+
+
+@pytest.mark.gpu
+def test_the_recipe_for_nvrtc_and_cupy(tmp_path, monkeypatch, edit_dump):
+    cupy = pytest.importorskip("cupy")
+    page = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
+    recipe = {}
+    exec(re.search(r"## NVRTC and CuPy.*?```python\n(.*?)```", page, re.DOTALL)[1], recipe)
+    numbers = np.random.default_rng(0).random(64, np.float32)
+
+    def results(kernel):
+        x = cupy.asarray(numbers)
+        kernel((1,), (32,), (x,))
+        return x.get()[:32]
+
+    def through(**settings):
+        return results(recipe["raw_kernel"](SOURCE, "scale", Hook(**settings)))
+
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path / "cupy"))
+    plain = results(cupy.RawKernel(SOURCE, "scale"))
+    assert through(passes=YIELDING, dump=tmp_path / "dumps").tobytes() == plain.tobytes()
+    edit_dump(tmp_path / "dumps", tmp_path / "edits")
+    np.testing.assert_allclose(through(edits=tmp_path / "edits"), plain + 1, rtol=1e-6)
