@@ -9,10 +9,10 @@ import sassmith
 from sassmith import SassmithError
 from sassmith.binary.dialect import target_of
 from sassmith.binary.elf import read_elf, write_elf
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_cubin_is_written_as_it_was_read_and_names_its_target(compile_case, target):
     cubin = compile_case("calls.cu", target)
     elf = read_elf(cubin)

@@ -1,7 +1,7 @@
 import pytest
 
 import sassmith
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 
 # Defines the registers that the snippets read, so that each has only the finding that it is about.
 PROLOGUE = """
@@ -197,6 +197,12 @@ def test_a_barrier_that_holds_the_warp_frees_the_operands_of_earlier_stores():
         assert rules(body.format(barrier), target="sm_86") == ["no-scoreboard"]
 
 
+def test_on_sm_75_a_convergence_barrier_is_written_in_turn_with_its_users():
+    body = "[B------:R1:W-:-:S01] BMOV.32 B0, R6 ;\n[B------:R-:W-:-:S05] BSYNC B0 ;"
+    assert rules(body, target="sm_75") == []
+    assert "missing-wait" in rules(body, target="sm_90")
+
+
 def test_a_read_empties_its_port_although_its_form_has_no_reuse_flag():
     body = """[B------:R-:W-:-:S02] HADD2 R5, R4.reuse.H0_H0, RZ.H0_H0 ;
         [B------:R-:W-:Y:S06] HADD2 R4, {}.H1_H1, RZ.H0_H0 ;
@@ -241,7 +247,7 @@ def test_a_finding_shows_both_lines_the_operand_and_the_fix():
     assert sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels[0].name == "k"
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 @pytest.mark.parametrize(
     "build", [("calls.cu",), ("calls.cu", "-G"), ("sgemm.cu",), ("load_mma.cu", "-Xptxas=-O0")]
 )

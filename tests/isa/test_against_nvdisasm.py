@@ -8,7 +8,7 @@ from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.form import GUARD_MASK, GUARD_SHIFT
 from sassmith.isa.operands import ZERO, Keyword, RegisterFile
 from sassmith.isa.syntax import parse_operation
-from sassmith.isa.table import TARGETS, load_table
+from sassmith.isa.table import DISTINCT_TARGETS, load_table
 from tools.tables.effects import LEAVE_THE_KERNEL, PROBE_GUARD, is_load_condition, registers_of
 from tools.tables.life_ranges import Use, uses_of
 from tools.tables.oracle import Oracle, same_text
@@ -33,7 +33,7 @@ def random_word(form, generator, place=lambda word: word):
     raise AssertionError(f"found no legal word of {form.mnemonic} {form.shape}")
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_every_form_encodes_to_words_that_nvdisasm_prints_back(target):
     table, generator = load_table(target), random.Random(target)
     texts = [str(form.decode(random_word(form, generator))) for form in table.forms() for _ in range(3)]
@@ -46,7 +46,7 @@ def test_every_form_encodes_to_words_that_nvdisasm_prints_back(target):
     ] == []
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_decoded_word_comes_back_through_text_whatever_its_hidden_bits(target):
     table, generator = load_table(target), random.Random(target)
     words = [
@@ -60,7 +60,7 @@ def test_a_decoded_word_comes_back_through_text_whatever_its_hidden_bits(target)
     assert [str(op) for word, op in decoded.items() if table.encode(parse_operation(str(op))) != word] == []
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
     table, generator = load_table(target), random.Random(target)
 
@@ -101,7 +101,7 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
     assert disagreements == []
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_the_registers_are_known_for_every_variation_of_a_form(target):
     table, generator = load_table(target), random.Random(target)
     varying = [form for form in table.forms() if any(effect.mask for effect in form.effects)]

@@ -1,6 +1,6 @@
 import pytest
 
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 from sassmith.machine.latencies import Hazard, Latencies, Latency
 from sassmith.machine.model import load_machine
 
@@ -36,6 +36,11 @@ def test_an_estimate_never_undercuts_what_ptxas_keeps_to():
     assert model.between(RAW, "R2UR P", "alu P").safe == 8
 
 
+def test_without_measurements_a_few_sightings_that_agree_give_no_floor_of_their_own():
+    model = latencies({"alu R": {**ALU["alu R"], "texture R": (9, 4)}})
+    assert model.between(RAW, "alu R", "texture R") == Latency(4, 9)
+
+
 def test_a_guard_needs_the_same_time_whatever_it_guards():
     guards = {f"{unit} @P": (13, OFTEN) for unit in ("alu", "branch", "fma")}
     model = latencies({"alu P": {"alu P": (4, OFTEN), **guards}})
@@ -65,7 +70,7 @@ def test_sm_90_generates_the_stalls_that_ptxas_does(earlier, later, cycles):
     assert load_machine("sm_90").latency(RAW, earlier, later).safe == cycles
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_load_may_overwrite_a_matrix_operand_at_once_but_a_move_may_not(target):
     machine = load_machine(target)
     operand = "HMMA.1688.F16 Ra.0"
@@ -73,6 +78,6 @@ def test_a_load_may_overwrite_a_matrix_operand_at_once_but_a_move_may_not(target
     assert machine.latency(Hazard.WRITE_AFTER_READ, operand, "VOTE R").safe > 1
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_producer_never_seen_gets_the_long_wait(target):
     assert load_machine(target).latency(RAW, "unheard_of R", "alu R") == Latency(1, 33)

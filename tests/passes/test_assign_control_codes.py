@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 import sassmith
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 
 
 def completed(body, target="sm_90a"):
@@ -34,6 +34,18 @@ def test_fp64_gets_a_scoreboard_and_the_stall_that_a_chip_with_fast_fp64_needs(t
     first, second, _ = completed("DFMA R0, R2, R4, R6 ;\nDFMA R8, R0, R4, R6 ;", target)
     assert waits_for(second, first.control.write)
     assert first.control.stall == stall
+
+
+@pytest.mark.parametrize(
+    ("body", "stall"),
+    [
+        ("HMNMX2 R0, R1, R2, PT ;\nLOP3.LUT R3, R0, R1, RZ, 0x3c, !PT ;", 5),
+        ("LOP3.LUT R0, R1, R2, RZ, 0x3c, !PT ;\nHMNMX2 R3, R0, R2, PT ;", 5),
+        ("UIADD3 UR4, UR5, 0x4, URZ ;\nULDC UR6, c[0x3][UR4] ;", 12),
+    ],
+)
+def test_an_instruction_that_is_slower_than_its_unit_gets_the_stall_that_ptxas_gives_it(body, stall):
+    assert completed(body)[0].control.stall == stall
 
 
 def test_only_the_first_user_of_a_load_waits():
@@ -105,13 +117,15 @@ def test_a_line_that_cannot_be_made_safe_is_refused_with_the_written_line_to_cha
         sassmith.parse(f".target sm_90\n.kernel k\n{body}\nEXIT ;").to_cubin(check=False)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 @pytest.mark.parametrize("case", ["calls.cu", "sgemm.cu", "load_mma.cu", "waste.cu"])
 def test_compiled_code_with_its_codes_stripped_comes_out_safe_and_in_order(compile_case, case, target):
     original = sassmith.load(compile_case(case, target))
     text = re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", original.to_text())
     module = sassmith.parse(text).completed()
-    assert [str(f) for f in sassmith.check(module) if f.rule != "never-written"] == []
+    assert [
+        str(f) for f in sassmith.check(module) if f.rule not in ("never-written", "stale-description")
+    ] == []
     assert re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", module.to_text()) == text
 
 

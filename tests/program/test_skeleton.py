@@ -9,7 +9,7 @@ import sassmith
 from sassmith.binary.attributes import Attribute
 from sassmith.isa.control import Control
 from sassmith.isa.syntax import parse_operation
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 from sassmith.program.instruction import Instruction, SourceLine
 from sassmith.program.kernel import Kernel, Parameter, Program
 
@@ -29,11 +29,12 @@ again:
 """
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_nvidias_tools_read_kernels_written_from_nothing(inspect, target):
     cubin = sassmith.parse(f".target {target}{TWO_KERNELS}").to_cubin()
     listing = inspect(cubin, "nvdisasm")
-    shared, data = (5120, 0x218) if target.startswith("sm_90") else (4096, 0x168)
+    later = {"sm_90": (5120, 0x218), "sm_120": (5120, 0x388)}
+    shared, data = later.get(target.removesuffix("a"), (4096, 0x168))
     assert re.search(rf"\.target\s+{target}\n", listing)
     assert f"LDC.64 R6, c[0x0][{data:#x}]" in listing
     usage = inspect(cubin, "cuobjdump", "-res-usage")
@@ -42,7 +43,7 @@ def test_nvidias_tools_read_kernels_written_from_nothing(inspect, target):
     assert sassmith.parse(sassmith.load(cubin).to_text()).to_cubin() == cubin
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_kernel_without_its_container_gets_the_attributes_that_ptxas_gave_it(compile_case, inspect, target):
     def attributes(cubin):
         info = inspect(cubin, "cuobjdump", "-elf").split("\n.nv.info.sgemm")[1].split("\n\n.")[0]

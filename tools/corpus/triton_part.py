@@ -24,6 +24,8 @@ class Build:
     """Triton's types for the function's leading, run-time parameters."""
     minimum: str = "sm_75"
     constants: dict[str, int] = field(default_factory=dict)
+    lacks: tuple[str, ...] = ()
+    """The targets for which Triton fails on it."""
 
 
 def _matmul(name: str, element: str, result: str, minimum: str) -> Build:
@@ -41,7 +43,14 @@ BUILDS = (
     _matmul("int8", "i8", "i32", "sm_80"),
     _matmul("fp8", "fp8e4nv", "fp16", "sm_89"),
     Build("matmul_tma", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90", {"SPECIALIZE": 0}),
-    Build("matmul_specialized", "matmul_tma", "*fp16 *fp16 *fp16 i32", "sm_90", {"SPECIALIZE": 1}),
+    Build(
+        "matmul_specialized",
+        "matmul_tma",
+        "*fp16 *fp16 *fp16 i32",
+        "sm_90",
+        {"SPECIALIZE": 1},
+        ("sm_120a", "sm_121a"),
+    ),
     Build("device_descriptor", "device_descriptor", "*fp16 *fp16 i32", "sm_90"),
 )
 
@@ -51,7 +60,9 @@ def build(targets: Sequence[str]) -> None:
         missing = [
             each
             for each in BUILDS
-            if supports(target, each.minimum) and not cubin_path(PART, target, each.name).exists()
+            if supports(target, each.minimum)
+            and target not in each.lacks
+            and not cubin_path(PART, target, each.name).exists()
         ]
         if missing:
             _compile(missing, target)

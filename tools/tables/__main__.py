@@ -7,7 +7,7 @@ import gc
 import logging
 from pathlib import Path
 
-from sassmith.isa.table import TABLE_OF, table_path
+from sassmith.isa.table import DISTINCT_TARGETS, TABLE_OF, table_path
 from sassmith.isa.table_file import write_table
 from tools import corpus
 from tools.tables.effects import add_effects
@@ -27,7 +27,6 @@ _ALSO_SEEDED_FROM = {
     "sm_103": ("sm_100", "sm_100a"),
     "sm_110": ("sm_100", "sm_100a"),
 }
-_TABLES = tuple(dict.fromkeys(TABLE_OF.values()))
 
 
 def regenerate(target: str) -> None:
@@ -53,13 +52,13 @@ def regenerate(target: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(_TABLES)}")
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"default: {' '.join(DISTINCT_TARGETS)}")
     parser.add_argument("--verbose", action="store_true", help="list each form as it is found")
     arguments = parser.parse_args()
     level = logging.DEBUG if arguments.verbose else logging.INFO
     logging.basicConfig(level=level, format="%(asctime)s %(message)s", datefmt="%X")
     gc.set_threshold(1_000_000)  # millions of readings stay alive, and hardly any are in cycles
-    for target in arguments.targets or _TABLES:
+    for target in arguments.targets or DISTINCT_TARGETS:
         regenerate(TABLE_OF[target])
 
 

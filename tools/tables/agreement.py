@@ -22,6 +22,8 @@ def compare(target: str, parts: list[str]) -> int:
         code = code_of(cubin)
         starts = range(0, len(code), WORD_BYTES)
         words.update(int.from_bytes(code[at : at + WORD_BYTES], "little") & OPERATION_MASK for at in starts)
+    if not words:
+        return 0
     table, oracle = load_table(target), Oracle(target)
     oracle.show_descriptors({word & 0xFFF: word for word, _ in reversed(words.most_common())}.values())
     outcomes: dict[str, Counter[str]] = {

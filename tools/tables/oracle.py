@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 _CONTROL = Control(stall=1).bits
 _NOP = 0x7918
 _BATCH = 60_000
-# No immediate comes near this address, so a number that does is a relative one.
+# No narrow immediate comes near this address, so a number that does is a relative one.
 _BASE = 1 << 62
 _ADDRESS = re.compile(r"0x(?:40|3f|41|3e)[0-9a-f]{14}\b")
 _LINE = re.compile(r"/\*([0-9a-f]{16})\*/\s+(.*?)\s*;")
@@ -126,6 +126,8 @@ def nvdisasm_for(target: str) -> Path:
 
 
 def _make_relative(text: str, address: int) -> str:
+    if "MOV" in text:  # from sm_100 on a move takes a 64-bit immediate, which can look like any address
+        return text
     return _ADDRESS.sub(lambda target: f"`(.{int(target[0], 16) - address:+#x})", text)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from sassmith.isa.form import OPERATION_MASK
-from sassmith.isa.table import TABLE_OF, load_table
+from sassmith.isa.table import DISTINCT_TARGETS, TABLE_OF, load_table
 from tools.tables.oracle import Oracle
 from tools.tables.probing import bits_of
 from tools.tables.seeds import opcode_sweep
@@ -20,7 +20,7 @@ def probes(table: str) -> list[int]:
 
 def main() -> None:
     different = 0
-    for table in dict.fromkeys(TABLE_OF.values()):
+    for table in DISTINCT_TARGETS:
         if sharers := [target for target in TABLE_OF if TABLE_OF[target] == table != target]:
             words = probes(table)
             own = Oracle(table).texts(words)

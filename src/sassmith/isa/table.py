@@ -17,18 +17,22 @@ from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table_file import TableFile
 
-__all__ = ["TABLE_OF", "TARGETS", "Access", "Table", "load_table", "table_path"]
+__all__ = ["DISTINCT_TARGETS", "TABLE_OF", "TARGETS", "Access", "Table", "load_table", "table_path"]
 
 TABLE_OF = {
     "sm_75": "sm_75",
     "sm_80": "sm_80",
     "sm_86": "sm_86",
+    "sm_88": "sm_86",
     "sm_89": "sm_89",
     "sm_90": "sm_90",
     "sm_90a": "sm_90a",
+    **dict.fromkeys(("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f"), "sm_120"),
 }
 """Targets share a table where nvdisasm reads every word alike: see `python -m tools.tables.sharing`."""
 TARGETS = tuple(TABLE_OF)
+DISTINCT_TARGETS = tuple(dict.fromkeys(TABLE_OF.values()))
+"""One for each table."""
 
 
 class Table:

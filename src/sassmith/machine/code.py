@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.control import Control
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
+from sassmith.program.branches import WRONG_TARGETS
 from sassmith.program.flow import find_flow
+from sassmith.program.instruction import MarkKind
 from sassmith.program.kernel import Kernel
 
 _STAND_IN = Operation("NOP")
@@ -21,7 +24,7 @@ class Code:
     def __init__(self, kernel: Kernel, machine: Machine) -> None:
         self.kernel = kernel
         self.machine = machine
-        self.flow = find_flow(kernel)
+        self.flow = find_flow(_without_targets(kernel) if kernel.pinned == WRONG_TARGETS else kernel)
         self.operations = [
             each.operation if isinstance(each.operation, Operation) else _STAND_IN
             for each in kernel.instructions
@@ -51,3 +54,11 @@ class Code:
         """Whether two guards are opposites. The caller knows that the predicate was not written between."""
         a, b = self.traits[first], self.traits[second]
         return bool(a.guard) and a.guard == b.guard and a.negated != b.negated
+
+
+def _without_targets(kernel: Kernel) -> Kernel:
+    instructions = (
+        replace(each, marks=tuple(mark for mark in each.marks if mark.kind is not MarkKind.TARGETS))
+        for each in kernel.instructions
+    )
+    return replace(kernel, instructions=tuple(instructions))

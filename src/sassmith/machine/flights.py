@@ -160,7 +160,7 @@ class Flights:
                     return Conflict(
                         Hazard.READ_AFTER_WRITE, first, position, other.reads & unwritten, written_by
                     )
-                if other.reads & early:
+                if other.reads & early and unit not in timing.reads_before:
                     return Conflict(Hazard.READ_AFTER_WRITE, first, position, other.reads & early, read_by)
                 if other.writes & unwritten and unit not in timing.writes_before:
                     return Conflict(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from sassmith.isa.control import DRAINED
 
+_FIRM = 24
 _SHARP = 8
 _ATTESTED = 3
 _BYPASS = 2
@@ -102,8 +103,14 @@ class Latencies:
         if not estimates:
             return Latency(1, safe)
         if seen and seen.least <= estimates[len(estimates) // 2] + _BYPASS * seen.is_sharp:
-            return Latency(safe if seen.is_attested else max(safe - 1, 1), safe)
-        return Latency(max(min(estimates[0], safe) - _BYPASS, 1), safe)
+            floor = safe if seen.is_attested else safe - 1
+        else:
+            floor = min(estimates[0], safe) - _BYPASS
+        if not self._measured and not (seen and seen.cases >= _FIRM):
+            # Some sightings can agree by accident, and on this target no measurement would tell.
+            alike = (each for use, each in row.items() if ("@" in use) == ("@" in later))
+            floor = min([floor, *(each.least for each in alike if each.is_sharp)])
+        return Latency(max(floor, 1), safe)
 
     def _estimates(self, earlier: str, later: str) -> list[int]:
         """Latencies nearly add up: a time to produce, less a time to need. Go via an ordinary producer."""

@@ -11,6 +11,7 @@ from typing import Any
 from sassmith.isa.operands import RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import load_table
+from sassmith.machine.classes import classes_of
 from sassmith.machine.latencies import Hazard, Latencies, Latency, Seen
 from sassmith.machine.ordering import family_of, late_reads, queues_of
 from sassmith.machine.traits import Timing, TraitFinder, Traits
@@ -22,9 +23,11 @@ MODEL_OF = {
     "sm_75": "sm_75",
     "sm_80": "sm_80",
     "sm_86": "sm_86",
+    "sm_88": "sm_86",
     "sm_89": "sm_86",
     "sm_90": "sm_90",
     "sm_90a": "sm_90",
+    **dict.fromkeys(("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f"), "sm_120"),
 }
 """Targets share a model where ptxas gives the same source the same code, control codes included."""
 _MOST_REMEMBERED = 1 << 18
@@ -43,7 +46,7 @@ class Machine:
         self._queues = queues_of(MODEL_OF[target])
         self._latencies = Latencies(mined, measured)
         self._traits: dict[int, tuple[Operation, Traits]] = {}
-        self._finders: dict[str, TraitFinder] = {}
+        self._finders: dict[tuple[str, str], TraitFinder] = {}
         self._timings: dict[str, Timing] = {}
 
     def traits(self, operation: Operation) -> Traits:
@@ -53,9 +56,13 @@ class Machine:
             if len(self._traits) > _MOST_REMEMBERED:
                 self._traits.clear()
             unit = unit_of(operation)
-            if unit.name not in self._finders:
-                self._finders[unit.name] = TraitFinder(unit, self.timing(unit), self.table, self._latencies)
-            known = self._traits[id(operation)] = operation, self._finders[unit.name].find(operation)
+            kind = unit.name, operation.mnemonic
+            if kind not in self._finders:
+                classes = classes_of(unit, operation.mnemonic, MODEL_OF[self.target])
+                self._finders[kind] = TraitFinder(
+                    unit, classes, self.timing(unit), self.table, self._latencies
+                )
+            known = self._traits[id(operation)] = operation, self._finders[kind].find(operation)
         return known[1]
 
     def latency(self, hazard: Hazard, earlier: str, later: str) -> Latency:
@@ -63,8 +70,8 @@ class Machine:
         return self._latencies.between(hazard, earlier, later)
 
     def knows(self, unit: Unit) -> bool:
-        """Whether ptxas was ever seen to schedule the unit's instructions."""
-        return unit.name in self._mined["units"]
+        """Whether ptxas was ever seen to schedule the unit's instructions, and we know how."""
+        return unit.modelled and unit.name in self._mined["units"]
 
     def interval(self, unit: Unit, following: Unit | None = None) -> int:
         """The fewest cycles that ptxas leaves between two instructions of one pipe in a warp."""

@@ -31,10 +31,11 @@ def _queues(*own: str, memory: str = "") -> Queues:
 
 _AMPERE = _queues("double", memory="BAR B2R")
 _QUEUES = {
-    "sm_75": _queues("double", "HMMA IMMA BMMA", memory="BAR B2R"),
+    "sm_75": _queues("double", "HMMA IMMA BMMA", "BMOV branch", memory="BAR B2R"),
     "sm_80": _AMPERE,
     "sm_86": _AMPERE,
     "sm_90": _queues(),
+    "sm_120": _queues("double", "DMMA", "BMOV branch"),
 }
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import Access, Table
+from sassmith.machine.classes import Classes
 from sassmith.machine.latencies import Hazard, Latencies
 from sassmith.machine.units import Unit
 from sassmith.program.registers import accessed_set, register_set
@@ -68,10 +69,13 @@ class _Share(NamedTuple):
 
 
 class TraitFinder:
-    """Finds the traits of one unit's operations."""
+    """Finds the traits of the operations of one unit and class."""
 
-    def __init__(self, unit: Unit, timing: Timing, table: Table, latencies: Latencies) -> None:
+    def __init__(
+        self, unit: Unit, classes: Classes, timing: Timing, table: Table, latencies: Latencies
+    ) -> None:
         self._unit = unit
+        self._classes = classes
         self._timing = timing
         self._table = table
         self._latencies = latencies
@@ -125,13 +129,16 @@ class TraitFinder:
 
     def _share(self, access: Access, role: str) -> _Share:
         unit, registers = self._unit, accessed_set(access)
+        name = (
+            unit.name if role == _GUARD else self._classes.writer if access.written else self._classes.reader
+        )
         if unit.by_word and access.file is RegisterFile.GENERAL:
             uses = tuple(
-                (register_set(access.file, access.index + n), f"{unit.name} R{role}.{n}")
+                (register_set(access.file, access.index + n), f"{name} R{role}.{n}")
                 for n in range(access.width)
             )
         else:
-            uses = ((registers, f"{unit.name} {role}{access.file}"),)
+            uses = ((registers, f"{name} {role}{access.file}"),)
         if access.written:
             hazard, timed = Hazard.READ_AFTER_WRITE, registers & self._timing.timed_writes
         else:

@@ -29,23 +29,31 @@ class Unit:
     pipe: Pipe
     by_word: bool = False
     """The words of a result are ready, and those of its operands needed, at different times."""
+    modelled: bool = True
+    """False for tensor memory (tcgen05), whose hazards no register shows."""
 
 
 WGMMA = Unit("wgmma", Pipe.TENSOR)
 _GROUPS = {
     Unit(
         "alu", Pipe.ALU
-    ): "BMSK CSMTEST F2FP F2IP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD3 IMNMX ISETP LEA "
-    "LOP3 MOV P2R PLOP3 PRMT SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3 HMNMX2",
+    ): "BMSK CSMTEST F2FP F2IP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3 IMNMX ISETP LEA "
+    "LOP3 MOV P2R PLOP3 PRMT SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3",
     Unit("fma", Pipe.FMA): "FADD FFMA FMUL FSWZADD",
     Unit("imad", Pipe.FMA): "IDP IMAD IMUL VIADD",
     Unit("half", Pipe.HALF): "HADD2 HFMA2 HMUL2",
-    Unit("half_compare", Pipe.ALU): "HSET2 HSETP2",
+    Unit("half_compare", Pipe.ALU): "HMNMX2 HSET2 HSETP2",
     Unit("double", Pipe.DOUBLE): "CLMAD DADD DFMA DMUL DSETP",
     Unit(
         "uniform", Pipe.UNIFORM
     ): "UBMSK UBREV UCLEA UF2FP UFLO UIADD3 UIMAD UISETP ULEA ULOP3 UP2UR UPLOP3 UPOPC "
     "UPRMT UR2UP USEL USGXT USHF",
+    Unit("uniform_float", Pipe.UNIFORM): "UFADD UFFMA UFMUL",
+    Unit("uniform_compare", Pipe.UNIFORM): "UFMNMX UFSEL UFSET UFSETP UIABS UIMNMX UVIADD UVIMNMX",
+    Unit("uniform_convert", Pipe.UNIFORM): "UF2F UF2I UFRND UI2F",
+    Unit("uniform_pack", Pipe.UNIFORM): "UF2IP UI2FP UI2I UI2IP",
+    Unit("packed_float", Pipe.FMA): "FADD2 FFMA2 FMUL2",
+    Unit("mixed_float", Pipe.FMA): "FHADD FHFMA",
     Unit("uniform_move", Pipe.UNIFORM): "ULDC ULEPC UMOV",
     Unit("special", Pipe.SPECIAL): "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC",
     Unit("shared", Pipe.MEMORY): "ATOMS LDS LDSM STS STSM",
@@ -60,12 +68,18 @@ _GROUPS = {
 _UNITS = {mnemonic: unit for unit, mnemonics in _GROUPS.items() for mnemonic in mnemonics.split()}
 _WIDE_MULTIPLY = Unit("imad_wide", Pipe.FMA, by_word=True)
 _HIGH_MULTIPLY = Unit("imad_high", Pipe.FMA, by_word=True)
+_WIDE = {
+    **dict.fromkeys(("IADD", "IMNMX", "ISETP", "MOV", "SEL"), Unit("alu_wide", Pipe.ALU, by_word=True)),
+    **dict.fromkeys(("UIMNMX", "UISETP", "UMOV", "USEL"), Unit("uniform_wide", Pipe.UNIFORM)),
+}
+"""From sm_100 on, these have forms on register pairs."""
 _HALF_TO_FLOAT = Unit("half_widen", Pipe.FMA)
 _HALF_ON_TENSOR = Unit("half_mma", Pipe.TENSOR)
 _UNIFORM_MBARRIER = Unit("uniform_mbarrier", Pipe.MEMORY)
+_TENSOR_MEMORY = ("LDT", "LDTM", "STT", "STTM")
 _OTHER_PIPES = {
-    **dict.fromkeys(("CS2R", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
-    **dict.fromkeys(("R2UR", "VOTEU"), Pipe.UNIFORM),
+    **dict.fromkeys(("CS2R", "FMNMX3", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
+    **dict.fromkeys(("CREDUX", "CS2UR", "R2UR", "UFHADD", "UFHFMA", "VOTEU"), Pipe.UNIFORM),
     **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
 }
 # What sets the time of a matrix instruction: its shape, sparsity, and the widths of its types.
@@ -88,6 +102,10 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _HALF_TO_FLOAT
     if mnemonic == "CS2R" and "32" in modifiers:  # the 64-bit form takes longer
         return _UNITS["MOV"]
+    if mnemonic in _WIDE and not {"64", "S64", "U64"}.isdisjoint(modifiers):
+        return _WIDE[mnemonic]
+    if mnemonic in _TENSOR_MEMORY or mnemonic.startswith("UTC"):
+        return Unit(mnemonic, Pipe.MEMORY, modelled=False)
     if mnemonic in _UNITS:
         return _UNITS[mnemonic]
     if mnemonic.endswith("MMA"):

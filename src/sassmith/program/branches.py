@@ -16,6 +16,7 @@ from sassmith.program.instruction import Raw
 from sassmith.program.return_addresses import ReturnAddresses
 
 INDIRECT_BRANCHES = frozenset({"BRX", "BRXU"})
+WRONG_TARGETS = "no jump table holds the targets that an indirect branch lists"
 _RELATIVE_TO_START = INDIRECT_BRANCHES | {"CALL", "RET"}
 _GROUP_MASK, _CONTROL_FLOW_GROUP = 0x1E0, 0x140  # in the opcode; BRA, CALL, RET, BSSY and LEPC are all in it
 
@@ -45,7 +46,7 @@ def lift_constants(draft: Draft, data: bytes) -> None:
         starts = _find(data, struct.pack(f"<{len(targets)}I", *targets), 4)
         if not starts:
             # ptxas 11.8 can list the wrong targets, so the real ones may be anywhere.
-            draft.pin("no jump table holds the targets that an indirect branch lists")
+            draft.pin(WRONG_TARGETS)
         for start in starts:
             addresses.update(
                 {start + 4 * n: Address(draft.label(target)) for n, target in enumerate(targets)}

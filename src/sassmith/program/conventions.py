@@ -36,6 +36,8 @@ class Conventions(NamedTuple):
     """Whether parameter banks follow the code, in a segment of their own."""
     header_flags: int = 0x4
     uniform_registers: int = 63
+    uniform_zero: int = 63
+    """The number that stands for URZ."""
 
 
 _named = Attribute.named
@@ -69,6 +71,7 @@ def _blackwell(number: int, workarounds: int) -> dict[str, Conventions]:
         large_parameter_base=0x380,
         header_flags=0x2,
         uniform_registers=80,
+        uniform_zero=255,
     )
     return {f"sm_{number}{variant}": conventions for variant in ("", "a", "f")}
 

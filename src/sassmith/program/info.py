@@ -10,7 +10,12 @@ from itertools import groupby
 from sassmith.binary.attributes import DESCRIBED_CODE, KIND_OF_CODE, Attribute, Code, Form, kind_named
 from sassmith.binary.reader import align_up
 from sassmith.program.branches import check_indirect_branches
-from sassmith.program.conventions import SMALL_PARAMETER_BYTES, ParameterLayout, lay_out_parameters
+from sassmith.program.conventions import (
+    SMALL_PARAMETER_BYTES,
+    ParameterLayout,
+    conventions_of,
+    lay_out_parameters,
+)
 from sassmith.program.draft import Draft
 from sassmith.program.image import Image
 from sassmith.program.kernel import TYPE_BYTES, Kernel, Parameter
@@ -41,7 +46,7 @@ def lift_info(
         for code, group in groups.items()
         if code in LISTING_CODES and len(group) == 1 and group[0].form == Form.WORDS
     }
-    lifted = lift_marks(draft, lists)
+    lifted = lift_marks(draft, lists, conventions_of(target))
     check_indirect_branches(
         draft, set(lists[Code.INDIRECT_BRANCHES]) if Code.INDIRECT_BRANCHES in lifted else set()
     )

@@ -261,7 +261,9 @@ class _Lowerer:
             resources.barriers or "barrier_count" in section.order
         ):
             yield Attribute(Code.BARRIER_COUNT, Form.BYTE, (resources.barriers,))
-        for listing, words in lower_marks(code.marked, code.offset_of, entry=kernel.entry).items():
+        for listing, words in lower_marks(
+            code.marked, code.offset_of, self.conventions, entry=kernel.entry
+        ).items():
             yield Attribute(listing, Form.WORDS, tuple(words))
         if kernel.entry and resources.usage.reads_ctaid_z and self.conventions.flags_ctaid_z:
             yield Attribute.named("uses_ctaid_z")

@@ -9,6 +9,7 @@ from sassmith.binary.attributes import Code
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
+from sassmith.program.conventions import Conventions
 from sassmith.program.draft import Draft
 from sassmith.program.instruction import Instruction, Mark, MarkKind
 
@@ -44,19 +45,21 @@ LISTING_CODES = frozenset(
 )
 _SPILL = 1
 _REGISTER_TAG = 0x5000000
-_RZ, _URZ = 0xFF, 0x3F
+_RZ = 0xFF
 
 
-def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]]) -> set[int]:
+def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]], conventions: Conventions) -> set[int]:
     """Mark what the attributes list, and return the codes of those that marks can stand for."""
     lifted = set()
     for code, words in lists.items():
-        marks = list(_read(code, words, lists.get(Code.COOP_GROUP_MASKS, ())))
+        marks = list(_read(code, words, lists.get(Code.COOP_GROUP_MASKS, ()), conventions.uniform_zero))
         offsets = [offset for offset, _ in marks]
         targets = [value for _, mark in marks if mark.kind is MarkKind.TARGETS for value in mark.values]
         if not marks or not all(map(draft.holds, [*offsets, *map(_number, targets)])):
             continue
-        if _write(sorted(marks, key=lambda each: each[0]), _number).get(code) != list(words):
+        if _write(sorted(marks, key=lambda each: each[0]), _number, conventions.uniform_zero).get(
+            code
+        ) != list(words):
             continue
         lifted.add(code)
         for offset, mark in marks if code != Code.EXITS else ():
@@ -77,7 +80,11 @@ def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]]) -> set[int]:
 
 
 def lower_marks(
-    marked: Sequence[tuple[int, Instruction]], offset_of: Callable[[str], int], *, entry: bool
+    marked: Sequence[tuple[int, Instruction]],
+    offset_of: Callable[[str], int],
+    conventions: Conventions,
+    *,
+    entry: bool,
 ) -> dict[int, list[int]]:
     """The words of each listing attribute, from the offsets of the exits and the marked instructions."""
     marks = []
@@ -86,7 +93,7 @@ def lower_marks(
         derived = entry and is_exit(instruction) and not instruction.mark(MarkKind.UNLISTED)
         if derived or instruction.mark(MarkKind.EXIT):
             marks.append((offset, Mark(MarkKind.EXIT)))
-    return _write(marks, lambda label: offset_of(str(label)))
+    return _write(marks, lambda label: offset_of(str(label)), conventions.uniform_zero)
 
 
 def is_exit(instruction: Instruction) -> bool:
@@ -98,7 +105,7 @@ def is_well_formed(mark: Mark) -> bool:
     return set(shape) == {"s"} if mark.kind is MarkKind.TARGETS else shape in SHAPES.get(mark.kind, ("",))
 
 
-def _read(code: int, words: tuple[int, ...], masks: tuple[int, ...]) -> Iterator[tuple[int, Mark]]:
+def _read(code: int, words: tuple[int, ...], masks: tuple[int, ...], urz: int) -> Iterator[tuple[int, Mark]]:
     if code == Code.EXITS:
         yield from ((offset, Mark(MarkKind.EXIT)) for offset in words)
     elif code == Code.ANNOTATIONS:
@@ -122,14 +129,14 @@ def _read(code: int, words: tuple[int, ...], masks: tuple[int, ...]) -> Iterator
             if kind is MarkKind.ATOMIC16:
                 values = (_register(rest[0] & 0xFF),)
             elif kind is MarkKind.MBARRIER:
-                uniform = rest[2] >> 16 & _URZ
-                uniform_register = Register(RegisterFile.UNIFORM, ZERO if uniform == _URZ else uniform)
+                uniform = rest[2] >> 16 & urz
+                uniform_register = Register(RegisterFile.UNIFORM, ZERO if uniform == urz else uniform)
                 values = (_register(rest[0] & 0xFF), uniform_register, rest[1], rest[2] & 0xFFFF)
             yield offset, Mark(kind, values)
 
 
 def _write(
-    marks: Sequence[tuple[int, Mark]], offset_of: Callable[[int | str | Register], int]
+    marks: Sequence[tuple[int, Mark]], offset_of: Callable[[int | str | Register], int], urz: int
 ) -> dict[int, list[int]]:
     lists: dict[int, list[int]] = defaultdict(list)
     has_masks = any(mark.kind is MarkKind.COOP_GROUP and mark.values for _, mark in marks)
@@ -150,7 +157,7 @@ def _write(
                 )
         elif mark.kind is MarkKind.MBARRIER:
             base, uniform, displacement, kind = map(_number, values)
-            lists[Code.MBARRIERS] += [offset, base, displacement, uniform << 16 | kind]
+            lists[Code.MBARRIERS] += [offset, base, displacement, (uniform & urz) << 16 | kind]
         elif mark.kind in _CODES:
             lists[_CODES[mark.kind]] += [offset, *map(_number, values)]
     return lists
@@ -162,5 +169,5 @@ def _register(number: int) -> Register:
 
 def _number(value: int | str | Register) -> int:
     if isinstance(value, Register):
-        return value.index & (_URZ if value.file is RegisterFile.UNIFORM else _RZ)
+        return value.index & _RZ
     return int(value)

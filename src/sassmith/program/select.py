@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import replace
 
+from sassmith.binary.attributes import DESCRIBED_CODE, kind_named
 from sassmith.binary.elf import ALLOCATED
 from sassmith.isa.operation import Operation
 from sassmith.program.calls import reachable, recorded_callees
@@ -34,12 +35,18 @@ def select(program: Program, names: Collection[str]) -> Program:
         roots.update(*(_named_by(kernels[name]) for name in pending))
     if len(kept) == len(kernels):
         return program
-    chosen = tuple(kernel for kernel in program.kernels if kernel.name in kept)
+    chosen = tuple(_undescribed(kernel) for kernel in program.kernels if kernel.name in kept)
     return replace(
         program,
         kernels=chosen,
         container=container and with_segments(prune(container, chosen), program.target),
     )
+
+
+def _undescribed(kernel: Kernel) -> Kernel:
+    """A selection loses the cubin's second description of the code."""
+    code = kind_named(DESCRIBED_CODE).code
+    return replace(kernel, attributes=tuple(each for each in kernel.attributes if each.code != code))
 
 
 def _named_by(kernel: Kernel) -> set[str]:

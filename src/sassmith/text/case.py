@@ -45,6 +45,8 @@ def in_usual_case(text: str, names: Collection[str]) -> str:
             owner = _WORD_OF_NAME.search(text, max(match.start() - 256, 0), match.start())
             after_name = owner and owner[1] in names and owner.start() != head.start(1)
             changes = not (after_name and word in ("lo", "hi", "x", "y", "z", "w"))
+            if changes and word.lower() in _SPACES:  # CCTL.C is no constant bank
+                return match[0].upper()
         elif word in names:
             changes = False
         elif word.lower() in _SPACES:

@@ -14,6 +14,9 @@ from sassmith.machine.latencies import Hazard
 def missing_waits(code: Code) -> Iterator[Finding]:
     flights = Flights(code)
     for first in flights.starts():
+        control = code.controls[first]
+        if control.write is None and control.read is None and not code.machine.knows(code.traits[first].unit):
+            continue  # it may need no scoreboard, and is reported as unchecked
         for conflict in flights.conflicts(first):
             yield describe_conflict(code, conflict)
 

@@ -11,9 +11,10 @@ from sassmith.machine.shadows import Shadow, shadowed_accesses
 
 
 def slipping_accesses(code: Code) -> Iterator[Finding]:
-    """ptxas itself puts instructions that touch no memory, such as SHFL and S2R, in a WARPSYNC's shadow."""
-    shadows = shadowed_accesses(code)
-    return (describe_slip(code, shadow) for shadow in shadows if accesses_memory(code, shadow.access))
+    """Computed codes keep a WARPSYNC's shadow clear too, but ptxas issues loads one cycle after some."""
+    for shadow in shadowed_accesses(code):
+        if code.operations[shadow.path[0]].mnemonic != "WARPSYNC" and accesses_memory(code, shadow.access):
+            yield describe_slip(code, shadow)
 
 
 def describe_slip(code: Code, shadow: Shadow) -> Finding:

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 from sassmith.checks.hazards.finding import Finding, finding, first_name, named, place
 from sassmith.diagnostics import Severity
 from sassmith.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD
+from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.timing import Pair, latencies_of, short_pairs
+from sassmith.program.registers import WHOLE_FILE
 
 _COUNTED_WAIT_STALL = 4  # ptxas never gives DEPBAR less
 _VERBS = {
@@ -20,7 +22,11 @@ _VERBS = {
 
 
 def short_stalls(code: Code) -> Iterator[Finding]:
-    return filter(None, (describe_short_stall(code, pair) for pair in short_pairs(code)))
+    for pair in short_pairs(code):
+        found = describe_short_stall(code, pair)
+        # Convergence barriers are rarely close enough for the estimate of a safe distance to mean much.
+        if found and (found.severity is Severity.ERROR or pair.registers & ~WHOLE_FILE[RegisterFile.BARRIER]):
+            yield found
 
 
 def illegal_stalls(code: Code) -> Iterator[Finding]:
