@@ -55,7 +55,11 @@ def build(name: str, tunes: bool) -> Built:
     workload, summaries = suite.workload(name), []
     module = sassmith.load(workload.cubin)
     result = sassmith.optimize(
-        module, threads=workload.block, blocks_per_sm=workload.blocks_per_sm, report=summaries.append
+        module,
+        threads=workload.block,
+        blocks_per_sm=workload.blocks_per_sm,
+        shared_memory=workload.dynamic_shared_memory,
+        report=summaries.append,
     )
     before, after = next(each for each in summaries if each.name == name).cycles or (1, 1)
     try:

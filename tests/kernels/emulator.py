@@ -16,7 +16,7 @@ from sassmith.program.conventions import lay_out_parameters
 LANES = np.arange(32)
 POISON = 0x7FC0DEAD
 MASK = 0xFFFFFFFF
-COMPARISONS = {"LT": operator.lt, "LE": operator.le, "GT": operator.gt, "EQ": operator.eq}
+COMPARISONS = {"LT": operator.lt, "LE": operator.le, "GT": operator.gt, "EQ": operator.eq, "NE": operator.ne}
 IGNORED = {"FENCE", "MEMBAR"}
 PARAMETERS = 1 << 40
 
@@ -36,6 +36,7 @@ def words_of(numbers):
 def launch(kernel, step, memory):
     layout = lay_out_parameters(kernel, "sm_90")
     constants, maps = bytearray(0x1000), {}
+    constants[0x28:0x2C] = kernel.stack.to_bytes(4, "little")
     constants[0x198:0x1A0] = PARAMETERS.to_bytes(8, "little")
     for offset, parameter, argument in zip(layout.offsets, kernel.parameters, step.arguments, strict=True):
         if isinstance(argument, Boxes):
@@ -88,7 +89,7 @@ class Warp:
     """Uniform registers are held for every lane too."""
 
     def __init__(self, block, number):
-        self.block, self.registers = block, {}
+        self.block, self.registers, self.stack = block, {}, {}
         self.specials = {
             "SR_TID.X": 32 * number + LANES,
             "SR_CTAID.X": block.place[0],
@@ -188,7 +189,10 @@ class Warp:
         )
 
     def vimnmx(self, modifiers, result, a, b, least):
-        self.write(result, np.minimum(signed(self.read(a)), signed(self.read(b))))
+        self.write(
+            result,
+            (np.maximum if least.style.sign else np.minimum)(signed(self.read(a)), signed(self.read(b))),
+        )
 
     def sel(self, modifiers, result, a, b, choice):
         self.write(result, np.where(self.read(choice), self.read(a), self.read(b)))
@@ -234,6 +238,13 @@ class Warp:
     def sts(self, modifiers, address, source, space=None):
         for word, places in enumerate(self.places(address, 4 if "128" in modifiers else 1)):
             (self.block.shared if space is None else space)[places] = self.read(source, word)[self.active]
+
+    def ldl(self, modifiers, result, address):
+        self.write(result, *self.stack[self.address(address)[0]])
+
+    def stl(self, modifiers, address, source):
+        assert self.address(address)[0] >= 0
+        self.stack[self.address(address)[0]] = [self.read(source, word) for word in range(4)]
 
     def ldg(self, modifiers, result, address):
         self.lds(modifiers, result, address, self.block.memory)

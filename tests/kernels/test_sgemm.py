@@ -136,6 +136,11 @@ def test_a_chunk_runs_on_into_the_next_tile(monkeypatch):
     assert len(emulate((2 * 128 + 1, 17, 100), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
 
 
+def test_spans_are_added_up(monkeypatch):
+    monkeypatch.setattr(planning, "choose_split", lambda *_: Split(0, whole=1, tiles=0))
+    assert emulate((64, 65, 2 * 32 + 1), "N N N") == [DESIGNS[2].name]
+
+
 def test_the_result_may_replace_an_operand():
     assert emulate((4, 4, 4), "N N N", in_place=True) == ["pack", "dot"]
 

@@ -24,11 +24,14 @@ class Bounds:
     threads: int | None = None
     blocks_per_sm: int | None = None
     max_registers: int | None = None
+    shared_memory: int = 0
+    """The least dynamic shared memory of any launch."""
 
     def __post_init__(self) -> None:
         for value, what, lowest, highest in (
             (self.threads, "threads in a block", 1, MOST_THREADS),
             (self.blocks_per_sm, "blocks on a multiprocessor", 1, 32),
+            (self.shared_memory, "bytes of shared memory", 0, 1 << 18),
             (self.max_registers, "registers", _FEWEST_REGISTERS, MAX_REGISTERS),
         ):
             if value is not None and not (isinstance(value, int) and lowest <= value <= highest):
@@ -72,8 +75,8 @@ def plan_launch(kernel: Kernel, machine: Machine, bounds: Bounds) -> Launch:
         raise SassmithError(
             f"{kernel.name} has no launch bounds, so the blocks need a size: give the threads too"
         )
-    size = threads or _ONE_WARP_EACH
-    fitting = max(occupancy(target, registers=registers, threads=size, shared=kernel.shared).blocks, 1)
+    size, shared = threads or _ONE_WARP_EACH, kernel.shared + bounds.shared_memory
+    fitting = max(occupancy(target, registers=registers, threads=size, shared=shared).blocks, 1)
     blocks = bounds.blocks_per_sm or fitting
     budget = register_limit(target, threads=size, blocks=blocks)
     if bounds.max_registers:
@@ -84,9 +87,7 @@ def plan_launch(kernel: Kernel, machine: Machine, bounds: Bounds) -> Launch:
         budget = max(min(budget, stated_budget(kernel, target)), registers)
     if UsageMeter(machine.table).measure(kernel.instructions).sets_register_limit:
         budget = registers
-    blocks = min(
-        blocks, max(occupancy(target, registers=budget, threads=size, shared=kernel.shared).blocks, 1)
-    )
+    blocks = min(blocks, max(occupancy(target, registers=budget, threads=size, shared=shared).blocks, 1))
     recorded = [Attribute.named("max_threads", threads)] if threads and threads != own else []
     if bounds.blocks_per_sm or bounds.max_registers:
         recorded.append(Attribute.named("max_registers", budget))

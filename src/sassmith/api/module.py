@@ -49,12 +49,16 @@ class Module:
             chosen = choose_kernels([kernel.name for kernel in self.kernels], pattern)
             return replace(self, program=select(self.program, chosen))
 
-    def to_text(self) -> str:
-        """The .sass text, from which `parse` makes the same cubin."""
+    def to_text(self, *, source: bool = False) -> str:
+        """The .sass text, from which `parse` makes the same cubin. `source` adds the source's lines as comments."""
         from sassmith.text.printer import print_program
 
         with about(self.filename):
-            return (_LISTING_NOTE if self.from_listing else "") + print_program(self.program)
+            if source:
+                from sassmith.report.source_listing import source_listing
+
+                return _LISTING_NOTE * self.from_listing + source_listing(self.program, self.filename)
+            return _LISTING_NOTE * self.from_listing + print_program(self.program)
 
     def completed(self) -> Module:
         """The module with all that its author left out filled in, as `to_cubin` would assemble it."""
@@ -85,6 +89,11 @@ class Module:
 
                 refuse_hazards(module.program)
             return cubin
+
+    def _repr_html_(self) -> str:
+        from sassmith.report.notebook import module_html
+
+        return module_html(self.program)
 
     def __repr__(self) -> str:
         return f"<Module for {self.target} with {len(self.kernels)} kernels>"

@@ -33,6 +33,7 @@ def optimize(
     threads: int | None = None,
     blocks_per_sm: int | None = None,
     max_registers: int | None = None,
+    shared_memory: int = 0,
     passes: Sequence[Pass] = (),
     kernel: str | Collection[str] | None = None,
     jobs: int = 1,
@@ -42,7 +43,7 @@ def optimize(
 
     `kernel` is a pattern for those that may change, or their names. `report` is called for each, in order, as it is finished.
     """
-    bounds = Bounds(threads, blocks_per_sm, max_registers)
+    bounds = Bounds(threads, blocks_per_sm, max_registers, shared_memory)
     module = module.completed()
     if isinstance(kernel, str):
         kernel = [each.name for each in module.select(kernel).kernels]

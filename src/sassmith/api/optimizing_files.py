@@ -21,7 +21,7 @@ def optimize_file(
     as_text: bool = False,
     arch: str | None = None,
     kernel: str | None = None,
-    report: Callable[[KernelSummary], object] | None = None,
+    report: Callable[[KernelSummary], object] = lambda summary: None,
     **options: Any,
 ) -> bytes:
     """A cubin, fatbin, library or executable gives one of its kind, and a text a cubin. The `options` are `optimize`'s."""
@@ -50,7 +50,7 @@ def optimize_file(
         except SassmithError as error:
             if len(chosen) == 1:
                 raise
-            for name in names if report else ():
+            for name in names:
                 report(KernelSummary(name, entry.target, None, reason=error.diagnostics[0].message))
             return cubin
         result = optimize(module, kernel=names, report=report, **options)

@@ -30,7 +30,7 @@ class Result(NamedTuple):
 
 def selftest() -> Iterator[Result]:
     """Each trial runs in a process of its own, since a crash ends all further work of one. It needs nvcc."""
-    target = gpu.run_isolated(gpu.current_device).target
+    target = gpu.run_isolated(gpu.current_device, timeout=_TIMEOUT).target
     module = load(toolkit.compile_file(SOURCE, target))
     original = module.to_cubin(check=False)
     edited = parse(module.to_text().replace(hex(_OLD), hex(_NEW))).to_cubin()

@@ -15,8 +15,13 @@ def dis(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="OUT.sass", help="Default: standard output.")
     ] = None,
+    with_source: Annotated[
+        bool, typer.Option("--source", help="Show each source line above its instructions.")
+    ] = False,
     arch: Arch = None,
     kernel: KernelPattern = None,
 ) -> None:
     """Turn machine code into text that `asm` turns back into the same bytes."""
-    write_output(output, open_module(source, arch, kernel).to_text().encode(), source=source)
+    write_output(
+        output, open_module(source, arch, kernel).to_text(source=with_source).encode(), source=source
+    )

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from sassmith.cli.inputs import write_container
-from sassmith.cli.options import Arch, Input, KernelPattern, Passes
+from sassmith.cli.options import Arch, Input, KernelPattern, Passes, SharedMemory
 
 
 def opt(
@@ -26,6 +26,7 @@ def opt(
         int | None, typer.Option(metavar="N", help="The blocks that must fit on a multiprocessor.")
     ] = None,
     max_registers: Annotated[int | None, typer.Option(metavar="N", help="The budget of registers.")] = None,
+    shared_memory: SharedMemory = 0,
     passes: Passes = None,
     jobs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Processes; by default one for each core.")
@@ -47,6 +48,7 @@ def opt(
             threads=threads,
             blocks_per_sm=blocks_per_sm,
             max_registers=max_registers,
+            shared_memory=shared_memory,
             passes=[read_pass(each) for each in passes or ()],
             jobs=jobs or len(os.sched_getaffinity(0)),
             report=summary.add,

@@ -6,10 +6,11 @@ import hashlib
 import os
 import sys
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sassmith.api.fingerprint import fingerprint
 from sassmith.api.module import Module, load
 from sassmith.api.pass_specs import read_pass
 from sassmith.api.places import naming
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from sassmith.report.optimization import KernelSummary
 
 PathName = str | os.PathLike[str]
-_CODE_AND_TABLES = (".py", ".json", ".toml", ".table")
 
 
 def is_disabled() -> bool:
@@ -75,8 +75,11 @@ class Hook:
         self._pass_texts = {path: read_text(path) for each in self._passes if (path := _file_of(each))}
         self._read_passes()  # so that a wrong one is refused now
 
-    def __call__(self, cubin: bytes, name: str = "cubin") -> bytes:
-        """`name` says which source it came from, in messages and in the names of dumps."""
+    def __call__(self, cubin: bytes, name: str = "cubin", *, shared_memory: int = 0) -> bytes:
+        """`name` says which source it came from, in messages and in the names of dumps.
+
+        `shared_memory` is the dynamic shared memory that its kernels are launched with, where that is known.
+        """
         if is_disabled():
             return cubin
         cubin = bytes(cubin)
@@ -93,7 +96,7 @@ class Hook:
                 except SassmithError as error:
                     _warn(build, f"left as it is: {error.diagnostics[0].message}")
                     return cubin
-                result = self._improve(original, build)
+                result = self._improve(original, build, shared_memory)
                 cubin = cubin if result is original else result.to_cubin(check=False)
             if result and self._dump:
                 dump(result, build, self._dump)
@@ -106,7 +109,7 @@ class Hook:
         once = os.urandom(16) if self._dump or not self._travels else b""
         settings = (self._optimizes, self._pattern, self._passes, self._pass_texts, self._winners)
         edits = [edit.text for edit in self._edits]
-        return hashlib.sha256(repr((_release(), once, settings, edits)).encode()).hexdigest()[:32]
+        return hashlib.sha256(repr((fingerprint(), once, settings, edits)).encode()).hexdigest()[:32]
 
     @property
     def _travels(self) -> bool:
@@ -130,7 +133,7 @@ class Hook:
                 )
         return [read_pass(each) if isinstance(each, str) else each for each in self._passes]
 
-    def _improve(self, module: Module, build: Build) -> Module:
+    def _improve(self, module: Module, build: Build, shared_memory: int) -> Module:
         from sassmith.api.optimization import optimize
 
         if winner := self._winners.get(build.digest):
@@ -142,7 +145,11 @@ class Hook:
         except SassmithError:
             return module  # the pattern is for another part of the build
         return optimize(
-            module, kernel=names, passes=self._read_passes(), report=lambda each: self._report(build, each)
+            module,
+            kernel=names,
+            shared_memory=shared_memory,
+            passes=self._read_passes(),
+            report=lambda each: self._report(build, each),
         )
 
     def _rebuild(self, module: Module, build: Build, winner: Winner) -> Module:
@@ -183,10 +190,3 @@ def _file_of(user_pass: Pass | str) -> Path | None:
         return None
     path = user_pass.rpartition(":")[0] if ".py:" in user_pass else user_pass
     return Path(path) if path.endswith(".py") else None
-
-
-@cache
-def _release() -> list[bytes]:
-    """The version's number would miss a change in a checkout."""
-    files = sorted(Path(__file__).parents[1].rglob("*"))
-    return [hashlib.sha256(path.read_bytes()).digest() for path in files if path.suffix in _CODE_AND_TABLES]

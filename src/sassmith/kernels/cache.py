@@ -7,15 +7,16 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
+
+from sassmith.api.fingerprint import fingerprint
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def cached_cubin(description: str, build: Callable[[], bytes]) -> bytes:
     """A file that is damaged is built again, and a folder that cannot be written only costs time."""
-    path = _folder() / hashlib.sha256(f"{_fingerprint()} {description}".encode()).hexdigest()
+    path = _folder() / hashlib.sha256(f"{fingerprint()} {description}".encode()).hexdigest()
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
@@ -36,13 +37,3 @@ def _folder() -> Path:
         if chosen
         else Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sassmith")
     )
-
-
-@cache
-def _fingerprint() -> str:
-    """Of the whole package, since a mended table, model or pass has to reach the kernels too."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*")):
-        if path.suffix in (".py", ".json", ".table"):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()

@@ -30,10 +30,10 @@ class Sum(NamedTuple):
 
 
 def read_sum(operation: Operation) -> Sum | None:
-    result, *sources = operation.operands or (None,)
+    result, sources = next(iter(operation.operands), None), list(operation.operands[1:])
     if not isinstance(result, Register) or operation.hidden or not all(map(_is_plain, sources)):
         return None
-    carry = None
+    carry: Register | None = None
     match operation.mnemonic, operation.modifiers, sources:
         case ("MOV", (), [_]) | ("VIADD", (), [_, _]) | ("IADD3", (), [_, _, _]):
             terms = [Term(each) for each in sources]

@@ -68,9 +68,9 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
                 at_fences[position] = frozenset().union(*pending)
     fences = [at in at_fences for at in range(len(accesses))]
     for setter in code.reachable if at_fences else ():
-        scoreboard, effect = code.controls[setter].write, effects[setter]
+        written, effect = code.controls[setter].write, effects[setter]
         if (
-            scoreboard is not None
+            written is not None
             and Shared.SIGNALS in effect.changes
             and code.operations[setter].mnemonic not in _FENCES
         ):
@@ -78,7 +78,7 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
             is_plain = code.operations[setter].mnemonic in ("LDS", "LDSM")
             for fence in _first_reached(code, setter, accesses if is_plain else fences):
                 if setter not in at_fences.get(fence, {setter}):
-                    yield setter, scoreboard, fence
+                    yield setter, written, fence
 
 
 def _first_reached(code: Code, start: int, stops: Sequence[bool]) -> Iterator[int]:

@@ -11,7 +11,7 @@ from sassmith.program.flow import Flow
 from sassmith.program.kernel import Kernel
 
 _TURNS = 32
-_MOST_DEPTH = 3
+_MOST_DEPTH = 5
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Self, TextIO
+from typing import TYPE_CHECKING, Self, TextIO
 
 from sassmith.machine.model import MODEL_OF
+
+if TYPE_CHECKING:
+    from rich.status import Status
 
 _RAN_ON_HARDWARE = "sm_90"
 
@@ -29,7 +32,7 @@ class Summary:
         self._stream = stream
         self._kernels: list[KernelSummary] = []
         self._cleanup = ExitStack()
-        self._status = None
+        self._status: Status | None = None
 
     def __enter__(self) -> Self:
         if sys.stderr.isatty():

@@ -46,10 +46,10 @@ def _wrap_triton() -> None:
     def hooked_memory_key(*arguments: Any) -> Any:
         return memory_key(*arguments) + _hook._key if _hook else memory_key(*arguments)
 
-    def hooked_make_cubin(*arguments: Any, **named: Any) -> bytes:
-        cubin: bytes = make_cubin(*arguments, **named)
+    def hooked_make_cubin(self: Any, source: Any, metadata: Any, *rest: Any, **named: Any) -> bytes:
+        cubin: bytes = make_cubin(self, source, metadata, *rest, **named)
         hook: Hook | None = getattr(_compiling, "hook", None)
-        return hook(cubin, _compiling.name) if hook else cubin
+        return hook(cubin, _compiling.name, shared_memory=metadata.get("shared", 0)) if hook else cubin
 
     compiler.get_cache_key, jit.compute_cache_key = hooked_disk_key, hooked_memory_key
     backend.make_cubin = hooked_make_cubin

@@ -34,9 +34,11 @@ class Job(NamedTuple, Generic[T]):
     whole: T
     split: T
     chunk: T
+    span: T
+    """The most stages that are added up in one go."""
 
 
-TYPES = Job("u64", "u64", *["s32"] * 4, "f32", "f32", *["s32"] * 6)
+TYPES: Job[str] = Job._make(["u64", "u64", *["s32"] * 4, "f32", "f32", *["s32"] * 7])
 
 
 class Share(NamedTuple):

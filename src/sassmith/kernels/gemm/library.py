@@ -20,7 +20,6 @@ DESIGNS = (
     _SQUARE,
     _TALL,
     *(replace(_SQUARE, along_depth=True, transposed=each) for each in (False, True)),
-    *(replace(_TALL, along_depth=True, transposed=each, x_sets=1, y_quads=2) for each in (False, True)),
 )
 
 
@@ -39,8 +38,8 @@ class Recipe(NamedTuple):
 
 
 def finishing(design: Design) -> Recipe:
-    """Only the tile's shape and order matter to it."""
-    return Recipe(finish_kernel, (Design(transposed=design.transposed, rows=design.rows, band=design.band),))
+    """It does not care how x is laid out."""
+    return Recipe(finish_kernel, (replace(design, along_depth=True),))
 
 
 def build_sgemm(target: str = "sm_90") -> Module:

@@ -7,13 +7,15 @@ cache on all but the first FFMA of a run, and y comes from there too: a port kee
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
 from sassmith.builder import RZ, Builder, Value
 from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, TILE_COLUMNS, Design
 
+_ADDRESS_CYCLES = 4
 LANE_ROWS, LANE_COLUMNS = 8, 4
 """A warp's lanes. Each has quads of sums, between which lie those of the other lanes."""
 
@@ -48,6 +50,11 @@ class Operand:
 
     def load(self, k: Builder, quad: int) -> None:
         k.LDS[128](self.buffers[quad % len(self.buffers)], [self.address + self.offsets[quad]])
+
+    def advance(self, k: Builder, is_last: Value | None) -> None:
+        if is_last is not None:
+            k.IADD3(self.address, self.address, self.step, RZ, guard=~is_last)
+        k.IADD3(self.address, self.address, self.jump, RZ, guard=is_last)
 
 
 class MainLoop:
@@ -89,17 +96,21 @@ class MainLoop:
     def turn(self, is_last: Value | None) -> None:
         """`is_last` says whether this is a stage's last turn; None if there is only one."""
         k, count = self._k, len(self._products)
-        loads: dict[int, list[tuple[Operand, int]]] = defaultdict(list)
+        extras: dict[int, list[Callable[[], None]]] = defaultdict(list)
         for operand, times in self._times.items():
-            for quad in sorted(range(len(times)), key=lambda quad: times[quad] < 0):
-                loads[times[quad] % count].append((operand, quad))
+            for quad, time in enumerate(times):
+                if time >= 0:
+                    extras[time].append(partial(operand.load, k, quad))
+            # The address moves on as late as it can, since it must wait until the last load has read it.
+            extras[max(times[-1], count + times[0] - _ADDRESS_CYCLES)].append(
+                partial(operand.advance, k, is_last)
+            )
+            for quad, time in enumerate(times):
+                if time < 0:
+                    extras[count + time].append(partial(operand.load, k, quad))
         for time, (row, column, x, y) in enumerate(self._products):
-            for operand, quad in loads[time]:
-                operand.load(k, quad)
-                if quad == len(operand.offsets) - 1:  # all that follow are for the next turn
-                    if is_last is not None:
-                        k.IADD3(operand.address, operand.address, operand.step, RZ, guard=~is_last)
-                    k.IADD3(operand.address, operand.address, operand.jump, RZ, guard=is_last)
+            for extra in extras[time]:
+                extra()
             total = self.sum(row, column)
             k.FFMA(total, self.x[x], self.y[y], total)
 
@@ -126,9 +137,12 @@ class MainLoop:
 def _products(design: Design) -> Iterator[Product]:
     # With x in one bank for a while, results go to the two banks in turn, which leaves each free for the loads.
     by_bank = design.rows_by_bank and not design.along_depth
-    forwards = sorted(range(design.rows), key=lambda row: row % 2 * by_bank)
-    rows, columns = forwards, list(range(design.run))
+    columns = list(range(design.run))
     for at, first in product(range(design.unroll), range(0, COLUMNS, design.run)):
+        forwards = sorted(range(design.rows), key=lambda row: (row + at) % 2 * by_bank)
+        # Back and forth keeps an x across the change of y. With one set, x must leave in the order that it comes.
+        is_near_a_reload = design.x_sets == 1 and first + design.run == COLUMNS
+        rows = forwards[::-1] if first // design.run % 2 and not is_near_a_reload else forwards
         for row in rows:
             x = (
                 Word(at // QUAD * design.rows + row, at % QUAD)
@@ -140,6 +154,3 @@ def _products(design: Design) -> Iterator[Product]:
             for column in columns:
                 yield Product(row, first + column, x, Word(*divmod(at * COLUMNS + first + column, QUAD)))
             columns.reverse()
-        # Back and forth keeps an x across the change of y. With one set, x must leave in the order that it comes.
-        is_near_a_reload = design.x_sets == 1 and first + 2 * design.run >= COLUMNS
-        rows = forwards if is_near_a_reload else rows[::-1]

@@ -23,6 +23,8 @@ from sassmith.kernels.gemm.tile import tile_kernel
 
 _ALIGNMENT = FLOAT * QUAD  # what the copy engine asks of an address and of a line
 _LINE_ALIGNMENT = 128
+_SPANS, _SHORTEST_SPAN = 3, 256
+_NARROW, _SPANS_IF_NARROW = 64, 8
 _FEW_RESULTS, _SOME_RESULTS, _LITTLE_WORK = 256, 4096, 1 << 22
 
 
@@ -147,7 +149,16 @@ class Plan:
     def _job(self, design: Design, d: Matrix, stages: int, split: Split, partials: int) -> Job[np.generic]:
         stored = d.turned if design.transposed else d
         counts = _count(d.rows, design.tile_rows), _count(d.columns, TILE_COLUMNS), stages
-        numbers = *counts, split.whole, split.tiles, split.chunk
+        # Where most of a tile is empty, time hardly matters, and cuBLAS adds in many short pieces too.
+        is_narrow = min(d.rows, d.columns) <= _NARROW
+        span = _count(stages if split.whole else split.chunk, _SPANS_IF_NARROW if is_narrow else _SPANS)
+        numbers = (
+            *counts,
+            split.whole,
+            split.tiles,
+            split.chunk,
+            max(span, 1 if is_narrow else _SHORTEST_SPAN // design.depth),
+        )
         return Job(
             np.uint64(d.address),
             np.uint64(partials),
@@ -167,7 +178,7 @@ class Plan:
         pitch = _count(FLOAT * source.columns, _LINE_ALIGNMENT) * _LINE_ALIGNMENT
         packed = Matrix(self._take(source.rows * pitch), source.rows, source.columns, pitch, FLOAT)
         across = _count(source.columns, PACKED_SIDE)
-        arguments = (
+        arguments: tuple[np.generic, ...] = (
             np.uint64(source.address),
             np.uint64(packed.address),
             *map(np.int32, (*source[1:], pitch, across)),

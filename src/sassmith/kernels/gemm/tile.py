@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import product
 
-from sassmith.builder import PT, RZ, URZ, Builder, Constant, Struct, Value
+from sassmith.builder import PT, RZ, URZ, Builder, Constant, R, Struct, Value, const
 from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, THREADS, TILE_COLUMNS, Design
 from sassmith.kernels.gemm.idioms import bits, special
 from sassmith.kernels.gemm.job import TYPES, Job, Share, find_corner, find_share
@@ -15,10 +15,15 @@ from sassmith.kernels.gemm.pipeline import Pipeline
 _TENSOR_MAP = Struct(128, align=64)
 _STAGED_LINE = FLOAT * (TILE_COLUMNS + QUAD)
 _STORED_TOGETHER = 16
+_FETCHED_AHEAD = 8
+_STACK = R[1]
 
 
 def tile_kernel(target: str, design: Design) -> Builder:
-    k = Builder(design.name, target, max_threads=THREADS)
+    frame = FLOAT * design.rows * COLUMNS
+    k = Builder(design.name, target, max_threads=THREADS, stack=frame)
+    k.LDC(_STACK, const[0][0x28])
+    k.IADD3(_STACK, _STACK, -frame, RZ)
     x_map, y_map, *rest = k.parameters(x=_TENSOR_MAP, y=_TENSOR_MAP, **TYPES._asdict())
     job = Job(*rest)
     pipeline = Pipeline(k, design, (x_map, y_map))
@@ -37,9 +42,7 @@ def tile_kernel(target: str, design: Design) -> Builder:
             k.IMAD(operand.address, operand.address, pipeline.current, RZ)
             k.IMAD(operand.address, place, size, operand.address)
             k.IADD3(operand.address, operand.address, start, RZ)
-        for pair in loop.sums.reshape(design.rows * COLUMNS // 2, 2):
-            k.CS2R(pair, "SRZ")
-        _multiply(k, design, loop, pipeline, share.stages)
+        _multiply(k, design, job, loop, pipeline, share.stages)
         # There are no registers to keep anything through the main loop, so the share is worked out again.
         _stage_sums(k, design, loop, pipeline.memory)
         share = find_share(k, job, done)
@@ -75,26 +78,55 @@ def _first_sum(k: Builder, design: Design) -> tuple[Value, Value]:
     return row, column
 
 
-def _multiply(k: Builder, design: Design, loop: MainLoop, pipeline: Pipeline, left: Value) -> None:
-    turns = design.depth // design.unroll
-    more, is_last = k.pred("more"), k.pred("is_last")
-    loop.load_first()
+def _multiply(
+    k: Builder, design: Design, job: Job[Constant], loop: MainLoop, pipeline: Pipeline, left: Value
+) -> None:
+    """Rounding errors grow with the length of a sum, so after each span the sums are put by on the stack."""
+    pairs, quads = (loop.sums.reshape(design.rows * COLUMNS // width, width) for width in (2, QUAD))
+    stop, span, is_first, more = k.reg("stop"), k.ureg("span"), k.pred("is_first"), k.pred("more")
+    k.ULDC(span, job.span)
+    k.ISETP.EQ.AND(is_first, PT, RZ, RZ, PT)
     with k.loop(while_=more):
-        wraps = pipeline.step(pipeline.current)
-        for operand in (loop.x, loop.y):
-            jump = design.stage_bytes - (turns - 1) * operand.step
-            k.UMOV(operand.jump, jump - design.stages * design.stage_bytes)
-            k.USEL(operand.jump, operand.jump, jump, wraps)
-        if turns == 1:
-            loop.turn(None)
-        else:
-            with k.loop(while_=~is_last):
-                # The top bits of the count of stages count the turns, and carry after the last.
-                k.IADD3(left, is_last, left, (1 << 32) // turns, RZ)
-                loop.turn(is_last)
-        k.IADD3(left, left, -1, RZ)
+        loop.load_first()
+        k.IADD3(stop, left, -span, RZ)
+        k.VIMNMX(stop, stop, RZ, ~PT)
+        for pair in pairs:
+            k.CS2R(pair, "SRZ")
+        with k.loop(while_=more):
+            _multiply_a_stage(k, design, loop, pipeline, left)
+            k.ISETP.GT.AND(more, PT, left, stop, PT)
+            pipeline.advance(left)
+        k.BRA(added := k.label("added"), guard=is_first)
+        earlier = k.reg("earlier", _FETCHED_AHEAD, QUAD)
+        for number in range(-_FETCHED_AHEAD, len(quads)):
+            buffer = earlier[number % _FETCHED_AHEAD]
+            for total, part in zip(quads[number], buffer, strict=True) if number >= 0 else ():
+                k.FADD(total, total, part)
+            if number + _FETCHED_AHEAD < len(quads):
+                k.LDL[128](buffer, [_STACK + FLOAT * QUAD * (number + _FETCHED_AHEAD)])
+        k.place(added)
         k.ISETP.GT.AND(more, PT, left, RZ, PT)
-        pipeline.advance(left)
+        k.ISETP.NE.AND(is_first, PT, RZ, RZ, PT)
+        for number, quad in enumerate(quads):
+            k.STL[128]([_STACK + FLOAT * QUAD * number], quad, guard=more)
+
+
+def _multiply_a_stage(k: Builder, design: Design, loop: MainLoop, pipeline: Pipeline, left: Value) -> None:
+    turns = design.depth // design.unroll
+    wraps = pipeline.step(pipeline.current)
+    for operand in (loop.x, loop.y):
+        jump = design.stage_bytes - (turns - 1) * operand.step
+        k.UMOV(operand.jump, jump - design.stages * design.stage_bytes)
+        k.USEL(operand.jump, operand.jump, jump, wraps)
+    if turns == 1:
+        loop.turn(None)
+    else:
+        is_last = k.pred("is_last")
+        with k.loop(while_=~is_last):
+            # The top bits of the count of stages count the turns, and carry after the last.
+            k.IADD3(left, is_last, left, (1 << 32) // turns, RZ)
+            loop.turn(is_last)
+    k.IADD3(left, left, -1, RZ)
 
 
 def _stage_sums(k: Builder, design: Design, loop: MainLoop, memory: int) -> None:

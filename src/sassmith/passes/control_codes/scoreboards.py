@@ -13,6 +13,8 @@ from sassmith.passes.control_codes.orderings import find_orderings
 from sassmith.passes.control_codes.sharing import Event, share_scoreboards
 from sassmith.passes.control_codes.waits import place_for_wait
 
+_NEAREST = 8
+
 
 def assign_scoreboards(code: Code, automatic: Sequence[bool]) -> None:
     for position, is_automatic in enumerate(automatic):
@@ -62,6 +64,7 @@ def _events(code: Code, automatic: Sequence[bool]) -> Iterator[Event]:
                 each.second for each in flights.conflicts(setter, operands.span)
             } - results.waiters
             events[setter, True], events[setter, False] = results, operands
+    _leave_reads_to_the_last(code, automatic, events)
     for setter, idiom in find_orderings(code):
         if event := events.get((setter, idiom.on_write)):
             span: set[int] = set()
@@ -69,6 +72,28 @@ def _events(code: Code, automatic: Sequence[bool]) -> Iterator[Event]:
                 event.waiters |= waiters
                 event.span |= span - waiters
     return iter(events.values())
+
+
+def _leave_reads_to_the_last(
+    code: Code, automatic: Sequence[bool], events: dict[tuple[int, bool], Event]
+) -> None:
+    """Of several reads in one queue that the same write waits for, only the last needs a scoreboard."""
+    for block in code.flow.reachable_blocks:
+        later: list[Event] = []
+        for setter in reversed(block):
+            event = events.get((setter, False))
+            if event is None or not event.waiters:
+                continue
+            queue = code.traits[setter].timing.reads_before
+            if all(automatic[at] for at in event.waiters) and any(
+                code.traits[other.setter].unit.name in queue
+                and other.setter in event.span
+                and event.waiters <= other.waiters
+                for other in later[-_NEAREST:]
+            ):
+                events[setter, False] = Event(setter, on_write=False)
+            else:
+                later.append(event)
 
 
 def _is_awaited(code: Code, event: Event, scoreboard: int, waiters: list[int]) -> bool:

@@ -14,6 +14,7 @@ from sassmith.machine.model import Machine
 from sassmith.machine.ports import PASS_CYCLES
 from sassmith.machine.units import Pipe
 from sassmith.passes.commute_operands import commutes
+from sassmith.passes.registers.copies import RZ
 from sassmith.passes.registers.webs import GENERAL, Webs
 from sassmith.passes.scheduling.regions import Edges
 
@@ -182,7 +183,7 @@ class Warp:
 def _node(webs: Webs, position: int, hiding: int) -> Node:
     traits, operation = webs.traits[position], webs.operations[position]
     cost = cost_of(webs.stand_ins[position], webs.machine, Level.L2, True)
-    sources = ()
+    sources: tuple[tuple[int, int], ...] = ()
     if traits.timing.scoreboarded:
         latency = max((cost.write_latency + _SLOW_RESULT) // hiding, 2 * _SLOW_RESULT)
     else:
@@ -193,9 +194,7 @@ def _node(webs: Webs, position: int, hiding: int) -> Node:
             if use.port is not None and use.file is GENERAL and not use.written
         )
     twice = traits.unit.by_word and traits.unit.pipe is Pipe.FMA
-    swappable = (
-        len(sources) > 1 and commutes(operation) and all(each.index >= 0 for each in operation.operands[1:3])
-    )
+    swappable = len(sources) > 1 and commutes(operation) and RZ not in operation.operands[1:3]
     return Node(
         cost.lane,
         cost.interval,
