@@ -38,9 +38,9 @@ def run(*command: str | Path) -> Cost:
     return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
 
 
-def count_instructions(cubin: Path) -> int:
+def code_of(cubin: Path) -> bytes:
     sections = read_elf(cubin.read_bytes()).sections
-    return sum(section.size for section in sections if section.flags & INSTRUCTIONS) // WORD_BYTES
+    return b"".join(section.data for section in sections if section.flags & INSTRUCTIONS)
 
 
 def default_cubins(folder: Path) -> list[Path]:
@@ -53,7 +53,7 @@ def default_cubins(folder: Path) -> list[Path]:
         next(
             path
             for path in torch
-            if path.stat().st_size >= size * WORD_BYTES and count_instructions(path) >= size
+            if path.stat().st_size >= size * WORD_BYTES and len(code_of(path)) >= size * WORD_BYTES
         )
         for size in _SIZES
     ]
@@ -71,8 +71,10 @@ def print_row(cubin: Path, folder: Path, repeats: int) -> None:
     theirs, *costs = map(min, zip(*rounds, strict=True))
     if again.read_bytes() != cubin.read_bytes():
         raise SystemExit(f"{cubin} did not come back the same")
-    count = count_instructions(cubin)
-    cells = [f"{count:,}", f"{theirs.seconds:.2f} s"]
+    code = code_of(cubin)
+    count = len(code) // WORD_BYTES
+    distinct = len({code[start : start + WORD_BYTES] for start in range(0, len(code), WORD_BYTES)})
+    cells = [f"{count:,}", f"{distinct / count:.0%}", f"{theirs.seconds:.2f} s"]
     cells += (f"{cost.seconds:.2f} s, {theirs.seconds / cost.seconds:.1f}x" for cost in costs)
     cells.append(", ".join(f"{cost.seconds / count * 1e6:.1f}" for cost in costs))
     cells.append(", ".join(f"{cost.peak_bytes / count:,.0f}" for cost in costs))
@@ -84,7 +86,7 @@ def main() -> None:
     parser.add_argument("cubins", nargs="*", type=Path)
     parser.add_argument("--repeats", type=int, default=3, help="the least of this many runs counts")
     arguments = parser.parse_args()
-    columns = ["instructions", "nvdisasm", "`dis`", "`asm --no-check`", "`check`"]
+    columns = ["instructions", "distinct", "nvdisasm", "`dis`", "`asm --no-check`", "`check`"]
     columns += ["microseconds an instruction", "peak bytes an instruction"]
     print("|", " | ".join(columns), "|")
     print("|" + " --- |" * len(columns))

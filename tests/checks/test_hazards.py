@@ -197,10 +197,10 @@ def test_a_barrier_that_holds_the_warp_frees_the_operands_of_earlier_stores():
         assert rules(body.format(barrier), target="sm_86") == ["no-scoreboard"]
 
 
-def test_on_sm_75_a_convergence_barrier_is_written_in_turn_with_its_users():
+def test_a_convergence_barrier_is_written_in_turn_with_its_users():
     body = "[B------:R1:W-:-:S01] BMOV.32 B0, R6 ;\n[B------:R-:W-:-:S05] BSYNC B0 ;"
-    assert rules(body, target="sm_75") == []
-    assert "missing-wait" in rules(body, target="sm_90")
+    assert rules(body) == []
+    assert rules(f"{body}\n[B------:R-:W-:-:S01] MOV R6, RZ ;") == ["missing-wait"]
 
 
 def test_a_read_empties_its_port_although_its_form_has_no_reuse_flag():

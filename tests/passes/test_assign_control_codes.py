@@ -24,6 +24,16 @@ def test_a_dependent_instruction_waits_exactly_the_latency():
     assert (first.control.stall, second.control.stall, third.control.stall) == (1, 3, 1)
 
 
+def test_a_burst_of_ffmas_gives_way_only_beside_a_wgmma():
+    product = (
+        "WARPGROUP.ARRIVE ;\nHGMMA.64x8x16.F32 R24, gdesc[UR4], RZ, !UPT, gsb0 ;\n"
+        "WARPGROUP.DEPBAR.LE gsb0, 0x0 ;\n"
+    )
+    burst = "".join(f"FFMA R{total}, R24, R3, R{total} ;\n" for total in range(40, 60))
+    for body, expected in ((product + burst, [True, False] * 10), (burst, [False] * 20)):
+        assert [each.control.yields for each in completed(body)[-21:-1]] == expected
+
+
 def test_a_latency_beyond_the_longest_stall_takes_the_long_wait():
     first = completed("HMMA.16816.F32 R8, R0, R4, R8 ;\nFADD R0, R11, R11 ;")[0]
     assert (first.control.stall, first.control.yields) == (0, True)

@@ -35,7 +35,9 @@ def test_a_new_exit_is_listed(text_of, inspect):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90"])
 def test_the_register_count_rises_with_the_widest_operand(text_of, inspect, target):
-    cubin = sassmith.parse(insert(text_of("calls.cu", target), "divide", "LDS.128 R100, [R0]")).to_cubin()
+    cubin = sassmith.parse(insert(text_of("calls.cu", target), "divide", "LDS.128 R100, [R0]")).to_cubin(
+        check=False
+    )
     assert registers(inspect(cubin, "cuobjdump", "-elf"), "divide") == 106
     assert (106 in [section.info >> 24 for section in read_elf(cubin).sections]) == (target == "sm_80")
 
@@ -75,7 +77,7 @@ def test_an_argument_that_equals_the_return_address_stays_a_number():
     text = "\n".join(
         [".target sm_90", ".kernel k", *lines[:3], "back:", lines[3], ".subroutine callee", lines[4]]
     )
-    (kernel,) = sassmith.load(sassmith.parse(text).to_cubin()).kernels
+    (kernel,) = sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels
     assert [str(each.operation) for each in kernel.instructions[:2]] == ["MOV R4, `(.L_x_0)", "MOV R6, 0x30"]
     assert not kernel.pinned
 
@@ -90,15 +92,15 @@ def test_a_return_address_that_is_counted_from_lepc_keeps_its_distance():
         "EXIT",
     ]
     source = ".target sm_80\n.kernel k\n" + "".join(f"{CONTROL} {line} ;\n" for line in lines)
-    text = sassmith.load(sassmith.parse(source).to_cubin()).to_text()
+    text = sassmith.load(sassmith.parse(source).to_cubin(check=False)).to_text()
     assert "MOV R3, `((.L_x_0 + -0x10))" in text
     assert re.search(r"\.L_x_0:\n.* EXIT", text)
-    assert sassmith.parse(text).to_cubin() == sassmith.parse(source).to_cubin()
+    assert sassmith.parse(text).to_cubin(check=False) == sassmith.parse(source).to_cubin(check=False)
 
 
 def test_a_kernel_whose_jump_table_is_not_found_cannot_move_at_all(text_of):
     text = re.sub(r"\.targets\((\S+), \S+,", r".targets(\1, \1,", text_of("calls.cu", "sm_90"))
-    kernels = sassmith.load(sassmith.parse(text).to_cubin()).kernels
+    kernels = sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels
     (kernel,) = (kernel for kernel in kernels if kernel.pinned)
     assert all(instruction.mark(MarkKind.OFFSET) for instruction in kernel.instructions)
 

@@ -28,6 +28,12 @@ def test_sections_that_share_their_bytes_come_back_the_same(cubin):
     assert sassmith.parse(text).to_cubin() == cubin
 
 
+def test_a_modifier_that_reads_like_a_constant_bank_keeps_its_case():
+    line = "CCTL.E.C.LDCU.IV.DEEP [UR4]"
+    for written in (line, line.lower()):
+        assert line in sassmith.parse(f".target sm_120\n.kernel k\n{written} ;\nEXIT ;").to_text()
+
+
 def test_only_an_edited_kernel_is_reported_as_stale(cubin, inspect):
     module = sassmith.load(cubin)
     edited = with_first_kernel_edited(module)

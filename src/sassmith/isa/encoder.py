@@ -7,10 +7,13 @@ from dataclasses import replace
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.explain import why_no_form
 from sassmith.isa.form import OPCODE_MASK, OPERATION_MASK, Form
+from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Memory, Operand
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import shape_of
 from sassmith.isa.table_file import TableFile
+
+_SHAPES = Memo(shape_of)
 
 
 class Encoder:
@@ -48,7 +51,7 @@ class Encoder:
         return self._forms_for(operation)[0][0]
 
     def _forms_for(self, operation: Operation) -> list[tuple[Form, int]]:
-        key = operation.mnemonic, operation.modifiers, *map(shape_of, operation.operands)
+        key = operation.mnemonic, operation.modifiers, *_SHAPES.of_each(operation.operands)
         fitting = self._fitting.get(key)
         if fitting is None:
             fitting = self._fitting[key] = []

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from operator import or_
 
 from sassmith.isa.control import CONTROL_MASK
@@ -20,7 +20,6 @@ GUARD_SHIFT = 12
 GUARD_MASK = 0xF << GUARD_SHIFT
 UNGUARDED = 7 << GUARD_SHIFT
 
-_encode_operand = lru_cache(maxsize=1 << 16)(Slot.encode)
 _GUARDS = {
     file: [
         None if code == 7 else Register(file, ZERO if code == 15 else code & 7, Style("!" * (code >> 3)))
@@ -28,6 +27,7 @@ _GUARDS = {
     ]
     for file in (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
 }
+_GUARD_CODES = {file: {guard: code for code, guard in enumerate(guards)} for file, guards in _GUARDS.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +133,7 @@ class Form:
         word = filled = 0
         for position, slot in enumerate(self.slots):
             try:
-                bits = _encode_operand(slot, operands[position])
+                bits = slot.codes.of(operands[position])
                 if (bits ^ word) & filled & slot.mask:  # BAR's two registers, for one, are a single field
                     raise InstructionError(
                         f"this operand follows from an earlier one: it is {slot.decode(word)}"
@@ -149,8 +149,9 @@ class Form:
             return UNGUARDED if self.guard else 0
         if self.guard is None:
             raise InstructionError(f"{self.mnemonic} takes no guard")
-        if guard not in _GUARDS[self.guard]:
+        code = _GUARD_CODES[self.guard].get(guard)
+        if code is None:
             raise InstructionError(
                 f"this {self.mnemonic} is guarded by {self.guard}0 to {self.guard}6, not by {guard}"
             )
-        return _GUARDS[self.guard].index(guard) << GUARD_SHIFT
+        return code << GUARD_SHIFT

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from sassmith.isa.aliases import spell_modifiers
+from sassmith.isa.memo import Memo
 from sassmith.isa.operands import Operand, Register, RegisterFile
 
 # These write a register and the offset added to it with no comma between: `BRX R4 -0xc0`.
 _REGISTER_PLUS_OFFSET = frozenset({"BRX", "BRXU", "CALL", "JMX", "JMXU", "RET"})
+_TEXTS = Memo[Operand, str](str)
 
 
 def runs_of(mask: int) -> Iterator[tuple[int, int]]:
@@ -51,7 +53,7 @@ class Operation:
 
     def __str__(self) -> str:
         text = f"@{self.guard} {self.name}" if self.guard else self.name
-        operands = [str(operand) for operand in self.operands]
+        operands = _TEXTS.of_each(self.operands)
         if self.mnemonic in _REGISTER_PLUS_OFFSET and len(operands) > 1:
             base = self.operands[-2]
             if isinstance(base, Register) and base.file in (RegisterFile.GENERAL, RegisterFile.UNIFORM):

@@ -8,6 +8,7 @@ from functools import cached_property
 
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.field import Field
+from sassmith.isa.memo import Memo
 from sassmith.isa.operands import (
     PLAIN,
     Integer,
@@ -101,6 +102,11 @@ class Slot:
         flags = self.pattern_mask >> _REUSE_SHIFT & 0xF
         return flags.bit_length() - 1 if flags else None
 
+    @cached_property
+    def codes(self) -> Memo[Operand, int]:
+        """`encode`, remembered."""
+        return Memo(self.encode)
+
     def decode(self, word: int) -> Operand | None:
         pattern = self.patterns.get(word & self.pattern_mask)
         if pattern is None or not self.fields:
@@ -114,7 +120,7 @@ class Slot:
         return word & self.pattern_mask in self._preferred
 
     def encode(self, operand: Operand) -> int:
-        word = self._codes.get(self._key(operand))
+        word = self._pattern_codes.get(self._key(operand))
         if word is None:
             raise self._unknown_pattern(operand)
         if not self.fields:
@@ -135,12 +141,12 @@ class Slot:
         return Integer(operand.value, operand.style) if isinstance(operand, Integer) else operand
 
     @cached_property
-    def _codes(self) -> dict[Hashable, int]:
+    def _pattern_codes(self) -> dict[Hashable, int]:
         return {self._key(pattern): code for code, pattern in reversed(list(self.patterns.items()))}
 
     @cached_property
     def _preferred(self) -> frozenset[int]:
-        return frozenset(self._codes.values())
+        return frozenset(self._pattern_codes.values())
 
     def _unknown_pattern(self, operand: Operand) -> InstructionError:
         numbers = [part.index if isinstance(part, Register) else part for part in parts_of(operand)]

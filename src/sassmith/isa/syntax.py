@@ -31,6 +31,8 @@ from sassmith.isa.reference import REFERENCE, Reference, parse_reference
 _HEAD = re.compile(r"\s*(?:@(\S+)\s+)?([A-Za-z_]\w*)((?:\.\w+)*)(?:\s+|$)")
 # Operands end at a comma or a space, except inside brackets and between `c[0x0] [0x10]`.
 _OPERAND = re.compile(rf"(?:{REFERENCE}|(?:\[[^\]]*\]\s*(?=\[))?\[[^\]]*\]|\{{[^}}]*\}}|\([^)]*\)|[^\s,])+")
+_USUAL_OPERANDS = re.compile(r"[^\s,]++(?:, [^\s,]++)*+")
+_GUARD = re.compile(r"!?U?P(\d{1,9}|T)")
 _GAP = re.compile(r"\s*,?\s*")
 _INTEGER = r"(?:0[xX][0-9a-fA-F]{1,40}|\d{1,40})"
 _REGISTER = r"(?:(?:U?[RP]|S?B)\d{1,9}|U?RZ|U?PT)\b"
@@ -56,9 +58,22 @@ def parse_operation(text: str) -> Operation:
         raise InstructionError(
             "expected an instruction, such as `@P0 FADD.FTZ R0, R1, R2`", span=(0, len(text))
         )
+    guard, mnemonic, modifiers = head.groups()
+    operands, hidden = _parse_operands(text, head.end())
+    mnemonic = mnemonic.upper()
+    names = strip_alias(mnemonic, tuple(modifiers.split(".")[1:]), operands)
+    return Operation(mnemonic, names, operands, _parse_guard(head) if guard else None, hidden)
+
+
+def _parse_operands(text: str, start: int) -> tuple[tuple[Operand, ...], HiddenBits | None]:
+    if _USUAL_OPERANDS.fullmatch(text, start):
+        try:
+            return tuple(map(parse_operand, text[start:].split(", "))), None
+        except InstructionError:
+            pass  # the long way finds its column
     operands = []
     hidden = None
-    for token in _tokens(text, head.end()):
+    for token in _tokens(text, start):
         try:
             if token[0].startswith(".bits(") and hidden is None:
                 hidden = _parse_hidden(token[0])
@@ -66,9 +81,7 @@ def parse_operation(text: str) -> Operation:
                 operands.append(parse_operand(token[0]))
         except InstructionError as error:
             raise InstructionError(error.message, help=error.help, span=token.span()) from None
-    mnemonic, written = head[2].upper(), tuple(operands)
-    modifiers = strip_alias(mnemonic, tuple(head[3].split(".")[1:]), written)
-    return Operation(mnemonic, modifiers, written, _parse_guard(head) if head[1] else None, hidden)
+    return tuple(operands), hidden
 
 
 def locate(text: str, error: InstructionError) -> tuple[int, int]:
@@ -115,7 +128,7 @@ def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
 
 
 def _parse_guard(head: re.Match[str]) -> Register | None:
-    if not re.fullmatch(r"!?U?P(\d{1,9}|T)", head[1]):
+    if not _GUARD.fullmatch(head[1]):
         raise InstructionError(
             f"a guard is a predicate such as @P0 or @!P1, not {head[1]}", span=head.span(1)
         )

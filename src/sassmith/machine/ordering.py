@@ -13,6 +13,8 @@ from sassmith.isa.operation import Operation
 from sassmith.machine.units import Unit
 from sassmith.program.registers import WHOLE_FILE
 
+_UNIFORM_OPERANDS = ("tensor_copy", "uniform_mbarrier", "UMEMSETS")
+
 
 class Queues(NamedTuple):
     """Sets of units, each named by `family_of`, whose instructions keep their order."""
@@ -24,18 +26,19 @@ class Queues(NamedTuple):
 def _queues(*own: str, memory: str = "") -> Queues:
     """Each of `own` lists the units of one more queue; those in `memory` read in turn with the loads."""
     shared_memory_path = frozenset({"shared", "SHFL", "MOVM", "QSPC"})
-    others = [frozenset(names.split()) for names in ("special", "texture", "REDUX", "S2UR", *own)]
+    everywhere = ("special", "texture", "REDUX", "S2UR", "BMOV branch")
+    others = [frozenset(names.split()) for names in (*everywhere, *own)]
     loads = shared_memory_path | {"global", "LDGMC", "REDAS", "STAS", "SYNCS", "ARRIVES", *memory.split()}
     return Queues((loads, frozenset({"tensor_copy"}), *others), (shared_memory_path, *others))
 
 
 _AMPERE = _queues("double", memory="BAR B2R")
 _QUEUES = {
-    "sm_75": _queues("double", "HMMA IMMA BMMA", "BMOV branch", memory="BAR B2R"),
+    "sm_75": _queues("double", "HMMA IMMA BMMA", memory="BAR B2R"),
     "sm_80": _AMPERE,
     "sm_86": _AMPERE,
     "sm_90": _queues(),
-    "sm_120": _queues("double", "DMMA", "BMOV branch"),
+    "sm_120": _queues("double", "DMMA"),
 }
 
 
@@ -50,7 +53,7 @@ def family_of(unit: str) -> str:
 
 def late_reads(unit: Unit) -> int:
     """Predicates are read at issue, and so are uniform registers, except by instructions with no others."""
-    uniform = WHOLE_FILE[RegisterFile.UNIFORM] if unit.name in ("tensor_copy", "uniform_mbarrier") else 0
+    uniform = WHOLE_FILE[RegisterFile.UNIFORM] if unit.name in _UNIFORM_OPERANDS else 0
     return WHOLE_FILE[RegisterFile.GENERAL] | uniform
 
 

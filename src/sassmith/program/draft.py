@@ -9,6 +9,7 @@ from dataclasses import replace
 from sassmith.isa.control import CONTROL_MASK, WORD_BYTES, decode_control
 from sassmith.isa.operands import Operand, Relative
 from sassmith.isa.operation import Operation
+from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
 from sassmith.program.conventions import Conventions
 from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
@@ -27,6 +28,7 @@ class Decoder(dict[bytes, Instruction]):
     def __init__(self, table: Table) -> None:
         self._decode = table.decode
         self._operations: dict[int, tuple[Operation | Raw, bool]] = {}
+        self.branches: dict[tuple[object, ...], Operation] = {}
         self.flow: set[bytes] = set()
         """The words that may have to do with code addresses."""
 
@@ -52,6 +54,7 @@ class Draft:
         self.name = name
         self.size = len(code)
         self.instructions = list(map(decoder.__getitem__, chunks))
+        self._branches = decoder.branches
         flow = decoder.flow
         self.flow = [position for position, chunk in enumerate(chunks) if chunk in flow]
         self.subroutines: dict[int, str] = {}
@@ -78,8 +81,26 @@ class Draft:
     def set_operand(self, position: int, index: int, operand: Operand) -> None:
         old = self.operation(position)
         assert isinstance(old, Operation)
-        operands = (*old.operands[:index], operand, *old.operands[index + 1 :])
-        self._operations[position] = Operation(old.mnemonic, old.modifiers, operands, old.guard, old.hidden)
+        self._operations[position] = _with_operand(old, index, operand)
+
+    def name_target(self, position: int, operation: Operation, index: int, label: str) -> None:
+        """As `set_operand`. Branches that read the same then share one operation."""
+        if position in self._operations:
+            self.set_operand(position, index, Reference(label))
+            return
+        others = map(id, operation.operands[:index] + operation.operands[index + 1 :])
+        key = (
+            label,
+            index,
+            operation.mnemonic,
+            operation.modifiers,
+            id(operation.guard),
+            operation.hidden,
+            *others,
+        )
+        if key not in self._branches:
+            self._branches[key] = _with_operand(operation, index, Reference(label))
+        self._operations[position] = self._branches[key]
 
     def label(self, offset: int) -> str:
         """A label for an offset that the code `holds`, or for its end."""
@@ -139,3 +160,8 @@ class Draft:
         while count and is_padding(self.instructions[count - 1]):
             count -= 1
         return count
+
+
+def _with_operand(old: Operation, index: int, operand: Operand) -> Operation:
+    operands = (*old.operands[:index], operand, *old.operands[index + 1 :])
+    return Operation(old.mnemonic, old.modifiers, operands, old.guard, old.hidden)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.control import WORD_BYTES, Control
 from sassmith.isa.errors import InstructionError
+from sassmith.isa.field import Field
+from sassmith.isa.form import Form
 from sassmith.isa.operands import Integer, Memory, Relative
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Part, Reference
@@ -55,6 +58,24 @@ class Encoded:
         return self.debug_offsets[self.debug_numbers[later]]
 
 
+class _Branch(NamedTuple):
+    """An operation whose word differs from place to place only in the distance to a label."""
+
+    label: str
+    word: int
+    form: Form
+    distance: Field
+
+    def word_at(self, offset: int, labels: Mapping[str, int]) -> int | None:
+        """None where the long way has to find another form, or say what is wrong."""
+        target = labels.get(self.label)
+        bits = None if target is None else self.distance.write(target - offset)
+        if bits is None:
+            return None
+        word = self.word & ~self.distance.mask | bits
+        return None if self.form.excludes(word) else word
+
+
 class Encoder:
     """Encodes the kernels of one program, each operation once, and gathers all their errors."""
 
@@ -65,6 +86,7 @@ class Encoder:
         self._symbols = symbols
         self._words: dict[int, int] = {}
         self._controls: dict[int, int] = {}
+        self._branches: dict[int, _Branch] = {}
         self._resolved: dict[Operation, int] = {}
         self._relative: dict[tuple[str, tuple[str, ...], int, int], bool] = {}
         self._alive: list[Kernel] = []  # words and controls go by the identity of these kernels' parts
@@ -76,19 +98,21 @@ class Encoder:
         offsets = {label: position * WORD_BYTES for label, position in kernel.label_positions().items()}
         code = Encoded(kernel, offsets | {END: len(instructions) * WORD_BYTES})
         self._check_labels(kernel)
-        words, controls = self._words.get, self._controls.get
-        chunks = []
-        for position, instruction in enumerate(instructions):
+        words, controls, branches = self._words.get, self._controls.get, self._branches.get
+        whole: list[int] = []
+        for instruction in instructions:
             word, control = words(id(instruction.operation)), controls(id(instruction.control))
+            if word is None and (branch := branches(id(instruction.operation))):
+                word = branch.word_at(len(whole) * WORD_BYTES, offsets)
             if word is None or control is None or instruction.marks:
                 try:
-                    word = self._encode(code, position * WORD_BYTES, instruction, word)
+                    word = self._encode(code, len(whole) * WORD_BYTES, instruction, word)
                     control = self._control(instruction.control)
                 except InstructionError as error:
-                    self.errors.append(diagnose(kernel, position, error))
+                    self.errors.append(diagnose(kernel, len(whole), error))
                     word = control = 0
-            chunks.append((word | control).to_bytes(WORD_BYTES, "little"))
-        code.data = b"".join(chunks)
+            whole.append(word | control)
+        code.data = b"".join([word.to_bytes(WORD_BYTES, "little") for word in whole])
         code.debug_numbers = sorted(code.debug_offsets)
         self._check_pins(code)
         return code
@@ -118,13 +142,22 @@ class Encoder:
             return known
         if isinstance(operation, Raw):
             return operation.word
-        for index, reference in references:
-            operation = self._resolve(code, offset, instruction, operation, index, reference)
         if not references and not exits:
             return self._words.setdefault(id(operation), self._table.encode(operation))
-        return self._resolved.get(operation) or self._resolved.setdefault(
-            operation, self._table.encode(operation)
+        resolved = operation
+        for index, reference in references:
+            resolved = self._resolve(code, offset, instruction, resolved, index, reference)
+        word = self._resolved.get(resolved) or self._resolved.setdefault(
+            resolved, self._table.encode(resolved)
         )
+        if len(references) == 1:
+            index, reference = references[0]
+            if type(resolved.operands[index]) is Relative and not reference.addend:
+                form = self._table.form_of(resolved)
+                self._branches[id(operation)] = _Branch(
+                    reference.name, word, form, form.slots[index].fields[0]
+                )
+        return word
 
     def _takes_relative(self, operation: Operation, index: int) -> bool:
         form = (operation.mnemonic, operation.modifiers, len(operation.operands), index)

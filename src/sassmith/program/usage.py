@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from sassmith.isa.operands import Integer, Keyword, Memory, Register, RegisterFile
@@ -36,7 +36,8 @@ class UsageMeter:
         self._needs: dict[int, int] = {}
 
     def measure(self, instructions: Iterable[Instruction]) -> Usage:
-        distinct = {id(instruction.operation): instruction.operation for instruction in instructions}
+        every: list[Operation | Raw] = list(map(attrgetter("operation"), instructions))
+        distinct = dict(zip(map(id, every), every, strict=True))
         operations = [operation for operation in distinct.values() if not isinstance(operation, Raw)]
         notable = [operation for operation in operations if operation.mnemonic in _NOTABLE]
         return Usage(

@@ -14,7 +14,7 @@ _SPELLINGS = {word.lower(): word for word in (*_SMALL, *_MIXED, *_MIXED_REGISTER
 _SPACES = ("c", "cx", "desc", "gdesc", "idesc", "tmem", "param")
 
 UNUSUAL = re.compile(
-    r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|\d+[a-z]+\b|[1-9]\d*X\d|[A-Z]\w*\dX\d"
+    r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|[1-9]\d*[a-z]+\b|[1-9]\d*X\d|[A-Z]\w*\dX\d"
     rf"|(?:{'|'.join(word.upper() for word in _SPELLINGS)})\b)"
 )
 """Matches every instruction that `in_usual_case` would change or that has a name, and few others."""
