@@ -113,7 +113,8 @@ def test_tiles_cover_a_band_and_its_remainder():
     ("shape", "layouts", "scales", "helpers"),
     [
         ((70, 67, 3), "N T N", (1, 0), ["transpose"]),
-        ((67, 70, 3), "N+ N+ T", (1, 1), ["transpose", "pack"]),
+        ((67, 70, 3), "N+ N+ T", (1, 1), ["pack", "pack"]),
+        ((67, 70, 3), "N+ T+ N", (1, 1), ["transpose", "pack"]),
         ((3, 2, 131), "T+ N+ N+", (-1, 2), ["dot"]),
         ((1, 1, 1), "N N N", (1, 0), ["dot"]),
         ((130, 9, 0), "N N N", (1, 2), ["finish"]),

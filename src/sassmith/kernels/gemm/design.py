@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sassmith.diagnostics import SassmithError
 
@@ -13,6 +13,8 @@ THREADS = 128
 COLUMNS = 16
 """Of a thread's sums."""
 TILE_COLUMNS = 128
+X_SETS = 2
+"""One is multiplied while the next is loaded."""
 BLOCKS_PER_SM = 2
 """While one block waits at its barrier or stores its tile, the other keeps the schedulers busy."""
 
@@ -30,8 +32,6 @@ class Design:
     stages: int = 3
     unroll: int = 8
     """How much of that depth one turn of the inner loop takes."""
-    x_sets: int = 2
-    """With 1, each quad of x is loaded again just after its last use."""
     y_quads: int = 4
     lead: int = 64
     """FFMAs from a load to its first use, at least, where there are registers for that."""
@@ -39,11 +39,10 @@ class Design:
     """FFMAs between the places where a load may stand."""
     run: int = 2
     """FFMAs in a row that share their x."""
-    apart: str = "xy"
-    """The operands of which neighbouring lanes load different quads. See `tile._first_sum`."""
-    rows_by_bank: bool = True
     band: int = 16
     """Tiles run down a band of this many rows before they move right, so that L2 holds what they share."""
+    pace: float = field(default=1.1, repr=False, compare=False)
+    """Cycles an FFMA, as measured on an H100. Planning chooses by it."""
 
     def __post_init__(self) -> None:
         """A turn must end with its quads in the registers where the next one expects them."""
@@ -52,7 +51,7 @@ class Design:
         if (
             rest
             or turns.bit_count() != 1
-            or x_groups % self.x_sets
+            or x_groups % X_SETS
             or self.unroll * COLUMNS // QUAD % self.y_quads
         ):
             raise SassmithError(

@@ -14,12 +14,13 @@ from sassmith.kernels.gemm.helpers import dot_kernel, finish_kernel, pack_kernel
 from sassmith.kernels.gemm.tile import tile_kernel
 
 TARGETS = ("sm_90", "sm_90a")
-_SQUARE = Design()
-_TALL = Design(rows=12, depth=16, stages=4)
 DESIGNS = (
-    _SQUARE,
-    _TALL,
-    *(replace(_SQUARE, along_depth=True, transposed=each) for each in (False, True)),
+    Design(),
+    Design(rows=12, depth=16, stages=4, pace=1.095),
+    Design(along_depth=True, pace=1.105),
+    Design(along_depth=True, transposed=True, pace=1.105),
+    # A third height, for where the others would leave their last tile nearly empty.
+    Design(along_depth=True, rows=10, depth=16, stages=4, y_quads=2, lead=32, pace=1.11),
 )
 
 

@@ -13,7 +13,7 @@ from itertools import product
 from typing import NamedTuple
 
 from sassmith.builder import RZ, Builder, Value
-from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, TILE_COLUMNS, Design
+from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, TILE_COLUMNS, X_SETS, Design
 
 _ADDRESS_CYCLES = 4
 LANE_ROWS, LANE_COLUMNS = 8, 4
@@ -76,7 +76,7 @@ class MainLoop:
                 line,
                 design.rows // QUAD,
             )
-        self.x = Operand(k, "x", design.x_sets * held, offsets, design.unroll * step)
+        self.x = Operand(k, "x", X_SETS * held, offsets, design.unroll * step)
         groups = product(range(design.unroll), range(0, COLUMNS, QUAD))
         offsets = [FLOAT * (at * TILE_COLUMNS + LANE_COLUMNS * column) for at, column in groups]
         self.y = Operand(k, "y", design.y_quads, offsets, design.unroll * FLOAT * TILE_COLUMNS)
@@ -135,15 +135,10 @@ class MainLoop:
 
 
 def _products(design: Design) -> Iterator[Product]:
-    # With x in one bank for a while, results go to the two banks in turn, which leaves each free for the loads.
-    by_bank = design.rows_by_bank and not design.along_depth
-    columns = list(range(design.run))
+    forwards, columns = range(design.rows), list(range(design.run))
     for at, first in product(range(design.unroll), range(0, COLUMNS, design.run)):
-        forwards = sorted(range(design.rows), key=lambda row: (row + at) % 2 * by_bank)
-        # Back and forth keeps an x across the change of y. With one set, x must leave in the order that it comes.
-        is_near_a_reload = design.x_sets == 1 and first + design.run == COLUMNS
-        rows = forwards[::-1] if first // design.run % 2 and not is_near_a_reload else forwards
-        for row in rows:
+        # Back and forth keeps an x across the change of y.
+        for row in forwards[::-1] if first // design.run % 2 else forwards:
             x = (
                 Word(at // QUAD * design.rows + row, at % QUAD)
                 if design.along_depth

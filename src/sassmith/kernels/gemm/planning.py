@@ -47,6 +47,11 @@ class Matrix(NamedTuple):
         return aligned and self.column_stride == FLOAT and self.row_stride >= FLOAT * self.columns
 
     @property
+    def runs_down(self) -> bool:
+        """Whether a column's floats lie closer together than a row's."""
+        return abs(self.row_stride) < abs(self.column_stride)
+
+    @property
     def extent(self) -> range:
         reaches = (self.rows - 1) * self.row_stride, (self.columns - 1) * self.column_stride
         return range(
@@ -106,10 +111,10 @@ class Plan:
 
     def _in_known_layouts(self, a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
         """At least one must have lines across the summed axis. Where one must be packed, that is the smaller."""
-        if not (a.has_lines or a.turned.has_lines):
-            a = self._packed(a.turned).turned
         if not (b.has_lines or b.turned.has_lines):
             b = self._packed(b)
+        if not (a.has_lines or a.turned.has_lines):
+            a = self._packed(a) if b.has_lines and not a.runs_down else self._packed(a.turned).turned
         if a.turned.has_lines or b.has_lines:
             return a, b
         return (self._packed(a.turned).turned, b) if a.rows < b.columns else (a, self._packed(b))
@@ -138,7 +143,7 @@ class Plan:
                     split = choose_split(
                         design, _tiles(d, design), _count(x.columns, design.depth), self._multiprocessors
                     )
-                    scatters = design.transposed != (abs(d.row_stride) < abs(d.column_stride))
+                    scatters = design.transposed != d.runs_down
                     yield split._replace(cycles=split.cycles * (1 + 9 * scatters)), design, x, y, d
 
     def _finish(self, design: Design, d: Matrix, stages: int, split: Split, partials: int) -> None:
@@ -183,7 +188,7 @@ class Plan:
             np.uint64(packed.address),
             *map(np.int32, (*source[1:], pitch, across)),
         )
-        recipe = Recipe(pack_kernel, (abs(source.row_stride) < abs(source.column_stride),))
+        recipe = Recipe(pack_kernel, (source.runs_down,))
         self.steps.append(
             Step(recipe, arguments, (across * _count(source.rows, PACKED_SIDE),), PACKING_THREADS)
         )

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from sassmith.kernels.gemm.design import BLOCKS_PER_SM, COLUMNS, FLOAT, QUAD, THREADS, Design
+from sassmith.kernels.gemm.design import BLOCKS_PER_SM, COLUMNS, FLOAT, THREADS, Design
 
 # In cycles, fitted to an H100. They only choose among plans that are all right.
-_A_LOAD = 2
-_A_STAGE = 60
-_A_TILE = 3000
+_A_TILE = 5000
 _ALONE = 1.12
 """How much slower a multiprocessor is with one block than with two."""
 _A_FINISH, _A_PART = 7000, 400
@@ -27,7 +25,7 @@ class Split(NamedTuple):
 
 
 def choose_split(design: Design, tiles: int, stages: int, multiprocessors: int) -> Split:
-    stage = design.depth * (design.rows * COLUMNS + _A_LOAD * (design.rows + COLUMNS) / QUAD) + _A_STAGE
+    stage = design.depth * design.rows * COLUMNS * design.pace
     waves, rest = divmod(tiles, multiprocessors * BLOCKS_PER_SM)
     before = waves * BLOCKS_PER_SM * (stages * stage + _A_TILE)
 

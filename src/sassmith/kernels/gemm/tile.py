@@ -56,21 +56,13 @@ def tile_kernel(target: str, design: Design) -> Builder:
 def _first_sum(k: Builder, design: Design) -> tuple[Value, Value]:
     """The row and column in the tile of this thread's first sum.
 
-    Where neighbouring lanes load the same quad, it arrives two words at a time, and both banks' write ports
-    halt the FFMAs. Otherwise it comes word by word, in the cycles that the FFMAs leave each bank free.
+    Neighbouring lanes differ in both. A shared load that gives them the same quad costs the FFMAs about 2.4
+    cycles, and one that does not about 1.2.
     """
     thread = special(k, "TID.X")
-    if "x" in design.apart:
-        row, column = bits(k, thread, 0, 3), bits(k, thread, 3, 2)
-        if "y" in design.apart:
-            k.IADD3(column, column, thread, RZ)
-            column = bits(k, column, 0, 2)
-    elif "y" in design.apart:
-        row, column = bits(k, thread, 2, 3), bits(k, thread, 0, 2)
-    else:
-        row, column = bits(k, thread, 1, 1), bits(k, thread, 0, 1)
-        k.IMAD(row, bits(k, thread, 3, 2), 2, row)
-        k.IMAD(column, bits(k, thread, 2, 1), 2, column)
+    row, column = bits(k, thread, 0, 3), bits(k, thread, 3, 2)
+    k.IADD3(column, column, thread, RZ)
+    column = bits(k, column, 0, 2)
     k.IMAD(row, row, 1 if design.along_depth else QUAD, RZ)
     k.IMAD(row, bits(k, thread, 6, 1), LANE_ROWS * design.rows, row)
     k.IMAD(column, bits(k, thread, 5, 1), COLUMNS, column)
