@@ -9,8 +9,9 @@ from sassmith.machine.code import Code
 from sassmith.machine.model import Machine
 from sassmith.passes.control_codes.reuse import assign_reuse
 from sassmith.passes.control_codes.scoreboards import assign_scoreboards
-from sassmith.passes.control_codes.stalls import assign_stalls, assign_yields
+from sassmith.passes.control_codes.stalls import assign_stalls
 from sassmith.passes.control_codes.waits import assign_waits
+from sassmith.passes.control_codes.yields import assign_yields, wished_yields
 from sassmith.program.kernel import Kernel
 
 
@@ -24,8 +25,9 @@ def assign_control_codes(kernel: Kernel, machine: Machine) -> Kernel:
     unmet = assign_waits(code, automatic) + assign_stalls(code, automatic)
     if unmet:
         raise HazardError(unmet)
-    operations = assign_reuse(code, automatic)
-    assign_yields(code, automatic, operations)
+    wishes = wished_yields(code)
+    operations = assign_reuse(code, automatic, wishes)
+    assign_yields(code, automatic, operations, wishes)
     instructions = (
         replace(instruction, operation=operation, control=control, intent=None)
         if is_automatic

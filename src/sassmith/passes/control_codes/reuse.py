@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD
@@ -17,14 +17,13 @@ REACH = 10
 """Further on, another warp has most likely issued and emptied the cache."""
 
 
-def assign_reuse(code: Code, automatic: Sequence[bool]) -> list[Operation]:
-    """The operations, with flags added to those of automatic lines. Written flags stay."""
+def assign_reuse(code: Code, automatic: Sequence[bool], wishes: Mapping[int, bool]) -> list[Operation]:
+    """The operations, with flags added to those of automatic lines. Written flags stay, and so do yields."""
     operations = list(code.operations)
     for block in code.flow.reachable_blocks:
         for position in block:
             traits = code.traits[position]
-            intent = code.kernel.instructions[position].intent
-            if intent and intent.yields:
+            if wishes.get(position):
                 continue
             if automatic[position] and 0 < code.controls[position].stall <= MAX_STALL_WITHOUT_YIELD:
                 following = range(position + 1, min(position + 1 + REACH, block.stop))

@@ -1,4 +1,4 @@
-"""The shortest stall counts that cover every fixed latency, and the yield flags that go with them."""
+"""The shortest stall counts that cover every fixed latency."""
 
 from __future__ import annotations
 
@@ -9,17 +9,12 @@ from sassmith.checks.hazards import Finding
 from sassmith.checks.hazards.shadows import describe_slip
 from sassmith.checks.hazards.stalls import describe_short_stall
 from sassmith.diagnostics import Severity
-from sassmith.isa.control import DRAINED, MAX_STALL, MAX_STALL_WITHOUT_YIELD
-from sassmith.isa.operands import Register
-from sassmith.isa.operation import Operation
+from sassmith.isa.control import DRAINED, MAX_STALL
 from sassmith.machine.code import Code
 from sassmith.machine.flights import RISE_CYCLES, bit_of
 from sassmith.machine.shadows import shadow_ends, shadowed_accesses
 from sassmith.machine.timing import close_pairs, latencies_of, successive_steps
 from sassmith.machine.units import Pipe
-
-_YIELD_FROM = 4
-"""Another warp may as well issue during a stall this long, which is also about where ptxas yields."""
 
 
 def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
@@ -54,25 +49,6 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     )
     slips = [describe_slip(code, shadow) for shadow in shadowed_accesses(code) if automatic[shadow.access]]
     return [replace(finding, severity=Severity.ERROR) for finding in unmet if finding] + slips
-
-
-def assign_yields(code: Code, automatic: Sequence[bool], operations: Sequence[Operation]) -> None:
-    """Yielding empties the reuse cache, and a stall of 0 or above 11 is only legal with it."""
-    for position, control in enumerate(code.controls):
-        if automatic[position]:
-            must = not 0 < control.stall <= MAX_STALL_WITHOUT_YIELD
-            reuses = any(
-                isinstance(each, Register) and each.style.reuse for each in operations[position].operands
-            )
-            traits = code.traits[position]
-            idle = (
-                control.stall >= _YIELD_FROM
-                and not traits.timing.scoreboarded
-                and traits.unit.pipe is not Pipe.CONTROL
-            )
-            intent = code.kernel.instructions[position].intent
-            wanted = idle if intent is None or intent.yields is None else intent.yields
-            code.controls[position] = replace(control, yields=must or (wanted and not reuses))
 
 
 def _least_stall(code: Code, position: int) -> int:
