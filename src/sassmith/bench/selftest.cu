@@ -6,7 +6,8 @@
 #define ROUNDS _Pragma("unroll 1") for (int round = 0; round < 40; round++)
 #define WORD(i) data[(i * gridDim.x + blockIdx.x) * 128 + threadIdx.x]
 
-KERNEL marker(unsigned* data) { *data = 0x1234abcd; }
+// A constant that is merely stored may be built from two halves, and then the text does not show it.
+KERNEL marker(unsigned* data) { *data ^= 0x1234abcd; }
 
 KERNEL floats(float* data) {
     float x[8];

@@ -33,12 +33,15 @@ def selftest() -> Iterator[Result]:
     target = gpu.run_isolated(gpu.current_device, timeout=_TIMEOUT).target
     module = load(toolkit.compile_file(SOURCE, target))
     original = module.to_cubin(check=False)
-    edited = parse(module.to_text().replace(hex(_OLD), hex(_NEW))).to_cubin()
-    yield _trial("an edit takes effect", _writes_new_number, edited)
+    yield _trial("an edit takes effect", _writes_new_number, with_new_number(module).to_cubin())
     for what, modules in rebuilt(module).items():
         yield _trial(
             f"{what}: the same bits", _gives_same_bits, original, [each.to_cubin() for each in modules]
         )
+
+
+def with_new_number(module: Module) -> Module:
+    return parse(module.to_text().replace(hex(_OLD), hex(_NEW)))
 
 
 def rebuilt(module: Module) -> dict[str, list[Module]]:
