@@ -137,6 +137,13 @@ def test_a_chunk_runs_on_into_the_next_tile(monkeypatch):
     assert len(emulate((2 * 128 + 1, 17, 100), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
 
 
+def test_stages_beyond_the_depth_add_nothing(monkeypatch):
+    monkeypatch.setattr(
+        planning, "choose_split", lambda *_: Split(0, 1, tiles=1, chunk=2, blocks=2, padding=1)
+    )
+    assert len(emulate((128 + 1, 33, 70), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
+
+
 def test_spans_are_added_up(monkeypatch):
     monkeypatch.setattr(planning, "choose_split", lambda *_: Split(0, whole=1, tiles=0))
     assert emulate((64, 65, 2 * 32 + 1), "N N N") == [DESIGNS[2].name]

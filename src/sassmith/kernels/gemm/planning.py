@@ -121,7 +121,7 @@ class Plan:
 
     def _multiply(self, a: Matrix, b: Matrix, c: Matrix) -> None:
         split, design, x, y, d = min(self._options(a, b, c), key=lambda option: option[0].cycles)
-        stages = _count(x.columns, design.depth)
+        stages = _count(x.columns, design.depth) + split.padding
         lines, length = design.stored
         partials = self._take((split.blocks + split.tiles) * FLOAT * lines * length)
         maps = Boxes(x if design.along_depth else x.turned, design.x_box), Boxes(y, design.y_box)

@@ -11,7 +11,7 @@ _A_TILE = 5000
 _ALONE = 1.12
 """How much slower a multiprocessor is with one block than with two."""
 _A_FINISH, _A_PART = 7000, 400
-_BYTES_A_CYCLE = 2000
+_BYTES_A_CYCLE = 1200
 _MOST_PARTS = 48
 
 
@@ -22,27 +22,33 @@ class Split(NamedTuple):
     """The tiles after the `whole` ones. Their stages are shared out, a `chunk` to each of `blocks`."""
     chunk: int = 1
     blocks: int = 0
+    padding: int = 0
+    """Stages of zeros after each tile's own, so that no chunk runs on into another tile."""
 
 
 def choose_split(design: Design, tiles: int, stages: int, multiprocessors: int) -> Split:
     stage = design.depth * design.rows * COLUMNS * design.pace
     waves, rest = divmod(tiles, multiprocessors * BLOCKS_PER_SM)
-    before = waves * BLOCKS_PER_SM * (stages * stage + _A_TILE)
 
-    def with_last_wave(blocks: int, chunk: int) -> float:
+    def cycles(blocks: int, chunk: int, length: int) -> float:
         # Slots come free in no set order, so after a full wave some multiprocessor gets two of any number.
         sharing = BLOCKS_PER_SM if waves or blocks > multiprocessors else _ALONE
-        return before + bool(blocks) * sharing * (chunk * stage + _A_TILE * (1 + bool(stages % chunk)))
+        last_wave = bool(blocks) * sharing * (chunk * stage + _A_TILE * (1 + bool(length % chunk)))
+        return waves * BLOCKS_PER_SM * (length * stage + _A_TILE) + last_wave
 
-    options = [Split(with_last_wave(rest, stages), tiles, 0)]
+    def cut(chunk: int, length: int) -> Split:
+        blocks = -(-rest * length // chunk)
+        moved = (blocks + rest * (1 + bool(length % chunk))) * FLOAT * THREADS * design.rows * COLUMNS
+        finish = _A_FINISH + _A_PART * length / chunk + moved / _BYTES_A_CYCLE
+        return Split(
+            cycles(blocks, chunk, length) + finish, tiles - rest, rest, chunk, blocks, length - stages
+        )
+
+    options = [Split(cycles(rest, stages, stages), tiles, 0)]
     for slots in (multiprocessors * BLOCKS_PER_SM, multiprocessors) if rest else ():
-        for chunk in (-(-rest * stages // slots), -(-stages // max(slots // rest, 1))):
-            chunk = max(chunk, -(-stages // _MOST_PARTS))
-            if chunk < stages:
-                blocks = -(-rest * stages // chunk)
-                moved = (blocks + rest * (1 + bool(stages % chunk))) * FLOAT * THREADS * design.rows * COLUMNS
-                finish = _A_FINISH + _A_PART * stages / chunk + moved / _BYTES_A_CYCLE
-                options.append(
-                    Split(with_last_wave(blocks, chunk) + finish, tiles - rest, rest, chunk, blocks)
-                )
+        shortest = -(-stages // _MOST_PARTS)
+        flowing = max(-(-rest * stages // slots), shortest)
+        even = max(-(-stages // max(slots // rest, 1)), shortest)
+        cuts = (flowing, stages), (even, stages), (even, stages + -stages % even)
+        options += (cut(chunk, length) for chunk, length in cuts if chunk < stages)
     return min(options)
