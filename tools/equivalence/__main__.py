@@ -11,6 +11,7 @@ from pathlib import Path
 from random import Random
 
 import sassmith
+from sassmith.isa.table import TARGETS
 from sassmith.program.kernel import Kernel
 from tools import corpus
 from tools.equivalence.trial import Tally, uses_wgmma_or_tma
@@ -26,7 +27,8 @@ def sample(count: int, random: Random, *, hopper: bool) -> Iterator[tuple[Path, 
     taken: set[tuple[Path, str]] = set()
     queues = {}
     for part in corpus.SEED_PARTS + corpus.HELD_OUT_PARTS:
-        paths = [path for path in corpus.cubins(parts=[part]) if path.stat().st_size <= _LARGEST_CUBIN]
+        supported = (path for path in corpus.cubins(parts=[part]) if path.parent.name in TARGETS)
+        paths = [path for path in supported if path.stat().st_size <= _LARGEST_CUBIN]
         queues[part] = random.sample(paths, len(paths))
     spent: Counter[str] = Counter()
     while len(taken) < count and (parts := [part for part, queue in queues.items() if queue]):
