@@ -2,11 +2,19 @@ import json
 
 import pytest
 
+from sassmith.isa.table import DISTINCT_TARGETS
+
 
 def test_emit_writes_a_cubin_with_the_lines_and_needs_no_gpu(sassmith):
     sassmith("bench", "FADD R0, R0, R1; MUFU.EX2 R1, R1;", "--unroll", 5, "--emit", "out.cubin")
     text = sassmith("dis", "out.cubin").stdout
     assert text.count("FADD R0, R0, R1") == text.count("MUFU.EX2 R1, R1") == 5
+
+
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+def test_the_harness_assembles_for_every_target(sassmith, target):
+    sassmith("bench", "LDS R0, [R0]", "--arch", target, "--emit", "out.cubin")
+    assert sassmith("dis", "out.cubin").stdout.count("LDS R0, [R0]") == 96
 
 
 def test_lines_and_setup_can_come_from_files(sassmith, tmp_path):

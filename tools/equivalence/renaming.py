@@ -38,7 +38,7 @@ _CONVENTION = frozenset((GENERAL, index) for index in (1, *range(4, 16), 20, 21)
 _COPIES = (
     "MOV R{0}, R{1}",
     "IMAD.MOV.U32 R{0}, RZ, RZ, R{1}",
-    "IADD3 R{0}, R{1}, RZ, RZ",
+    "PRMT R{0}, R{1}, 0x3210, RZ",
     "LOP3.LUT R{0}, RZ, R{1}, RZ, 0xcc, !PT",
 )
 _ARITHMETIC = frozenset({"FADD", "FMUL", "FFMA", "IADD3", "IMAD", "LOP3", "LEA", "SHF", "SEL", "ISETP"})

@@ -10,6 +10,7 @@ from sassmith.bench.lines import (
     for_target,
     labelled,
     load_descriptor,
+    load_uniform_pair,
     parameter,
     settled,
     stored,
@@ -123,7 +124,7 @@ class _Harness:
         yield from self._address(self.pointer, 0, index)
         yield self._store(self.pointer)
         yield tracked(f"LDC R{address}, c[0x0][0x0]")  # the block's width
-        yield settled(f"IADD3 R{index}, R{index}, R{address}, RZ")
+        yield settled(f"IADD3 R{index}, PT, PT, R{index}, R{address}, RZ")
         yield settled(f"ISETP.LT.U32.AND P{self.again}, PT, R{index}, {SHARED_BYTES // 4:#x}, PT")
         yield settled(f"@P{self.again} BRA `(.fill)")
 
@@ -145,7 +146,7 @@ class _Harness:
                 yield (
                     tracked(f"LDC.64 {base.name}, {memory}")
                     if general
-                    else settled(f"ULDC.64 {base.name}, {memory}")
+                    else load_uniform_pair(self.target, base.name, memory)
                 )
             elif traits.unit.name == "shared" or operation.mnemonic == "LDGSTS":
                 yield settled(f"{'MOV' if general else 'UMOV'} {base.name}, {self.shared:#x}")
@@ -157,15 +158,15 @@ class _Harness:
         yield settled(f"CS2R.32 R{self.clocks}, SR_CLOCKLO")
         # The test comes first, so that the body hides its latency.
         yield labelled(".iteration", exact(f"ISETP.GT.AND {again}, PT, {counter}, 0x1, PT", 2))
-        yield exact(f"IADD3 {counter}, {counter}, -0x1, RZ", padding)
+        yield exact(f"IADD3 {counter}, PT, PT, {counter}, -0x1, RZ", padding)
         yield from body
         yield exact(f"@{again} BRA `(.iteration)", 5)
         yield settled("NOP")
         yield settled(f"CS2R.32 {counter}, SR_CLOCKLO")
         yield self._store(self.clocks)
-        yield settled(f"IADD3 R{pointer}, {again}, R{pointer}, {8 * MOST_THREADS:#x}, RZ")
-        yield settled(f"IADD3.X R{pointer + 1}, RZ, R{pointer + 1}, RZ, {again}, !PT")
-        yield settled(f"IADD3 R{self.round}, R{self.round}, 0x1, RZ")
+        yield settled(f"IADD3 R{pointer}, {again}, PT, R{pointer}, {8 * MOST_THREADS:#x}, RZ")
+        yield settled(f"IADD3.X R{pointer + 1}, PT, PT, RZ, R{pointer + 1}, RZ, {again}, !PT")
+        yield settled(f"IADD3 R{self.round}, PT, PT, R{self.round}, 0x1, RZ")
         yield tracked(f"LDC {counter}, {parameter(self.target, 20)}")
         yield settled(f"ISETP.LT.AND {again}, PT, R{self.round}, {counter}, PT")
         yield settled(f"@{again} BRA `(.round)")

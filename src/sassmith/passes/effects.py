@@ -44,8 +44,8 @@ _ARITHMETIC_PIPES = (Pipe.ALU, Pipe.FMA, Pipe.HALF, Pipe.DOUBLE, Pipe.UNIFORM, P
 _BY_MNEMONIC = {
     mnemonic: effect
     for effect, mnemonics in {
-        ARITHMETIC: "HFMA2 LDC",
-        _ACROSS_LANES: "BMMA DMMA FSWZADD HMMA IMMA MATCH MOVM QMMA R2UR REDUX SHFL VOTE VOTEU",
+        ARITHMETIC: "HFMA2 LDC LDCU",
+        _ACROSS_LANES: "BMMA CREDUX DMMA FSWZADD HMMA IMMA MATCH MOVM OMMA QMMA R2UR REDUX SHFL VOTE VOTEU",
         Effect(Shared.GLOBAL | Shared.LANES): "TEX TLD TLD4 TMML TXD TXQ",
         Effect(Shared.GLOBAL): "LDG",
         Effect(changes=Shared.GLOBAL): "STG",
@@ -63,7 +63,7 @@ _STEADY_REGISTERS = ("SRZ", "SR_TID", "SR_CTAID.", "SR_LANEID", "SR_CgaCtaId", "
 
 
 def effect_of(operation: Operation) -> Effect:
-    if operation.mnemonic in ("CS2R", "S2R", "S2UR"):
+    if operation.mnemonic in ("CS2R", "CS2UR", "S2R", "S2UR"):
         name = operation.operands[-1]
         return ARITHMETIC if isinstance(name, Keyword) and name.name.startswith(_STEADY_REGISTERS) else _WALL
     return _effect(operation.mnemonic, operation.modifiers)

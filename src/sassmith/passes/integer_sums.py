@@ -12,6 +12,7 @@ from sassmith.passes.registers.copies import RZ
 
 _BITS = 32
 _MINUS = Style("-")
+_TRUE = Register(RegisterFile.PREDICATE, ZERO)
 _FALSE = Register(RegisterFile.PREDICATE, ZERO, Style("!"))
 
 
@@ -37,6 +38,8 @@ def read_sum(operation: Operation) -> Sum | None:
     match operation.mnemonic, operation.modifiers, sources:
         case ("MOV", (), [_]) | ("VIADD", (), [_, _]) | ("IADD3", (), [_, _, _]):
             terms = [Term(each) for each in sources]
+        case "IADD3", (), [first, second, *addends] if first == second == _TRUE:  # from sm_100 on
+            terms = [Term(each) for each in addends]
         case "IADD3", ("X",), [a, b, c, Register() as carry, other] if other == _FALSE:
             terms = [Term(a), Term(b), Term(c)]
         case "IMAD", () | ("U32",), [a, b, c] if RZ in (a, b):

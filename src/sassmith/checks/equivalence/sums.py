@@ -73,6 +73,8 @@ def linear_form(operation: Operation, reads: Mapping[int, int]) -> Linear | None
 def _scaled_operands(operation: Operation) -> list[tuple[int, int, int]] | None:
     """The position, factor and shift of each term. Only for instructions whose one result is the first operand."""
     name, operands = ".".join((operation.mnemonic, *operation.modifiers)), operation.operands
+    if name == "IADD3" and list(map(str, operands[1:3])) == ["PT", "PT"]:  # as it is printed from sm_100 on
+        return [(position, 1, 0) for position in range(3, len(operands))]
     if len(operands) < 3 or (isinstance(operands[1], Register) and "P" in operands[1].file):
         return None
     if (name, len(operands)) in (("IADD3", 4), ("IADD3.X", 6), ("VIADD", 3)):
