@@ -26,7 +26,8 @@ def time_all(cubins: dict[str, bytes]) -> None:
     worst = max(ratios, key=ratios.__getitem__)
     print(f"{gpu.current_device().name}: {len(cubins)} kernels, other bits in {different or 'none'}")
     print(
-        f"time against ptxas's, over {len(ratios)}: geometric mean {statistics.geometric_mean(ratios.values()):.3f}"
+        f"time against ptxas's, over {len(ratios)}: "
+        f"geometric mean {statistics.geometric_mean(ratios.values()):.3f}"
     )
     print(f"worst {ratios[worst]:.3f} ({worst}), best {min(ratios.values()):.3f}")
     if different:

@@ -28,7 +28,7 @@ def with_computed_codes(cubin: bytes) -> bytes:
 
 
 def shuffled(cubin: bytes) -> bytes:
-    """Every kernel in a seeded random order and random registers, with its integer work moved between pipes."""
+    """Every kernel in a seeded random order and random registers, with its pipes balanced."""
     module = sassmith.load(cubin)
     for kernel in module.kernels:
         registers = registers_of(kernel, load_machine(module.target))

@@ -1,4 +1,4 @@
-"""`opt` and `tune` against ptxas on the suite: `python -m benchmarks.optimizer [--tune] [--json FILE] [PATTERN...]`.
+"""`opt` and `tune` against ptxas: `python -m benchmarks.optimizer [--tune] [--json FILE] [PATTERN...]`.
 
 Kernels are built in parallel, and then run one at a time.
 """
@@ -98,7 +98,8 @@ def measure(built: list[Built], tunes: bool) -> tuple[str, list[Row]]:
                 )
             )
     peak = next(row.bandwidth for row in rows if row.name == "triad")
-    card = f"{gpu.current_device().name}, {outcome.original.clock_mhz:.0f} MHz; triad moves {peak / 1e9:,.0f} GB/s"
+    card = f"{gpu.current_device().name}, {outcome.original.clock_mhz:.0f} MHz; "
+    card += f"triad moves {peak / 1e9:,.0f} GB/s"
     return card, [row._replace(bandwidth=row.bandwidth / peak) for row in rows]
 
 
@@ -110,7 +111,8 @@ def print_results(rows: list[Row]) -> None:
     tensor = [row for row in rows if suite.workload(row.name).tags & (Tag.MMA | Tag.WGMMA)]
     busy = [row for row in rows if row.bandwidth < _BOUND_BY_MEMORY]
     print(
-        "\n| kernels | count | `opt`: mean | worst | `tune`: mean | worst |\n| --- | --- | --- | --- | --- | --- |"
+        "\n| kernels | count | `opt`: mean | worst | `tune`: mean | worst |"
+        "\n| --- | --- | --- | --- | --- | --- |"
     )
     for what, some in (("under 70% of DRAM's rate", busy), ("with tensor cores", tensor), ("all", rows)):
         columns = [[row.optimized for row in some] or [1], [row.tuned or 1 for row in some] or [1]]

@@ -49,7 +49,8 @@ def main() -> None:
         "outer_product", builds, *arguments, grid=device.multiprocessors, block=1024
     ).items():
         print(
-            f"{'':<14}{what:<24}{timing.median * timing.clock_mhz * 1e6 / (8 * 256 * steps):.3f} cycles an FFMA"
+            f"{'':<14}{what:<24}"
+            f"{timing.median * timing.clock_mhz * 1e6 / (8 * 256 * steps):.3f} cycles an FFMA"
         )
 
     plain, side = compiled("sgemm"), 4096

@@ -1,4 +1,4 @@
-"""The processor time of `sassmith opt` against ptxas's, as whole processes: `python -m benchmarks.optimizer_speed`."""
+"""The processor time of `sassmith opt` against ptxas's: `python -m benchmarks.optimizer_speed`."""
 
 from __future__ import annotations
 

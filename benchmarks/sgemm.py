@@ -102,7 +102,8 @@ def print_table(rows: list[Row]) -> None:
     print("| M, N, K | layout | cuBLAS | sassmith | ratio | MHz |\n| --- | --- | --- | --- | --- | --- |")
     for row in rows:
         print(
-            f"| {', '.join(map(str, row.shape))} | {row.layout} | {row.cublas:.1f} | {row.ours:.1f} | {row.gain:.3f} | {row.clock_mhz:.0f} |"
+            f"| {', '.join(map(str, row.shape))} | {row.layout} | {row.cublas:.1f} | {row.ours:.1f} "
+            f"| {row.gain:.3f} | {row.clock_mhz:.0f} |"
         )
     gains = [row.gain for row in rows]
     print(f"geometric mean {statistics.geometric_mean(gains):.3f}, worst {min(gains):.3f}\n")

@@ -1,7 +1,7 @@
 """`sgemm`'s error against cuBLAS's on random shapes and layouts: `python -m benchmarks.sgemm_accuracy`.
 
-The error is the root mean square of the difference from float64. Every matrix lies amid NaNs, which must neither
-reach a result nor be overwritten.
+The error is the root mean square of the difference from float64. Every matrix lies amid NaNs, which must not
+reach a result or be overwritten.
 """
 
 from __future__ import annotations

@@ -80,7 +80,7 @@ class Workload:
 
     @property
     def blocks_per_sm(self) -> int | None:
-        """Where the grid is too small to fill the card. The compiler is told, as launch bounds would tell it."""
+        """Where the grid is too small to fill the card. The compiler is told, as by launch bounds."""
         blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // _MULTIPROCESSORS)
         is_bounded = Tag.CASE not in self.tags and Tag.TRITON not in self.tags
         return blocks if is_bounded and blocks <= _FEW_BLOCKS and blocks * self.block <= _HALF_FULL else None

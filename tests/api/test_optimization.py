@@ -76,7 +76,8 @@ def test_spills_stay_in_registers_when_the_budget_allows(case):
 def test_integer_work_moves_to_the_idle_pipe():
     source = """extern "C" __global__ void k(unsigned* x) {
         unsigned a = x[0], b = x[1], c = x[2], d = x[3];
-        _Pragma("unroll 8") for (unsigned i = x[4]; i; i--) a += (b ^ c) + (d & b), b += (c | d) + (a ^ d), c += (a & d) + (b ^ a), d ^= c;
+        _Pragma("unroll 8") for (unsigned i = x[4]; i; i--)
+            a += (b ^ c) + (d & b), b += (c | d) + (a ^ d), c += (a & d) + (b ^ a), d ^= c;
         x[0] = a + b + c + d;
     }"""
     module = sassmith.load(toolkit.compile_source(source, "sm_90"))
@@ -239,7 +240,8 @@ def test_literal_code_has_no_filler_and_lists_the_lines_that_gave_none():
 
 def test_literal_refuses_wgmma(tmp_path):
     instruction = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {a,b,c,d}, x, x, 1, 1, 1, 0, 0;"
-    body = f".reg .f32 a,b,c,d; .reg .u64 x;\nwgmma.fence.sync.aligned;\n{instruction}\nst.global.f32 [x], a;\nret;"
+    body = ".reg .f32 a,b,c,d; .reg .u64 x;\nwgmma.fence.sync.aligned;\n"
+    body += f"{instruction}\nst.global.f32 [x], a;\nret;"
     (source := tmp_path / "k.ptx").write_text(
         f".version 8.0\n.target sm_90a\n.address_size 64\n.entry k() {{\n{body}\n}}"
     )

@@ -49,7 +49,8 @@ def test_a_named_address_is_not_taken_for_the_physical_one_that_stands_in_for_it
 
 def test_an_accumulator_stays_in_place_and_a_dead_value_frees_its_register():
     code = allocated(
-        ".reg sum, a, b | MOV sum, RZ | MOV a, 0x1 | FADD sum, sum, a | MOV b, 0x2 | FADD sum, sum, b | STS [RZ], sum"
+        ".reg sum, a, b | MOV sum, RZ | MOV a, 0x1 | FADD sum, sum, a | "
+        "MOV b, 0x2 | FADD sum, sum, b | STS [RZ], sum"
     )
     assert len({each.operands[0] for each in (code[0], code[2], code[4])}) == 1
     assert code[1].operands[0] == code[3].operands[0]
@@ -58,7 +59,8 @@ def test_an_accumulator_stays_in_place_and_a_dead_value_frees_its_register():
 def test_a_wgmmas_input_keeps_its_register_until_the_wait():
     code = allocated(
         """.reg sums[4], a[4], other | .ureg b[4]
-        CS2R sums[0], SRZ | CS2R sums[2], SRZ | CS2R a[0], SRZ | CS2R a[2], SRZ | UMOV b[2], URZ | UMOV b[3], URZ
+        CS2R sums[0], SRZ | CS2R sums[2], SRZ | CS2R a[0], SRZ | CS2R a[2], SRZ
+        UMOV b[2], URZ | UMOV b[3], URZ
         WARPGROUP.ARRIVE | HGMMA.64x8x16.F32 sums[0], a[0], gdesc[b[0]], sums[0], gsb0
         MOV other, 0x1 | WARPGROUP.DEPBAR.LE gsb0, 0x0 | STS.128 [other], sums[0]"""
     )
@@ -79,7 +81,8 @@ def test_uniform_values_share_a_register_only_where_the_warp_stays_together(sour
     ("body", "message"),
     [
         (
-            ".max_registers 6 | .reg v[4], extra | LDS.128 v[0], [RZ] | LDS extra, [RZ] | STS.128 [extra], v[0]",
+            ".max_registers 6 | .reg v[4], extra | LDS.128 v[0], [RZ] | "
+            "LDS extra, [RZ] | STS.128 [extra], v[0]",
             r"k\.sass:\d+.*5 registers are live here, and a budget of 6 leaves 4: v \(4\), extra",
         ),
         (
@@ -134,7 +137,7 @@ def test_an_outer_product_loses_nothing_to_the_banks(turns_round):
 
 
 def random_program(random):
-    """Branches, loops, guards, vectors, shuffles and uniform values, on a few names that are used again and again."""
+    """Branches, loops, guards, vectors, shuffles and uniform values, on a few names that keep recurring."""
     labels = iter(range(1000))
 
     def x():
@@ -168,7 +171,8 @@ def random_program(random):
                     f"{guard}ISETP.LT.AND {p()}, PT, {x()}, {x()}, {p()}",
                     f"{guard}LDS.128 v[{4 * random.randrange(2)}], [{x()}]",
                     f"{guard}STS.64 [{x()}], v[{2 * random.randrange(4)}]",
-                    f"{guard}IMAD.WIDE v[{2 * random.randrange(4)}], {x()}, {x()}, v[{2 * random.randrange(4)}]",
+                    f"{guard}IMAD.WIDE v[{2 * random.randrange(4)}], {x()}, {x()}, "
+                    f"v[{2 * random.randrange(4)}]",
                     f"{guard}SHFL.BFLY PT, {x()}, {x()}, 0x1, 0x1f",
                     f"UIADD3 {u()}, {u()}, 0x1, URZ",
                 ][kind]

@@ -50,7 +50,7 @@ class Module:
             return replace(self, program=select(self.program, chosen))
 
     def to_text(self, *, source: bool = False) -> str:
-        """The .sass text, from which `parse` makes the same cubin. `source` adds the source's lines as comments."""
+        """The .sass text, from which `parse` makes the same cubin. `source` adds source lines as comments."""
         from sassmith.text.printer import print_program
 
         with about(self.filename):

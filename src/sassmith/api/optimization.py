@@ -41,7 +41,8 @@ def optimize(
 ) -> Module:
     """A module whose kernels are predicted to be faster, and proved to compute the same bits.
 
-    `kernel` is a pattern for those that may change, or their names. `report` is called for each, in order, as it is finished.
+    `kernel` is a pattern for those that may change, or their names. `report` is called for each, in order,
+    as it is finished.
     """
     bounds = Bounds(threads, blocks_per_sm, max_registers, shared_memory)
     module = module.completed()

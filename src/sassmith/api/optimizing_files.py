@@ -24,7 +24,7 @@ def optimize_file(
     report: Callable[[KernelSummary], object] = lambda summary: None,
     **options: Any,
 ) -> bytes:
-    """A cubin, fatbin, library or executable gives one of its kind, and a text a cubin. The `options` are `optimize`'s."""
+    """A file of the same kind; a text gives a cubin. The `options` are `optimize`'s."""
     chosen = cubins(source, arch=arch, kernel=kernel)
     if as_text or not is_package(map_file(source)):
         module = optimize(

@@ -14,7 +14,7 @@ _DEFAULT_NAME = "transform"
 
 
 def read_pass(spec: str) -> Pass:
-    """`FILE.py`, `FILE.py:function`, or a ready-made pass called as in Python: `spread("LDG", "HMMA", loop=0)`."""
+    """`FILE.py`, `FILE.py:function`, or a call of a ready-made pass: `spread("LDG", "HMMA", loop=0)`."""
     path, _, name = spec.rpartition(":") if ".py:" in spec else (spec, "", _DEFAULT_NAME)
     return _from_file(Path(path), name) if path.endswith(".py") else _ready_made(spec)
 

@@ -1,4 +1,4 @@
-"""One compiled kernel taken apart into values, and put together again in any of several ways, with a proof."""
+"""A compiled kernel taken apart into values, and put together again in one of several ways, with a proof."""
 
 from __future__ import annotations
 

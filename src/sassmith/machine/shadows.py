@@ -41,7 +41,7 @@ def shadow_ends(code: Code) -> Iterator[Shadow]:
 
 
 def _shadowed(code: Code, stalls: Sequence[int], matters: Callable[[Unit], bool]) -> Iterator[Shadow]:
-    """ptxas fills the shadow of BAR.SYNC, and never that of BAR.ARV, whose own stall thus shows the length."""
+    """ptxas fills the shadow of BAR.SYNC, and never that of BAR.ARV, whose stall thus shows the length."""
     for first in code.positions_of(*_SOONER):
         cycles = code.machine.least_stall(_ARRIVE) - _SOONER[code.operations[first].mnemonic]
         waiting: list[tuple[int, ...]] = [(first,)]

@@ -45,7 +45,7 @@ def allocate_registers(
 ) -> Kernel:
     """`budget` is the most registers that the kernel may declare; by default, what it says itself.
 
-    With `copies`, a copy that ends up within one register is deleted. With `random`, any free register will do.
+    With `copies`, a copy that ends up within one register is deleted. With `random`, any free one will do.
     """
     if not kernel.variables:
         return kernel
@@ -264,7 +264,8 @@ def _refuse_clashing_pins(webs: Webs, runs: dict[Web, Run]) -> None:
         if any(is_named(webs.names[web.word][1]) for web in some):
             for first, second in combinations(some, 2):
                 if first.word != second.word and overlap(first.spans, second.spans):
-                    message = f"{webs.name_of(first)} and {webs.name_of(second)} are both live, and both in {file}{index}"
+                    names = f"{webs.name_of(first)} and {webs.name_of(second)}"
+                    message = f"{names} are both live, and both in {file}{index}"
                     raise webs.error(
                         max(first.spans[0][0], second.spans[0][0]) // 2, message, "pin one of them elsewhere"
                     )

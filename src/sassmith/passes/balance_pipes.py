@@ -1,4 +1,4 @@
-"""Moves integer work between the ALU and the multiplier, when one of them bounds a loop and the other idles."""
+"""Moves integer work between the ALU and the multiplier, when one bounds a loop and the other idles."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Load(NamedTuple):
 
     @property
     def cycles(self) -> float:
-        """An in-order warp cannot fill several nearly full resources at once, so those close to the top count."""
+        """An in-order warp cannot fill several nearly full resources at once, so all near the top count."""
         shares = self.alu, self.multiplier, self.floats + self.multiplier / 2, self.issue
         return float(sum(share**16 for share in shares) ** (1 / 16))
 

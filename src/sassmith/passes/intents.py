@@ -69,7 +69,7 @@ def set_yields(
 
 
 def pin_registers(names: str = "*", *, loop: int | None = None, lines: Lines | None = None) -> Pass:
-    """The values that these instructions use stay in ptxas's registers: all, or those named, as in "R4|R5"."""
+    """The values that these instructions use stay in ptxas's registers: all, or those named: "R4|R5"."""
 
     def pin_registers(kernel: Kernel) -> Kernel:
         variables = Variables(kernel.variables)
@@ -134,7 +134,8 @@ def _aim(kernel: Kernel, loop: int | None, lines: Lines | None) -> list[int]:
         positions = [at for at in positions if _is_within(kernel.instructions[at].source, lines)]
         if not positions:
             raise SassmithError(
-                f"no code of {kernel.name} comes from lines {lines[0]} to {lines[1]}; was it built with -lineinfo?"
+                f"no code of {kernel.name} comes from lines {lines[0]} to {lines[1]}; "
+                "was it built with -lineinfo?"
             )
     return positions
 

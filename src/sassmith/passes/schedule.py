@@ -16,7 +16,7 @@ _CLOSE_ENOUGH = 1.02
 
 
 def schedule(kernel: Kernel, machine: Machine, budget: int, *, hiding: int = 1, margin: int = 1) -> Kernel:
-    """`hiding` is how many warps are counted on to cover latencies. Returns the same object if nothing moves."""
+    """`hiding` warps are counted on to cover latencies. Returns the same object if nothing moves."""
     webs = Webs(kernel, machine)
     rooms, in_flight = Rooms(webs, budget, margin), wgmma_words(webs)
     orders = []

@@ -1,6 +1,6 @@
 """Finds webs: the writes and reads of one register that reach each other, and where their value is needed.
 
-Instruction n reads at the point 2n and writes at 2n + 1. A guarded write leaves the old value alive, unless the
+Instruction n reads at the point 2n and writes at 2n + 1. A guarded write keeps the old value, unless the
 opposite guard overwrites the rest in the same block, or the value is only read under the same guard.
 """
 
@@ -126,7 +126,7 @@ class _Facts(NamedTuple):
 
 
 def _conditions(flow: Flow, touches: Sequence[Touch]) -> list[int]:
-    """Numbers the guards: equal within a block if they test the same value, negative if negated, 0 for none."""
+    """Numbers the guards: equal in a block if they test the same value, negative if negated, 0 for none."""
     conditions = []
     for block in flow.blocks:
         tested: dict[int, int] = {}

@@ -42,7 +42,7 @@ class Variable:
     index: int
     width: int = 1
     align: int = 1
-    """The words in one element: 2 for a 64-bit value or an array of them. A whole run starts at a multiple."""
+    """The words in one element: 2 for a 64-bit value or an array of them. A run starts at a multiple."""
     pinned: int | None = None
     """The physical register of the first word. The others follow it."""
     bank: int | None = None

@@ -73,7 +73,8 @@ class Summary:
             }
         ):
             print(
-                f"note: the model of {', '.join(untried)} never ran on hardware; `sassmith selftest` tries it on your card",
+                f"note: the model of {', '.join(untried)} never ran on hardware; "
+                "`sassmith selftest` tries it on your card",
                 file=sys.stderr,
             )
 

@@ -285,7 +285,7 @@ class Execution:
         return [self._read(state, block, next(at for word, at in words if word.operand == copied))] * count
 
     def _known(self, state: _State, block: Block, position: int) -> list[Value]:
-        """A constant is the same in whichever lane R2UR reads it, and one that indexes a bank picks another."""
+        """A constant is the same in whichever lane R2UR reads it; one that indexes a bank picks another."""
         step = self.graph.steps[position]
         name, operands = step.operation.name, step.operation.operands
         if len(step.reads) != 1 or len(operands) != 2 or step.operation.hidden or self._relocations(position):

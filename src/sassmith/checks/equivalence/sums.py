@@ -71,7 +71,7 @@ def linear_form(operation: Operation, reads: Mapping[int, int]) -> Linear | None
 
 
 def _scaled_operands(operation: Operation) -> list[tuple[int, int, int]] | None:
-    """The position, factor and shift of each term. Only for instructions whose one result is the first operand."""
+    """The position, factor and shift of each term, if the instruction's one result is its first operand."""
     name, operands = ".".join((operation.mnemonic, *operation.modifiers)), operation.operands
     if name == "IADD3" and list(map(str, operands[1:3])) == ["PT", "PT"]:  # as it is printed from sm_100 on
         return [(position, 1, 0) for position in range(3, len(operands))]
@@ -97,7 +97,8 @@ def _scaled_operands(operation: Operation) -> list[tuple[int, int, int]] | None:
     if name == "IMAD.HI.U32" and number > 1 and number.bit_count() == 1 and str(operands[3]) == "RZ":
         return [(1, 1, 33 - number.bit_length())]
     if 0 < number < 32 and all(getattr(each, "style", None) == PLAIN for each in operands):
-        # SHF takes the 64 bits whose low word is operand 1 and high word operand 3. Below 32, .W changes nothing.
+        # SHF shifts the pair whose low word is operand 1 and high word operand 3.
+        # Below 32, .W changes nothing.
         return {
             "SHF.L.U32": [(1, 1 << number, 0)],
             "SHF.L.U32.HI": [(3, 1 << number, 0), (1, 1, 32 - number)],

@@ -80,7 +80,7 @@ def _set_outline(value: Value) -> None:
 
 
 def _given(value: Value, predicate: Value, truth: bool, values: list[Value], depth: int = _DEEPEST) -> Value:
-    """What the value is wherever the predicate has that truth. A choice that has to be made anew joins `values`."""
+    """What the value is wherever the predicate has that truth. A choice that is made anew joins `values`."""
     while value.kind is Kind.CHOICE and value.arguments[0] is predicate:
         value = value.arguments[1 if truth else 2]
     if value.kind is not Kind.CHOICE or not depth:

@@ -64,12 +64,13 @@ class Design:
             or self.stages < 3
         ):
             raise SassmithError(
-                f"a run has 2 or 4 FFMAs, loads are of whole quads and a ring has 3 stages or more, unlike {self}"
+                f"a run has 2 or 4 FFMAs, loads are whole quads and a ring has at least 3 stages: {self}"
             )
 
     @property
     def name(self) -> str:
-        return f"sgemm_{self.tile_rows}x{TILE_COLUMNS}_{'k' if self.along_depth else 'm'}{'t' if self.transposed else 'n'}"
+        layout = ("k" if self.along_depth else "m") + ("t" if self.transposed else "n")
+        return f"sgemm_{self.tile_rows}x{TILE_COLUMNS}_{layout}"
 
     @property
     def tile_rows(self) -> int:

@@ -26,7 +26,7 @@ WARP = 32
 
 
 def finish_kernel(target: str, design: Design) -> Builder:
-    """Block (x, y) adds up some lines of split tile x. The parts come in a fixed order, and so do the bits."""
+    """Block (x, y) adds up some lines of split tile x. The order is fixed, and so are the bits."""
     lines, length = design.stored
     k = Builder(f"finish_{lines}x{length}{'t' if design.transposed else 'n'}", target, max_threads=length)
     job = Job(*k.parameters(**TYPES._asdict()))
@@ -132,7 +132,7 @@ def pack_kernel(target: str, transposes: bool) -> Builder:
 
 
 def dot_kernel(target: str) -> Builder:
-    """A warp for each result, with any strides. It keeps what rounding loses, which costs nothing at this size."""
+    """A warp for each result, with any strides. It keeps what rounding loses, which is free at this size."""
     k = Builder("dot", target, max_threads=WARP)
     strides = dict.fromkeys(["a_row", "a_depth", "b_column", "b_depth", "c_row", "c_column"], "s32")
     parameters = k.parameters(a="u64", b="u64", c="u64", **strides, depth="s32", alpha="f32", beta="f32")

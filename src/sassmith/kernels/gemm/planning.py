@@ -79,7 +79,7 @@ class Step(NamedTuple):
 
 
 class Plan:
-    """c = alpha * a @ b + beta * c, with `scratch_bytes` of memory at `scratch`. Its size does not depend on where."""
+    """c = alpha * a @ b + beta * c. It needs `scratch_bytes` at `scratch`, wherever that is."""
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class Plan:
             self._multiply(*self._in_known_layouts(a, b), c)
 
     def _in_known_layouts(self, a: Matrix, b: Matrix) -> tuple[Matrix, Matrix]:
-        """At least one must have lines across the summed axis. Where one must be packed, that is the smaller."""
+        """At least one must have lines across the summed axis. If neither has, the smaller is packed."""
         if not (b.has_lines or b.turned.has_lines):
             b = self._packed(b)
         if not (a.has_lines or a.turned.has_lines):
@@ -136,7 +136,7 @@ class Plan:
     def _options(
         self, a: Matrix, b: Matrix, c: Matrix
     ) -> Iterator[tuple[Split, Design, Matrix, Matrix, Matrix]]:
-        """Any design gives the right result for any d, so one that writes along d's lines is only preferred."""
+        """Any design is right for any d, so one that writes along d's lines is only preferred."""
         for x, y, d in ((a, b, c), (b.turned, a.turned, c.turned)):
             for design in self._designs:
                 if y.has_lines and (x if design.along_depth else x.turned).has_lines:

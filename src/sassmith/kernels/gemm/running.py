@@ -53,7 +53,7 @@ def multiply(
             out, address = framework.empty(a, *shape)
             views.append(View(device, address, shape, (FLOAT * shape[1], FLOAT)))
         problem = tuple(views), (float(alpha), float(beta)), designs
-        # The framework's allocator knows the stream, so this memory is not reused before the kernels have run.
+        # The framework's allocator knows the stream, so this memory is not reused until the kernels end.
         size = _scratch_bytes(*problem)
         _scratch, address = framework.empty(a, size // FLOAT) if size else (None, 0)
         for launch in _launches(*problem, address, framework.stream(device)):

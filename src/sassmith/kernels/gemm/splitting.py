@@ -1,4 +1,4 @@
-"""Decides whether to cut the last tiles along their depth, so that no multiprocessor idles in a partial wave."""
+"""Decides whether to cut the last tiles along their depth, so that a partial wave leaves nothing idle."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The kernel: a block of four warps multiplies its way through one tile of d, or through a part of its depth."""
+"""The kernel: a block of four warps multiplies its way through one tile of d, or a part of its depth."""
 
 from __future__ import annotations
 

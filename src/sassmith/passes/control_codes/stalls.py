@@ -70,7 +70,7 @@ def _protocol_gaps(code: Code) -> list[tuple[tuple[int, ...], int]]:
 
 
 def _pipe_spacing(code: Code) -> list[tuple[tuple[int, ...], int]]:
-    """A busy pipe would hold an instruction back anyway; as a stall, that time also counts towards latencies."""
+    """A busy pipe would hold an instruction back anyway; as a stall, that time counts towards latencies."""
     needs = []
     for block in code.flow.reachable_blocks:
         latest: dict[Pipe, int] = {}

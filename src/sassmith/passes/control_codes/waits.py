@@ -59,7 +59,7 @@ def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
 
 
 def place_for_wait(code: Code, automatic: Sequence[bool], setter: int, waiter: int) -> int | None:
-    """The automatic line that waits on the waiter's behalf: itself, or the nearest that always runs before it.
+    """The automatic line that waits for the waiter: itself, or the nearest that always runs before it.
 
     A wgmma's registers must be ready at its WARPGROUP.ARRIVE.
     """

@@ -1,6 +1,6 @@
-"""Chooses each run's bank so that, with the reuse cache, the hot instructions can read their operands in time.
+"""Chooses each run's bank so that, with the reuse cache, hot instructions can read their operands in time.
 
-Operands that one instruction fetches want different banks, which is a weighted cut of a graph. Its solution is
+Operands that one instruction fetches want different banks, which is a weighted cut of a graph. The cut is
 then played through the machine's read ports, which see what neighbours do to each other, and mended.
 """
 

@@ -94,7 +94,8 @@ def over_budget(webs: Webs, file: RegisterFile, budget: int) -> OverBudgetError:
         message = f"vectors, pins and banks leave no way to place the {noun}; {message}"
         help = "drop a pin, or leave a few registers to spare"
     if unset := [web for web in live if web.spans[0][0] == 0]:
-        help += f". These are live from the start, since they may be read before they are written: {_listed(webs, unset)}"
+        help += ". These are live from the start, since they may be read before they are written: "
+        help += _listed(webs, unset)
     return OverBudgetError(webs.error(worst // 2, message, help).diagnostics)
 
 

@@ -31,7 +31,7 @@ def every(step: int, first: int) -> int:
 
 
 class Placement:
-    """Sets of registers are the bits of integers. `barred` has, for each point, those that no run may take."""
+    """Sets of registers are the bits of integers. `barred` has, for each point, those that none may take."""
 
     def __init__(
         self, barred: Sequence[int], size: int, shapes: Mapping[Run, Shape], cooling: Mapping[Run, Shape]

@@ -62,7 +62,7 @@ class Run:
 
 
 class Webs:
-    """With `in_place`, a register that an instruction reads and writes is one value, as its author expects."""
+    """With `in_place`, a register that an instruction reads and writes is one value, as authors expect."""
 
     def __init__(self, kernel: Kernel, machine: Machine, *, in_place: bool = True) -> None:
         self.kernel = kernel
@@ -98,7 +98,7 @@ class Webs:
         return self._numbers[use.file, use.first]
 
     def may_overwrite_sources(self, position: int) -> bool:
-        """Whether any result may take the register of any operand. Of the rest, ptxas's habits are not known."""
+        """Whether any result may take any operand's register. Of the rest, ptxas's habits are not known."""
         unit = self.traits[position].unit
         plain = self.effects[position] is ARITHMETIC or self.operations[position].mnemonic in _PLAIN_READERS
         return plain and not (unit.by_word and unit.pipe is Pipe.TENSOR)

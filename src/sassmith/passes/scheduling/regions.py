@@ -15,7 +15,7 @@ from sassmith.program.instruction import MarkKind
 from sassmith.program.kernel import Kernel
 
 Edges = list[dict[int, int | None]]
-"""For each instruction of a region, those that it must follow, with the word that it takes from them, if any."""
+"""For each instruction of a region, those that it must follow, with any word that it takes from them."""
 
 
 def find_regions(webs: Webs, *, across_barriers: bool) -> Iterator[range]:

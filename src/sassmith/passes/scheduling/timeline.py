@@ -216,7 +216,7 @@ def _fixed_latency(
     file: RegisterFile,
     is_guard: bool,
 ) -> int:
-    """Which operand takes which word is not worked out, so this is the shortest that any would wait for the slowest."""
+    """Which operand takes which word is unknown, so this is the least that any waits for the slowest."""
     produced = [name for _, name in results if name.partition(" ")[2].startswith(file)]
     needed = [name for _, name in sources if name.partition(" ")[2].startswith("@" * is_guard + file)]
     hazard = Hazard.READ_AFTER_WRITE
