@@ -4,6 +4,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+EXTRAS ?= cuda,gpu,dev
 
 ifeq ($(VENV),)
 RUN := PYTHONPATH=src $(PYTHON)
@@ -14,10 +15,10 @@ READY := $(VENV)/.ready
 INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check --editable
 endif
 
-.PHONY: test lint test-gpu demo corpus suite
+.PHONY: test lint test-gpu demo corpus check-corpus fuzz reference suite
 
 test: lint
-	$(RUN) -m pytest
+	$(RUN) -m pytest --numprocesses auto --dist worksteal
 
 lint: $(READY)
 	$(RUN) -m ruff check
@@ -35,11 +36,23 @@ demo: $(READY)
 corpus: $(READY)
 	$(RUN) -m tools.corpus
 
+check-corpus: corpus
+	$(RUN) -m tools.roundtrip
+	$(RUN) -m tools.check_corpus
+	$(RUN) -m tools.equivalence
+	$(RUN) -m tools.optimize_corpus
+
+fuzz: $(READY)
+	$(RUN) -m tools.fuzz --count 100000
+
+reference: $(READY)
+	$(RUN) -m tools.reference build/reference
+
 suite: $(READY)
 	$(if $(VENV),$(INSTALL) '.[benchmarks]')
 	$(RUN) -m benchmarks.suite
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) '.[cuda,gpu,dev]'
+	$(INSTALL) '.[$(EXTRAS)]'
 	touch $@
