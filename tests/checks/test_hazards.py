@@ -203,6 +203,11 @@ def test_a_convergence_barrier_is_written_in_turn_with_its_users():
     assert rules(f"{body}\n[B------:R-:W-:-:S01] MOV R6, RZ ;") == ["missing-wait"]
 
 
+def test_an_instruction_of_unknown_timing_is_unchecked_rather_than_wrong():
+    body = "[B------:R-:W-:Y:S15] GETLMEMBASE R10 ;\n[B------:R-:W-:-:S01] MOV R0, R10 ;"
+    assert rules(body) == ["unchecked"]
+
+
 def test_a_read_empties_its_port_although_its_form_has_no_reuse_flag():
     body = """[B------:R-:W-:-:S02] HADD2 R5, R4.reuse.H0_H0, RZ.H0_H0 ;
         [B------:R-:W-:Y:S06] HADD2 R4, {}.H1_H1, RZ.H0_H0 ;

@@ -41,6 +41,10 @@ def test_without_measurements_a_few_sightings_that_agree_give_no_floor_of_their_
     assert model.between(RAW, "alu R", "texture R") == Latency(4, 9)
 
 
+def test_an_estimated_floor_does_not_pass_what_was_seen_for_another_guard():
+    assert load_machine("sm_86").latency(RAW, "VOTEU UP", "uniform_move @UP").floor <= 5
+
+
 def test_a_guard_needs_the_same_time_whatever_it_guards():
     guards = {f"{unit} @P": (13, OFTEN) for unit in ("alu", "branch", "fma")}
     model = latencies({"alu P": {"alu P": (4, OFTEN), **guards}})

@@ -11,6 +11,7 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from sassmith.diagnostics import SassmithError
+from sassmith.isa import table
 from tools.corpus import TARGETS, cases, cubins, headers, libraries, ptx, triton_part
 
 INSTRUCTION_BYTES = 16
@@ -34,9 +35,9 @@ def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m tools.corpus", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(BUILDERS)} (default: all)")
     parser.add_argument("--count", action="store_true", help="count instructions instead of cubins")
-    parser.add_argument("--target", action="append", choices=TARGETS, help="all by default")
+    parser.add_argument("--target", action="append", choices=TARGETS, help="by default, those supported")
     options = parser.parse_args(arguments)
-    targets = options.target or TARGETS
+    targets = options.target or table.TARGETS
     for part in options.parts:
         if part not in BUILDERS:
             parser.error(f"there is no part {part!r}; the parts are {', '.join(BUILDERS)}")

@@ -21,11 +21,8 @@ log = logging.getLogger(__name__)
 _CACHE = Path(__file__).parents[2] / "build" / "tables"
 # The open-source wheels hold little code for these targets, and a neighbour's words are as good a start.
 _ALSO_SEEDED_FROM = {
-    "sm_70": ("sm_75",),
     "sm_89": ("sm_86",),
     "sm_90a": ("sm_90",),
-    "sm_103": ("sm_100", "sm_100a"),
-    "sm_110": ("sm_100", "sm_100a"),
 }
 
 

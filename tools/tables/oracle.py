@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import pickle
 import re
 import subprocess
@@ -12,7 +11,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from sassmith.diagnostics import SassmithError
 from sassmith.isa.control import CONTROL_MASK, WORD_BYTES, Control
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import OPCODE_MASK
@@ -100,7 +98,7 @@ class Oracle:
             file.flush()
             machine = self.target.replace("sm_", "SM")
             command = [
-                str(nvdisasm_for(self.target)),
+                str(find_tool("nvdisasm")),
                 "-b",
                 machine,
                 "-ndf",
@@ -112,17 +110,6 @@ class Oracle:
             run = subprocess.run(command, capture_output=True, text=True, check=False)
         run.stdout = run.stdout[: run.stdout.rfind("/*")]
         return run
-
-
-def nvdisasm_for(target: str) -> Path:
-    """CUDA 13 dropped sm_70. The environment variable NVDISASM_12 names an older nvdisasm."""
-    if target != "sm_70":
-        return find_tool("nvdisasm")
-    if "NVDISASM_12" not in os.environ:
-        raise SassmithError(
-            "CUDA 13's nvdisasm does not read sm_70; set NVDISASM_12 to the path of an older one"
-        )
-    return Path(os.environ["NVDISASM_12"])
 
 
 def _make_relative(text: str, address: int) -> str:

@@ -108,8 +108,8 @@ class Latencies:
             floor = min(estimates[0], safe) - _BYPASS
         if not self._measured and not (seen and seen.cases >= _FIRM):
             # Some sightings can agree by accident, and on this target no measurement would tell.
-            alike = (each for use, each in row.items() if ("@" in use) == ("@" in later))
-            floor = min([floor, *(each.least for each in alike if each.is_sharp)])
+            alike = (each.least for use, each in row.items() if ("@" in use) == ("@" in later))
+            floor = min([floor, *alike])
         return Latency(max(floor, 1), safe)
 
     def _estimates(self, earlier: str, later: str) -> list[int]:

@@ -70,8 +70,8 @@ class Machine:
         return self._latencies.between(hazard, earlier, later)
 
     def knows(self, unit: Unit) -> bool:
-        """Whether ptxas was ever seen to schedule the unit's instructions, and we know how."""
-        return unit.modelled and unit.name in self._mined["units"]
+        """Whether ptxas was ever seen to schedule the unit's instructions."""
+        return unit.name in self._mined["units"]
 
     def interval(self, unit: Unit, following: Unit | None = None) -> int:
         """The fewest cycles that ptxas leaves between two instructions of one pipe in a warp."""

@@ -38,7 +38,7 @@ _QUEUES = {
     "sm_80": _AMPERE,
     "sm_86": _AMPERE,
     "sm_90": _queues(),
-    "sm_120": _queues("double", "DMMA"),
+    "sm_120": _queues("double", "DMMA", memory="UMEMSETS"),
 }
 
 

@@ -29,8 +29,6 @@ class Unit:
     pipe: Pipe
     by_word: bool = False
     """The words of a result are ready, and those of its operands needed, at different times."""
-    modelled: bool = True
-    """False for tensor memory (tcgen05), whose hazards no register shows."""
 
 
 WGMMA = Unit("wgmma", Pipe.TENSOR)
@@ -52,7 +50,6 @@ _GROUPS = {
     Unit("uniform_compare", Pipe.UNIFORM): "UFMNMX UFSEL UFSET UFSETP UIABS UIMNMX UVIADD UVIMNMX",
     Unit("uniform_convert", Pipe.UNIFORM): "UF2F UF2I UFRND UI2F",
     Unit("uniform_pack", Pipe.UNIFORM): "UF2IP UI2FP UI2I UI2IP",
-    Unit("packed_float", Pipe.FMA): "FADD2 FFMA2 FMUL2",
     Unit("mixed_float", Pipe.FMA): "FHADD FHFMA",
     Unit("uniform_move", Pipe.UNIFORM): "ULDC ULEPC UMOV",
     Unit("special", Pipe.SPECIAL): "BREV F2F F2I FCHK FLO FRND I2F MUFU POPC",
@@ -76,10 +73,9 @@ _WIDE = {
 _HALF_TO_FLOAT = Unit("half_widen", Pipe.FMA)
 _HALF_ON_TENSOR = Unit("half_mma", Pipe.TENSOR)
 _UNIFORM_MBARRIER = Unit("uniform_mbarrier", Pipe.MEMORY)
-_TENSOR_MEMORY = ("LDT", "LDTM", "STT", "STTM")
 _OTHER_PIPES = {
-    **dict.fromkeys(("CS2R", "FMNMX3", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
-    **dict.fromkeys(("CREDUX", "CS2UR", "R2UR", "UFHADD", "UFHFMA", "VOTEU"), Pipe.UNIFORM),
+    **dict.fromkeys(("CS2R", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
+    **dict.fromkeys(("CS2UR", "R2UR", "UFHADD", "UFHFMA", "VOTEU"), Pipe.UNIFORM),
     **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
 }
 # What sets the time of a matrix instruction: its shape, sparsity, and the widths of its types.
@@ -104,8 +100,6 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _UNITS["MOV"]
     if mnemonic in _WIDE and not {"64", "S64", "U64"}.isdisjoint(modifiers):
         return _WIDE[mnemonic]
-    if mnemonic in _TENSOR_MEMORY or mnemonic.startswith("UTC"):
-        return Unit(mnemonic, Pipe.MEMORY, modelled=False)
     if mnemonic in _UNITS:
         return _UNITS[mnemonic]
     if mnemonic.endswith("MMA"):

@@ -58,11 +58,11 @@ _HOPPER = Conventions(
 )
 
 
-def _blackwell(number: int, workarounds: int) -> dict[str, Conventions]:
+def _blackwell(number: int) -> dict[str, Conventions]:
     attributes = (
         *_HOPPER.attributes[:-1],
         _named("virtual_resources", 0),
-        _named("workarounds", workarounds),
+        _named("workarounds", 0),
     )
     conventions = _HOPPER._replace(
         number=number,
@@ -77,20 +77,15 @@ def _blackwell(number: int, workarounds: int) -> dict[str, Conventions]:
 
 
 _CONVENTIONS = {
-    "sm_70": Conventions(70, (*_COMMON, _named("workarounds", 1)), padding=0, uniform_registers=0),
     "sm_75": Conventions(75, (*_BEFORE_HOPPER, _named("workarounds", 1)), padding=0),
     "sm_80": Conventions(80, _AMPERE),
     "sm_86": Conventions(86, _AMPERE),
-    "sm_87": Conventions(87, (*_AMPERE, _named("workarounds", 2))),
     "sm_88": Conventions(88, _AMPERE),
     "sm_89": Conventions(89, _BEFORE_HOPPER),
     "sm_90": _HOPPER,
     "sm_90a": _HOPPER,
-    **_blackwell(100, workarounds=8),
-    **_blackwell(103, workarounds=8),
-    **_blackwell(110, workarounds=8),
-    **_blackwell(120, workarounds=0),
-    **_blackwell(121, workarounds=0),
+    **_blackwell(120),
+    **_blackwell(121),
 }
 
 
