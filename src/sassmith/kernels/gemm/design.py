@@ -42,7 +42,8 @@ class Design:
     band: int = 16
     """Tiles run down a band of this many rows before they move right, so that L2 holds what they share."""
     pace: float = field(default=1.1, repr=False, compare=False)
-    """Cycles an FFMA, as measured on an H100. Planning chooses by it."""
+    lone_pace: float = field(default=1.24, repr=False, compare=False)
+    """Cycles an FFMA on an H100, with two blocks on a multiprocessor and with one. Planning goes by them."""
 
     def __post_init__(self) -> None:
         """A turn must end with its quads in the registers where the next one expects them."""

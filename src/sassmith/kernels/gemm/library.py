@@ -16,11 +16,12 @@ from sassmith.kernels.gemm.tile import tile_kernel
 TARGETS = ("sm_90", "sm_90a")
 DESIGNS = (
     Design(),
-    Design(rows=12, depth=16, stages=4, pace=1.095),
+    Design(rows=12, depth=16, stages=4, pace=1.095, lone_pace=1.35),
     Design(along_depth=True, pace=1.105),
     Design(along_depth=True, transposed=True, pace=1.105),
-    # A third height, for where the others would leave their last tile nearly empty.
-    Design(along_depth=True, rows=10, depth=16, stages=4, y_quads=2, lead=32, pace=1.11),
+    # Other heights, for where those would leave their last tile nearly empty, or multiprocessors idle.
+    Design(along_depth=True, rows=10, depth=16, stages=4, y_quads=2, lead=32, pace=1.11, lone_pace=1.45),
+    Design(along_depth=True, rows=5, lead=48, gap=10, pace=1.17, lone_pace=1.35),
 )
 
 

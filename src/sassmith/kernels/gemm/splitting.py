@@ -8,8 +8,6 @@ from sassmith.kernels.gemm.design import BLOCKS_PER_SM, COLUMNS, FLOAT, THREADS,
 
 # In cycles, fitted to an H100. They only choose among plans that are all right.
 _A_TILE = 5000
-_ALONE = 1.12
-"""How much slower a multiprocessor is with one block than with two."""
 _A_FINISH, _A_PART = 7000, 400
 _BYTES_A_CYCLE = 1200
 _MOST_PARTS = 48
@@ -32,7 +30,7 @@ def choose_split(design: Design, tiles: int, stages: int, multiprocessors: int) 
 
     def cycles(blocks: int, chunk: int, length: int) -> float:
         # Slots come free in no set order, so after a full wave some multiprocessor gets two of any number.
-        sharing = BLOCKS_PER_SM if waves or blocks > multiprocessors else _ALONE
+        sharing = BLOCKS_PER_SM if waves or blocks > multiprocessors else design.lone_pace / design.pace
         last_wave = bool(blocks) * sharing * (chunk * stage + _A_TILE * (1 + bool(length % chunk)))
         return waves * BLOCKS_PER_SM * (length * stage + _A_TILE) + last_wave
 
