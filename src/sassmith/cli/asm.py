@@ -8,6 +8,7 @@ import typer
 
 import sassmith
 from sassmith.cli.app import HAZARD
+from sassmith.cli.garbage import stop_collecting
 from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.cli.output import write_output
@@ -24,6 +25,7 @@ def asm(
     kernel: KernelPattern = None,
 ) -> None:
     """Turn text into machine code."""
+    stop_collecting()
     module = open_module(source, arch, kernel).completed()
     cubin = module.to_cubin(check=False)
     findings = [] if no_check else sassmith.check(module)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sassmith.cli.garbage import stop_collecting
 from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, Input, KernelPattern
 from sassmith.cli.output import write_output
@@ -22,6 +23,7 @@ def dis(
     kernel: KernelPattern = None,
 ) -> None:
     """Turn machine code into text that `asm` turns back into the same bytes."""
+    stop_collecting()
     write_output(
         output, open_module(source, arch, kernel).to_text(source=with_source).encode(), source=source
     )

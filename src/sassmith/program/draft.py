@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 
 from sassmith.isa.control import CONTROL_MASK, WORD_BYTES, decode_control
 from sassmith.isa.operands import Operand, Relative
@@ -19,6 +21,7 @@ from sassmith.program.padding import is_padding, padding_after
 DEBUG_PREFIX = ".D"
 """With a number, names the instruction whose DEBUG mark has it."""
 
+_WORD = re.compile(b".{%d}" % WORD_BYTES, re.DOTALL)
 _FLOW = frozenset({"BRX", "BRXU", "CALL", "EXIT", "JMP", "JMX", "JMXU", "LEPC", "RET"})
 
 
@@ -48,15 +51,14 @@ class Decoder(dict[bytes, Instruction]):
 
 class Draft:
     def __init__(self, name: str, code: bytes, decoder: Decoder) -> None:
-        chunks = [code[start : start + WORD_BYTES] for start in range(0, len(code), WORD_BYTES)]
+        chunks = _WORD.findall(code)
         self.kernel = Kernel(name, ())
         """All but the instructions."""
         self.name = name
         self.size = len(code)
         self.instructions = list(map(decoder.__getitem__, chunks))
         self._branches = decoder.branches
-        flow = decoder.flow
-        self.flow = [position for position, chunk in enumerate(chunks) if chunk in flow]
+        self.flow = list(compress(range(len(chunks)), map(decoder.flow.__contains__, chunks)))
         self.subroutines: dict[int, str] = {}
         """By offset."""
         self.pointers_in_data = False
