@@ -82,6 +82,23 @@ def test_an_argument_that_equals_the_return_address_stays_a_number():
     assert not kernel.pinned
 
 
+@pytest.mark.parametrize(
+    ("first", "between", "lifted", "is_pinned"),
+    [
+        ("MOV R4, 0x20", "", "MOV R4, `(.L_x_0)", False),
+        ("MOV R4, 0x20", ".subroutine other", "MOV R4, `(.L_x_0)", False),
+        ("MOV R4, R5", ".subroutine other", "MOV R4, R5", True),
+        ("MOV R4, R5", "", "MOV R4, R5", False),  # a far branch
+    ],
+)
+def test_the_call_of_a_function_with_no_symbol_is_told_from_a_far_branch(first, between, lifted, is_pinned):
+    back = "RET.REL.NODEC R4 `(k)"
+    lines = [f"{CONTROL} {line} ;" for line in (first, "CALL.REL.NOINC `(clone)", "EXIT", back, back)]
+    text = "\n".join([".target sm_90", ".kernel k", *lines[:3], between, lines[3], "clone:", lines[4]])
+    (kernel,) = sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels
+    assert (str(kernel.instructions[0].operation), bool(kernel.pinned)) == (lifted, is_pinned)
+
+
 def test_a_return_address_that_is_counted_from_lepc_keeps_its_distance():
     lines = [
         "MOV R3, 0x40",

@@ -49,8 +49,14 @@ class ReturnAddresses:
         found = [source for source in self._sources(position, places) if self._immediate(source) == address]
         if len(found) == 1:
             self._set(found[0], self._draft.label(address))
-        else:
+        elif found or not (direct and self._may_be_a_branch(position * WORD_BYTES, callees[0])):
             self._draft.pin(f"the return address of the call at {position * WORD_BYTES:#x} was not found")
+
+    def _may_be_a_branch(self, call: int, target: int) -> bool:
+        """ptxas writes some far branches as a CALL. Yet a function that it has cloned has no symbol either."""
+        first, last = sorted((call, target))
+        starts = self._draft.subroutines
+        return target not in (0, *starts) and not any(first < start <= last for start in starts)
 
     def lift_counter(self, position: int, counter: Operation) -> None:
         """Before sm_90, an absolute return address is `LEPC R8`, minus its own offset, plus the return's."""
@@ -80,10 +86,8 @@ class ReturnAddresses:
         """All that a function copies, however indirectly, to the register of a RET. None with no RET.REL."""
         draft = self._draft
         if start not in self._return_places:
-            # A CALL to a label that is no function is ptxas's way to write some far branches.
             end = min((offset for offset in draft.subroutines if offset > start), default=draft.size)
-            is_function = start in draft.subroutines or start == 0
-            positions = range(start // WORD_BYTES, end // WORD_BYTES) if is_function else ()
+            positions = range(start // WORD_BYTES, end // WORD_BYTES) if draft.holds(start) else ()
             body = [each for each in map(draft.operation, positions) if isinstance(each, Operation)]
             places = {_place(each.operands[-2]) for each in body if _returns_by_offset(each)}
             copies = [copy for each in body for copy in _copies(each)]
