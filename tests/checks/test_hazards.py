@@ -1,6 +1,7 @@
 import pytest
 
 import sassmith
+from sassmith import toolkit
 from sassmith.isa.table import DISTINCT_TARGETS
 
 # Defines the registers that the snippets read, so that each has only the finding that it is about.
@@ -258,4 +259,21 @@ def test_a_finding_shows_both_lines_the_operand_and_the_fix():
 )
 def test_what_ptxas_compiles_has_no_errors(compile_case, build, target):
     findings = sassmith.check(sassmith.load(compile_case(build[0], target, *build[1:])))
+    assert [str(finding) for finding in findings if finding.severity == "error"] == []
+
+
+CROWDED_PRODUCTS = r"""
+__global__ void __launch_bounds__(1024) products(const double* __restrict__ in, double* out, int steps) {
+    double sums[16][2] = {};
+    for (in += threadIdx.x; steps; steps--, in += 256)
+        _Pragma("unroll") for (int i = 0; i < 16; i++)
+            asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                : "+d"(sums[i][0]), "+d"(sums[i][1]) : "d"(in[i / 4 * 32]), "d"(in[128 + i % 4 * 32]));
+    _Pragma("unroll") for (int i = 0; i < 32; i++) out[i * 1024 + threadIdx.x] = sums[i / 2][i % 2];
+}"""
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_86", "sm_90", "sm_120"])
+def test_one_scoreboard_covers_the_dmmas_before_it(target):
+    findings = sassmith.check(sassmith.load(toolkit.compile_source(CROWDED_PRODUCTS, target)))
     assert [str(finding) for finding in findings if finding.severity == "error"] == []

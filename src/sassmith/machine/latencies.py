@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -20,6 +21,7 @@ _ORDINARY = ("alu", "fma", "imad", "uniform", "VOTEU")
 _SLOWEST_READ = 7
 _SLOWEST_MATRIX_READ = 18
 _NEVER_SEEN = ""
+_LATER_WORD = re.compile(r"(MMA\S* R)\.\d+$")
 
 
 class Hazard(StrEnum):
@@ -108,7 +110,10 @@ class Latencies:
             floor = min(estimates[0], safe) - _BYPASS
         if not self._measured and not (seen and seen.cases >= _FIRM):
             # Some sightings can agree by accident, and on this target no measurement would tell.
-            alike = (each.least for use, each in row.items() if ("@" in use) == ("@" in later))
+            # A matrix's later words are mostly seen after its first, and so may only seem to come later.
+            first = self._row(Hazard.READ_AFTER_WRITE, _LATER_WORD.sub(r"\1.0", earlier))
+            sightings = (*row.items(), *first.items())
+            alike = (each.least for use, each in sightings if ("@" in use) == ("@" in later))
             floor = min([floor, *alike])
         return Latency(max(floor, 1), safe)
 

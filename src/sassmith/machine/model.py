@@ -32,6 +32,8 @@ MODEL_OF = {
 """Targets share a model where ptxas gives the same source the same code, control codes included."""
 _MOST_REMEMBERED = 1 << 18
 _SOMETIMES_SHARED = (Pipe.DOUBLE, Pipe.HALF, Pipe.TENSOR)
+_SLOW_FP64 = ("sm_86", "sm_120")
+"""Here a DMMA's scoreboard is what counts, and the distances that ptxas leaves are accidents."""
 _EVERYTHING = sum(WHOLE_FILE.values())
 
 
@@ -67,7 +69,10 @@ class Machine:
 
     def latency(self, hazard: Hazard, earlier: str, later: str) -> Latency:
         """Between a use in one instruction's `Traits` and a use in a later one's."""
-        return self._latencies.between(hazard, earlier, later)
+        latency = self._latencies.between(hazard, earlier, later)
+        if earlier.startswith("DMMA") and MODEL_OF[self.target] in _SLOW_FP64:
+            return Latency(1, latency.safe)
+        return latency
 
     def knows(self, unit: Unit) -> bool:
         """Whether ptxas was ever seen to schedule the unit's instructions."""

@@ -32,12 +32,12 @@ def _queues(*own: str, memory: str = "") -> Queues:
     return Queues((loads, frozenset({"tensor_copy"}), *others), (shared_memory_path, *others))
 
 
-_AMPERE = _queues("double", memory="BAR B2R")
+_AMPERE = _queues("double", "DMMA", memory="BAR B2R")
 _QUEUES = {
     "sm_75": _queues("double", "HMMA IMMA BMMA", memory="BAR B2R"),
     "sm_80": _AMPERE,
     "sm_86": _AMPERE,
-    "sm_90": _queues(),
+    "sm_90": _queues("DMMA"),
     "sm_120": _queues("double", "DMMA", memory="UMEMSETS"),
 }
 
