@@ -38,9 +38,10 @@ corpus: $(READY)
 
 check-corpus: corpus
 	$(RUN) -m tools.roundtrip
+	$(RUN) -m tools.tables.agreement
 	$(RUN) -m tools.check_corpus
 	$(RUN) -m tools.equivalence
-	$(RUN) -m tools.optimize_corpus
+	$(RUN) -m tools.optimize_corpus --each-part 500
 
 fuzz: $(READY)
 	$(RUN) -m tools.fuzz --count 100000

@@ -5,7 +5,7 @@ import sassmith
 from benchmarks import banks
 from sassmith import bench
 from sassmith.diagnostics import SassmithError, Severity
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 
 
 def lines_of(benchmark):
@@ -46,7 +46,7 @@ def test_the_harness_writes_no_register_of_the_lines_once_the_setup_has_run():
     assert not theirs & {word.strip("@,") for line in harness for word in line.split()}
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_the_harness_has_no_hazard(target):
     module = sassmith.load(bench.prepare("LDS R0, [R0]\nFADD R1, R1, R0", target, unroll=2).cubin)
     assert [each for each in sassmith.check(module) if each.severity is Severity.ERROR] == []

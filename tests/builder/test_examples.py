@@ -11,9 +11,9 @@ import pytest
 
 import sassmith
 from sassmith import gpu
-from sassmith.isa.table import TARGETS
 
 ROOT = Path(__file__).parents[2]
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90")
 PORTABLE = ("saxpy", "reduction", "hmma_product", "big_multiply")
 
 
@@ -32,7 +32,7 @@ def test_an_example_passes_check_and_nvidias_tools_read_it(example, inspect, nam
     assert "REG:" in require_readable(getattr(example(name), name)(target).completed(), inspect)
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_the_big_multiply_fits_in_72_registers_with_no_stack(example, inspect, target):
     usage = require_readable(example("big_multiply").big_multiply(target).completed(), inspect)
     assert int(re.search(r"REG:(\d+) STACK:0 ", usage)[1]) <= 72

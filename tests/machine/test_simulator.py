@@ -6,7 +6,7 @@ import pytest
 import sassmith
 from benchmarks import simulator as benchmark
 from sassmith.diagnostics import SassmithError
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 from sassmith.machine.model import load_machine
 from sassmith.machine.simulator import Cause, Level, innermost_loops, simulate
 
@@ -93,7 +93,7 @@ def test_every_cycle_is_issued_or_lost(compile_case, warps):
     assert set(simulation.lost) <= set(loop)
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_only_sm_90_claims_to_be_measured(target):
     simulation = run(stalled(4, "FADD R0, R0, R1"), target=target)
     assert (simulation.cycles, simulation.measured) == (4 + BRANCH, target.startswith("sm_90"))

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import sassmith
-from sassmith.isa.table import TARGETS
+from sassmith.isa.table import DISTINCT_TARGETS
 
 CASES = sorted(path.name for path in (Path(__file__).parents[1] / "cases").glob("*.[cp][ut]*"))
 MODES = [(), ("-lineinfo",), ("-G",), ("-rdc=true",), ("-Xptxas=-O0",)]
@@ -16,7 +16,7 @@ def assert_round_trip(cubin):
 
 
 @pytest.mark.parametrize("options", MODES, ids=" ".join)
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_code_that_holds_addresses_comes_back_in_every_build_mode(compile_case, target, options):
     assert_round_trip(compile_case("calls.cu", target, *options))
 

@@ -1,0 +1,85 @@
+"""The manual's examples, run as a reader would: page by page, in order, in a directory of their own."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import sassmith
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+RUN_WHOLE = ("optimizer.md", "python.md", "recipes.md", "tutorial.md")
+"""On these pages the Python blocks run too, and with a GPU the `sh` ones."""
+
+
+def blocks(page):
+    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def outline(text):
+    """Without the figures, which follow the model, and without directories or spacing."""
+    return "".join(re.sub(r"\d+(?:[,.]\d+)*|\S*/(?=\w)", "", text).split())
+
+
+def shell(script, directory):
+    functions = f'python() {{ "{sys.executable}" "$@"; }}; sassmith() {{ python -m sassmith "$@"; }}'
+    return subprocess.run(
+        ["bash", "-ec", f"{functions}\n{script}"],
+        cwd=directory,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def follow(page, directory, languages):
+    """A block that starts with a file's name in a comment is saved. In output, `...` stands for anything."""
+    (directory / "tests").symlink_to(ROOT / "tests")
+    for language, text in blocks(page):
+        if name := re.match(r"(?:#|//) (\w+\.(?:py|sass))\n", text):
+            (directory / name[1]).write_text(text)
+        elif language == "console":
+            for command, shown in re.findall(r"^\$ (.*)\n((?:[^$\n].*\n|\n)*)", text, re.MULTILINE):
+                result = shell(command, directory)
+                pattern = ".*".join(re.escape(outline(part)) for part in shown.split("..."))
+                assert re.fullmatch(pattern, outline(result.stdout)), f"$ {command}\n{result.stdout}"
+                assert bool(result.returncode) == ("error:" in shown), f"$ {command}\n{result.stdout}"
+        elif language in languages:
+            result = shell(text if language == "sh" else f"python - <<'END'\n{text}END", directory)
+            assert result.returncode == 0, result.stdout
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```console" in page.read_text() or page.name in RUN_WHOLE],
+    ids=lambda page: page.name,
+)
+def test_the_commands_print_what_the_page_shows(page, tmp_path):
+    follow(page, tmp_path, ["python"] if page.name in RUN_WHOLE else [])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [name for name in RUN_WHOLE if "```sh" in (DOCS / name).read_text()])
+def test_the_commands_that_need_a_gpu_succeed(name, tmp_path):
+    follow(DOCS / name, tmp_path, ["sh"])
+
+
+def test_the_manuals_kernel_has_no_hazard():
+    (text,) = (text for language, text in blocks(DOCS / "how-sass-works.md") if language == "sassmith")
+    assert sassmith.check(sassmith.parse(text)) == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"]\(((?:[\w/-]+\.[a-z]+)?)(?:#([\w-]+))?\)", page.read_text()):
+        linked = page.parent / name if name else page
+        assert linked.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
