@@ -53,7 +53,7 @@ class ReturnAddresses:
             self._draft.pin(f"the return address of the call at {position * WORD_BYTES:#x} was not found")
 
     def _may_be_a_branch(self, call: int, target: int) -> bool:
-        """ptxas writes some far branches as a CALL. Yet a function that it has cloned has no symbol either."""
+        """ptxas writes some far branches as a CALL. Yet a function that it clones has no symbol either."""
         first, last = sorted((call, target))
         starts = self._draft.subroutines
         return target not in (0, *starts) and not any(first < start <= last for start in starts)
