@@ -41,6 +41,11 @@ def test_without_measurements_a_few_sightings_that_agree_give_no_floor_of_their_
     assert model.between(RAW, "alu R", "texture R") == Latency(4, 9)
 
 
+def test_a_producer_that_was_seen_with_one_consumer_has_no_known_floor():
+    model = latencies(ALU | {"LEPC R": {"alu R": (15, OFTEN)}})
+    assert model.between(RAW, "LEPC R", "alu R") == Latency(1, 15)
+
+
 def test_an_estimated_floor_does_not_pass_what_was_seen_for_another_guard():
     assert load_machine("sm_86").latency(RAW, "VOTEU UP", "uniform_move @UP").floor <= 5
 

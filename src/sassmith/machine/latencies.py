@@ -102,7 +102,7 @@ class Latencies:
         if measured := self._measured.get(earlier, {}).get(later):
             cycles = min(measured["cycles"], seen.least if seen else DRAINED)
             return Latency(cycles, max(safe, cycles))
-        if not estimates:
+        if not estimates or row.keys() == {later}:  # a lone sighting has only itself to agree with
             return Latency(1, safe)
         if seen and seen.least <= estimates[len(estimates) // 2] + _BYPASS * seen.is_sharp:
             floor = safe if seen.is_attested else safe - 1
