@@ -64,6 +64,15 @@ def test_only_the_first_user_of_a_load_waits():
     assert (load.control.read, second.control.wait) == (None, 0)
 
 
+def test_an_address_is_overwritten_once_its_loads_have_read_it_and_before_they_return():
+    first, last, step, *_ = completed(
+        "LDG.E R4, desc[UR4][R2.64] ;\nLDG.E R5, desc[UR4][R2.64+0x80] ;\nIADD3 R2, R2, 0x100, RZ ;\n"
+        "FADD R6, R4, R4 ;\nFADD R7, R5, R5 ;"
+    )
+    assert waits_for(step, last.control.read)
+    assert not waits_for(step, first.control.write)
+
+
 def test_a_quick_load_does_not_share_a_scoreboard_with_slow_ones():
     slow = "\n".join(f"LDG.E R{10 + n}, desc[UR4][R2.64+{4 * n:#x}] ;" for n in range(12))
     uses = "\n".join(f"FADD R0, R0, R{10 + n} ;" for n in range(12))

@@ -35,7 +35,9 @@ def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     while changed:  # a wait for operands lets the walk go on to the first use of the result
         changed = False
         needs = [(waiter, n) for n, (_, find) in enumerate(sources) for waiter in {at for at, _ in find()}]
-        for waiter, number in sorted(needs):
+        # Read scoreboards first: one of them may cover earlier loads, whose results need then not be awaited.
+        needs.sort(key=lambda need: (need[0], code.controls[sources[need[1]][0]].read is None, need[1]))
+        for waiter, number in needs:
             setter, find = sources[number]
             position = place_for_wait(code, automatic, setter, waiter)
             if position is not None and (automatic[setter] or automatic[waiter]):
