@@ -5,6 +5,8 @@ import pytest
 import sassmith
 from sassmith import SassmithError
 from sassmith.api.containers import cubins
+from sassmith.isa.table import load_table
+from sassmith.text.cuasm.instructions import read_instruction
 from tools.fuzz.packing import cuasm_of
 
 NOP = "[B------:R-:W-:Y:S01] NOP ;"
@@ -69,6 +71,25 @@ def test_the_older_control_code_carries_the_reuse_flags(text):
     line = re.search(r"\[(B.{6}:R.:W.:-:S\d\d)\].*FMUL R\d+, R\d+, R\d+ ;", text)
     older = sassmith.parse(text.replace(line[0], line[0].replace(line[1], f"-R--:{line[1]}")))
     assert older.to_text().count(".reuse") == sassmith.parse(text).to_text().count(".reuse") + 1
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "FADD R0, R2,",
+        "@P0 DADD R0, R2,",
+        "MUFU.RCP R0,",
+        "MUFU.RCP64H R0,",
+        "MUFU.RSQ64H R0,",
+        "F2F.F32.F64.RZ R0,",
+        "F2F.F64.F32 R0,",
+        "F2I.U64.F64.TRUNC R0,",
+        "FRND.F64 R0,",
+    ],
+)
+def test_the_bits_of_a_float_are_those_that_the_word_holds(written):
+    instruction, _ = read_instruction(f"[B------:R-:W-:Y:S01] {written} 0f3ff00000 ;", 0, 1, "k")
+    assert load_table("sm_75").encode(instruction.operation) >> 32 & 0xFFFFFFFF == 0x3FF00000
 
 
 @pytest.mark.parametrize(

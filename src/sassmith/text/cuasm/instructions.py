@@ -39,8 +39,7 @@ def read_instruction(line: str, start: int, number: int, kernel: str) -> tuple[I
             "nvdisasm hid the bank of this constant", help="write it in a bracket of its own: c[0x3][`(name)]"
         )
     text = written.replace(f"`(((.text.{kernel} - .) - 0x10))", f"`({kernel})")
-    double = bool(re.match(r"(?:@\S+\s+)?D", text))
-    text = _FLOAT_BITS.sub(lambda bits: _float(int(bits[1], 16), double), text)
+    text = _FLOAT_BITS.sub(lambda bits: _float(int(bits[1], 16), double=_reads_double(written)), text)
     try:
         return Instruction(parse_operation(text), control, line=number), reuse
     except InstructionError as error:
@@ -49,7 +48,15 @@ def read_instruction(line: str, start: int, number: int, kernel: str) -> tuple[I
         raise InstructionError(error.message, help=error.help, span=span) from None
 
 
-def _float(bits: int, double: bool) -> str:
+def _reads_double(instruction: str) -> bool:
+    """A conversion names the type of its source last, as in F2F.F32.F64."""
+    name = next((word for word in instruction.split() if not word.startswith("@")), "")
+    mnemonic, *modifiers = name.split(".")
+    types = [modifier for modifier in modifiers if modifier in ("F16", "BF16", "F32", "F64")]
+    return mnemonic.startswith("D") or types[-1:] == ["F64"] or not {"RCP64H", "RSQ64H"}.isdisjoint(modifiers)
+
+
+def _float(bits: int, *, double: bool) -> str:
     """`0f3f800000` gives the 32 bits that the instruction holds, which are the top half of a double."""
     (value,) = struct.unpack(">d" if double else ">f", bits.to_bytes(4).ljust(8 if double else 4, b"\0"))
     return f"NAN({bits:#x})" if math.isnan(value) else repr(value).replace("inf", "INF")
