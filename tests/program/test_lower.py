@@ -1,11 +1,13 @@
 """What is derived from the code follows an edit, and what is not understood stays put."""
 
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
 import sassmith
-from sassmith import SassmithError
+from sassmith import SassmithError, toolkit
 from sassmith.binary.elf import read_elf
 from sassmith.program.instruction import MarkKind
 
@@ -54,6 +56,30 @@ def test_a_kernel_gets_the_registers_of_its_callees(text_of, inspect, callee, ca
     dump = inspect(cubin, "cuobjdump", "-elf")
     assert registers(dump, caller) == 103
     assert registers(dump, "prints") < 103
+
+
+def with_new_function(text, *uses):
+    """`jump_table`, which called nothing, names a function that needs 103 registers and some stack."""
+    function = f".function added\n.stack 64\n{CONTROL} MOV R100, R0 ;\n{CONTROL} RET.ABS.NODEC R20 0x0 ;\n"
+    text = insert(text, "jump_table", *uses).replace("\n.kernel ", f"\n{function}.kernel ", 1)
+    return sassmith.parse(text).to_cubin(check=False)
+
+
+@pytest.mark.parametrize("use", ["CALL.ABS.NOINC `(added)", "MOV R4, 32@lo(added)"])
+def test_a_kernel_gets_the_registers_of_a_callee_that_the_call_graph_lacks(text_of, inspect, use):
+    cubin = with_new_function(text_of("calls.cu", "sm_90", "-G"), use)
+    usage = inspect(cubin, "cuobjdump", "-res-usage")
+    assert re.search(r"Function jump_table:\s+REG:103 STACK:64 ", usage)
+
+
+def test_the_linker_is_told_of_a_new_call(text_of, inspect, tmp_path):
+    unlinked, linked = tmp_path / "unlinked.cubin", tmp_path / "linked.cubin"
+    text = text_of("calls.cu", "sm_90", "-rdc=true")
+    unlinked.write_bytes(with_new_function(text, "CALL.ABS.NOINC `(added)"))
+    nvlink = Path(toolkit.find_tool("nvcc")).with_name("nvlink")
+    subprocess.run([nvlink, "-arch=sm_90", unlinked, "-o", linked], check=True)
+    usage = inspect(linked.read_bytes(), "cuobjdump", "-res-usage")
+    assert re.search(r"Function jump_table:\s+REG:103 STACK:64 ", usage)
 
 
 def test_the_declared_count_is_kept_with_setmaxnreg(inspect):
@@ -120,6 +146,26 @@ def test_a_kernel_whose_jump_table_is_not_found_cannot_move_at_all(text_of):
     kernels = sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels
     (kernel,) = (kernel for kernel in kernels if kernel.pinned)
     assert all(instruction.mark(MarkKind.OFFSET) for instruction in kernel.instructions)
+
+
+def test_an_unlisted_indirect_branch_pins_its_kernel_though_another_one_leads_to_it():
+    lines = [
+        f"{CONTROL} BRX R4 `(k) ; .targets(second, last)",
+        f"second: {CONTROL} BRX R6 `(k) ;",
+        f"last: {CONTROL} EXIT ;",
+        ".constants",
+        ".address second",
+        ".address last",
+    ]
+    cubin = sassmith.parse("\n".join([".target sm_90", ".kernel k", *lines])).to_cubin(check=False)
+    assert sassmith.load(cubin).kernels[0].pinned == "the indirect branch at 0x10 has no list of targets"
+
+
+def test_a_function_pointer_into_a_kernel_that_is_gone_is_refused(text_of):
+    text = text_of("calls.cu", "sm_90", "-Xptxas=--entry=indirect")
+    renamed = text.replace(".kernel indirect", ".kernel renamed").replace("`(indirect)", "`(renamed)")
+    with pytest.raises(SassmithError, match="there is no kernel indirect"):
+        sassmith.parse(renamed).to_cubin(check=False)
 
 
 def test_a_line_that_debug_data_names_can_be_deleted(text_of, inspect):

@@ -12,7 +12,7 @@ from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
 from sassmith.program.container import Address
 from sassmith.program.draft import Draft
-from sassmith.program.instruction import Raw
+from sassmith.program.instruction import MarkKind, Raw
 from sassmith.program.return_addresses import ReturnAddresses
 
 INDIRECT_BRANCHES = frozenset({"BRX", "BRXU"})
@@ -87,11 +87,12 @@ def lift_function_pointers(draft: Draft, sections: Mapping[int, bytes]) -> dict[
     return found
 
 
-def check_indirect_branches(draft: Draft, listed: set[int]) -> None:
+def check_indirect_branches(draft: Draft) -> None:
+    """Runs after the marks are lifted."""
     for position in draft.flow:
         operation = draft.operation(position)
         indirect = isinstance(operation, Operation) and operation.mnemonic in INDIRECT_BRANCHES
-        if indirect and position * WORD_BYTES not in listed:
+        if indirect and not any(mark.kind is MarkKind.TARGETS for mark in draft.marks_at(position)):
             draft.pin(f"the indirect branch at {position * WORD_BYTES:#x} has no list of targets")
 
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 
 from sassmith.binary.elf import ElfSection, SectionType
 from sassmith.binary.reader import records
-from sassmith.program.container import Call, Container
+from sassmith.isa.control import WORD_BYTES
+from sassmith.isa.operation import Operation
+from sassmith.program.container import Call, Container, Section
+from sassmith.program.encode import Encoded
 from sassmith.program.image import Image
+from sassmith.program.references import references_in
 
 PAIR = struct.Struct("<ii")
 # A pair of 0 and one of these heads each part of the graph. The middle two pair functions with prototypes.
@@ -32,14 +37,7 @@ def lift_calls(section: ElfSection, image: Image) -> tuple[Call, ...]:
 
 def recorded_callees(container: Container) -> dict[str, set[str]]:
     """For each function, those that it calls directly or may call through a pointer."""
-    parts: dict[int | str, list[Call]] = defaultdict(list)
-    part: int | str = 0
-    for section in container.sections:
-        for call in section.items if section.type == SectionType.CALL_GRAPH else ():
-            if isinstance(call, Call) and call.first == 0:
-                part = call.second
-            elif isinstance(call, Call):
-                parts[part].append(call)
+    parts = _parts(container)
     pointed_to: dict[int | str, set[str]] = defaultdict(set)
     for call in parts[_POINTED_TO]:
         pointed_to[call.second].add(str(call.first))
@@ -51,6 +49,36 @@ def recorded_callees(container: Container) -> dict[str, set[str]]:
     return callees
 
 
+def pointer_targets(container: Container) -> set[str]:
+    """The functions whose address is recorded as taken."""
+    return {str(call.first) for call in _parts(container)[_POINTED_TO]}
+
+
+def direct_callees(code: Encoded) -> Iterator[str]:
+    """The symbols that the code's CALLs name."""
+    for relocation in code.relocations:
+        operation = code.kernel.instructions[relocation.offset // WORD_BYTES].operation
+        if isinstance(operation, Operation) and operation.mnemonic == "CALL":
+            yield from (each.name for _, each in references_in(operation) if each.name == relocation.symbol)
+
+
+def with_new_calls(container: Container, codes: Mapping[str, Encoded]) -> Container:
+    """The linker drops a function that the graph does not reach, and adds up registers along the graph."""
+    functions = {symbol.name for symbol in container.symbols if symbol.type == "function"}
+    made = (Call(name, callee) for name, code in codes.items() for callee in direct_callees(code))
+    recorded = set(_parts(container)[_CALLS])
+    new = [call for call in dict.fromkeys(made) if call.second in functions and call not in recorded]
+    head = Call(0, _CALLS)
+
+    def extended(section: Section) -> Section:
+        if section.type != SectionType.CALL_GRAPH or head not in section.items:
+            return section
+        start = section.items.index(head) + 1
+        return replace(section, items=(*section.items[:start], *new, *section.items[start:]))
+
+    return replace(container, sections=tuple(map(extended, container.sections))) if new else container
+
+
 def reachable(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[str]:
     found = set(roots)
     pending = list(found)
@@ -59,3 +87,15 @@ def reachable(roots: Iterable[str], edges: Mapping[str, Iterable[str]]) -> set[s
         found |= new
         pending += new
     return found
+
+
+def _parts(container: Container) -> dict[int | str, list[Call]]:
+    parts: dict[int | str, list[Call]] = defaultdict(list)
+    part: int | str = 0
+    for section in container.sections:
+        for call in section.items if section.type == SectionType.CALL_GRAPH else ():
+            if isinstance(call, Call) and call.first == 0:
+                part = call.second
+            elif isinstance(call, Call):
+                parts[part].append(call)
+    return parts

@@ -126,6 +126,9 @@ class Draft:
     def mark(self, offset: int, mark: Mark) -> None:
         self._marks[offset // WORD_BYTES].append(mark)
 
+    def marks_at(self, position: int) -> Sequence[Mark]:
+        return self._marks.get(position, ())
+
     def pin(self, reason: str, offsets: Iterable[int] | None = None) -> None:
         """Forbid moving the instructions at these offsets, or all of them."""
         if offsets is None:
@@ -150,7 +153,7 @@ class Draft:
                 self.operation(position),
                 instructions[position].control,
                 labels.get(position, ()),
-                tuple(self._marks.get(position, ())),
+                tuple(self.marks_at(position)),
                 sources[position],
                 ptx_lines[position],
             )

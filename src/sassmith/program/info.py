@@ -47,9 +47,7 @@ def lift_info(
         if code in LISTING_CODES and len(group) == 1 and group[0].form == Form.WORDS
     }
     lifted = lift_marks(draft, lists, conventions_of(target))
-    check_indirect_branches(
-        draft, set(lists[Code.INDIRECT_BRANCHES]) if Code.INDIRECT_BRANCHES in lifted else set()
-    )
+    check_indirect_branches(draft)
     if _lift_parameters(draft, _reverse_parameters(groups) if ascending else groups, image, target):
         lifted.update(_PARAMETER_CODES)
     kept = [

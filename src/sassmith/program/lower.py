@@ -10,7 +10,7 @@ from dataclasses import replace
 from sassmith.binary import dialect
 from sassmith.binary.attributes import Attribute, Code, Form, write_attributes
 from sassmith.binary.dialect import BARRIER_SHIFT, REGISTER_SHIFT
-from sassmith.binary.elf import NULL_SECTION, Elf, ElfSection, ElfSegment, SectionType, write_elf
+from sassmith.binary.elf import ALLOCATED, NULL_SECTION, Elf, ElfSection, ElfSegment, SectionType, write_elf
 from sassmith.binary.symbols import (
     BINDINGS,
     ENTRY,
@@ -120,7 +120,7 @@ class _Lowerer:
             each.name: codes[name] for name, each in self.code_sections.items()
         }
         self.strings = {
-            number: StringTable(self._data(section.items))
+            number: StringTable(self._data(section, section.items))
             for number, section in enumerate(container.sections, 1)
             if section.role is Role.STRINGS
         }
@@ -202,7 +202,7 @@ class _Lowerer:
         data, relocations = b"", []
         match section.role:
             case Role.DATA:
-                return self._data(items)
+                return self._data(section, items)
             case Role.STRINGS:
                 return bytes(self.strings[number].data)
             case Role.SYMBOLS:
@@ -235,9 +235,9 @@ class _Lowerer:
                 )
             case Role.PARAMETERS:
                 layout = lay_out_parameters(self.codes[section.kernel].kernel, self.target)
-                return self._data(items).ljust(layout.base + layout.size, b"\0")
+                return self._data(section, items).ljust(layout.base + layout.size, b"\0")
             case Role.CONSTANTS:
-                return self._data(self.codes[section.kernel].kernel.constants, section.kernel)
+                return self._data(section, self.codes[section.kernel].kernel.constants)
             case Role.CODE:
                 data, relocations = self.codes[section.kernel].data, self.codes[section.kernel].relocations
             case Role.FRAMES:
@@ -292,15 +292,27 @@ class _Lowerer:
             replace(each, values=tuple(map(self.symbols.of, each.values))) for each in attributes
         )
 
-    def _data(self, items: Iterable[Item], kernel: str = "") -> bytes:
+    def _data(self, section: Section, items: Iterable[Item]) -> bytes:
         parts = []
         for item in items:
             if isinstance(item, bytes):
                 parts.append(item)
             elif isinstance(item, Address):
-                code = self.codes.get(item.kernel or kernel)
-                parts.append((code.offset_of(item.label) if code else 0).to_bytes(item.width, "little"))
+                parts.append(self._address(section, item).to_bytes(item.width, "little"))
         return b"".join(parts)
+
+    def _address(self, section: Section, address: Address) -> int:
+        """Debug data may outlive its kernel. What the code can read may not."""
+        kernel = address.kernel or (section.kernel if section.role is Role.CONSTANTS else "")
+        if kernel in self.codes:
+            return self.codes[kernel].offset_of(address.label)
+        if section.flags & ALLOCATED:
+            problem = f"there is no kernel {kernel}" if kernel else "no kernel is named"
+            raise SassmithError(
+                f"{section.name} holds the address of {address.label}, but {problem}; "
+                "give its .address line the kernel= that has this label"
+            )
+        return 0
 
     def _symbol(self, symbol: Symbol, strings: StringTable) -> ElfSymbol:
         code = self.code_in.get(symbol.section)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassmith.binary.elf import RELOCATABLE
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.table import load_table
-from sassmith.program.calls import reachable, recorded_callees
+from sassmith.program.calls import direct_callees, pointer_targets, reachable, recorded_callees
 from sassmith.program.container import Container
 from sassmith.program.encode import Encoded
 from sassmith.program.kernel import Kernel
@@ -32,11 +32,7 @@ def settle_resources(codes: Mapping[str, Encoded], container: Container, target:
     own = {name: _own(code.kernel, meter.measure(code.kernel.instructions)) for name, code in codes.items()}
     if container.header.type == RELOCATABLE:
         return own
-    recorded = recorded_callees(container)
-    callees = {name: {callee for callee in recorded.get(name, ()) if callee in codes} for name in codes}
-    for name, code in codes.items():
-        named = (each.symbol for each in code.relocations if each.symbol in codes and each.symbol != name)
-        callees[name] |= {symbol for symbol in named if not codes[symbol].kernel.entry and not recorded}
+    callees = _callees(codes, container)
     settled = dict(own)
     for name, code in codes.items():
         kernel = code.kernel
@@ -52,6 +48,19 @@ def settle_resources(codes: Mapping[str, Encoded], container: Container, target:
                 usage,
             )
     return settled
+
+
+def _callees(codes: Mapping[str, Encoded], container: Container) -> dict[str, set[str]]:
+    """Those in the compiler's call graph, and the functions that an edit has named since."""
+    recorded = recorded_callees(container)
+    # Whoever takes the address of one of these need not call it, and the graph says who does.
+    pointed_to = pointer_targets(container) if recorded else set()
+    functions = {name for name, code in codes.items() if not code.kernel.entry}
+    callees = {}
+    for name, code in codes.items():
+        named = ({each.symbol for each in code.relocations} - pointed_to) | set(direct_callees(code))
+        callees[name] = (recorded.get(name, set()) & codes.keys()) | ((named & functions) - {name})
+    return callees
 
 
 def _own(kernel: Kernel, usage: Usage) -> Resources:

@@ -11,7 +11,7 @@ from sassmith.binary import dialect, elf
 from sassmith.binary.attributes import Attribute, Code, Form
 from sassmith.binary.elf import ALLOCATED, INFO_IS_SECTION, INSTRUCTIONS, WRITABLE, Header, SectionType
 from sassmith.binary.reader import align_up
-from sassmith.program.calls import EMPTY_GRAPH
+from sassmith.program.calls import EMPTY_GRAPH, with_new_calls
 from sassmith.program.container import Container, Item, LineSequence, LineUnit, Role, Section, Segment, Symbol
 from sassmith.program.conventions import API_VERSION, Conventions, conventions_of
 from sassmith.program.encode import Encoded
@@ -33,6 +33,8 @@ def fit_container(program: Program, codes: Mapping[str, Encoded]) -> Container:
     for code in codes.values():
         builder.add_kernel(code)
     container = builder.finish()
+    if container.header.type == elf.RELOCATABLE:
+        container = with_new_calls(container, codes)
     if [each.name for each in container.sections] == [each.name for each in original.sections]:
         return container
     return with_segments(container, program.target)
