@@ -60,6 +60,15 @@ def test_names_keep_their_case():
     assert kernel(*declarations, *small) == kernel(*declarations, *usual)
 
 
+def test_a_parameter_in_capitals_is_looked_up_in_each_kernel():
+    load = "LDC R0, PARAM[n] ;"
+    module = kernel(".param u32 n", load, "EXIT ;", ".kernel other", ".param u32 n", load)
+    assert [str(each.instructions[0].operation) for each in module.kernels] == [
+        "LDC R0, c[0x0][0x218]",
+        "LDC R0, c[0x0][0x210]",
+    ]
+
+
 def test_an_undeclared_name_is_not_taken_for_a_physical_register():
     with pytest.raises(SassmithError, match="the register r2 is not declared"):
         kernel(".reg r1", "mov r1, r2 ;")

@@ -39,6 +39,8 @@ def in_usual_case(text: str, names: Collection[str]) -> str:
 
     def spell(match: re.Match[str]) -> str:
         dot, word = match.groups()
+        if (space := match[0].partition("[")[0]).lower() == "param" and word is None and space not in names:
+            return "param" + match[0].removeprefix(space)
         if word is None or _NUMBER.fullmatch(word):
             return match[0]
         if dot:

@@ -17,6 +17,7 @@ from sassmith.text.names import DECLARATIONS, Names
 
 _SETTINGS = ("barriers", "constants", "parameter_base", "pinned", "registers", "shared", "stack", "unpadded")
 DIRECTIVES = (*_SETTINGS, "param", "subroutine", *DECLARATIONS, *ATTRIBUTES, *DATA)
+_PARAMETER_LAYOUT = ("param", "parameter_base")
 _TYPE = re.compile(r"(\w+)(?:\[(\d+)\])?")
 _FIELD = re.compile(r"\s*([\w$%]+)\s*(?:\+\s*(0[xX][0-9a-fA-F]{1,8}|\d{1,9})\s*)?")
 _WORD = 0xFFFFFFFF
@@ -56,6 +57,11 @@ class KernelReader:
         name, kernel = directive.name, self.kernel
         if name in self._given:
             raise directive.error(f"{kernel.name} has .{name} twice", help="delete one of them")
+        if name in _PARAMETER_LAYOUT and self.instructions:
+            raise directive.error(
+                f".{name} comes after an instruction, whose param[...] it could move",
+                help="move it up, under the .kernel line",
+            )
         if name in DATA:
             self._read_constant(directive, line)
         elif name in DECLARATIONS:
@@ -135,10 +141,6 @@ class KernelReader:
     def _read_parameter(self, directive: Directive) -> Parameter:
         directive.expect(str, str, usage=".param u64 name", keys=("align", "offset", "flags"))
         kind, name = _TYPE.fullmatch(directive.word(0)), directive.word(1)
-        if self.instructions:
-            raise directive.error(
-                "a parameter comes after an instruction", help="move it up, under the .kernel line"
-            )
         if not kind or kind[1] not in TYPE_BYTES:
             advice = (
                 f"the types are {', '.join(TYPE_BYTES)}; a structure is an array, as in `b8[24] name align=8`"

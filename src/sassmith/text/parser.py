@@ -167,7 +167,7 @@ class _Parser:
                 if mark.kind is MarkKind.LABEL:
                     reader.define(str(mark.values[0]), number, parts.span(3))
             reader.naming.append(len(reader.instructions))
-        elif not start and not named and "param[" not in text:
+        elif not start and not named and "param[" not in text.lower():
             self.statements[line] = statement
         return statement
 
