@@ -44,13 +44,13 @@ def outer_product(target: str, order: list[tuple[int, int]], products: int) -> s
     k.CS2R[32](start, "SR_CLOCKLO")
     k.BAR.SYNC.DEFER_BLOCKING(0)
     with k.loop(while_=more):
-        k.IADD3(left, left, -1, RZ)
+        k.IADD3(left, PT, PT, left, -1, RZ)
         k.ISETP.NE.AND(more, PT, left, RZ, PT)
         for i, j in order * products:
             k.FFMA(sums[i, j], a[i], b[j], sums[i, j])
     k.BAR.SYNC.DEFER_BLOCKING(0)
     k.CS2R[32](stop, "SR_CLOCKLO")
-    k.IADD3(stop, stop, -start, RZ)
+    k.IADD3(stop, PT, PT, stop, -start, RZ)
     k.STG.E.STRONG.GPU(next(rows_of(cycles)), stop)
     for value, row in zip(sums.reshape(SIDE * SIDE), rows_of(results), strict=False):
         k.STG.E.STRONG.GPU(row, value)

@@ -25,7 +25,7 @@ def add_products(k: Builder, total: Value, overflow: Value, factors: list[tuple[
         two = factors[start : start + 2]
         for (x, y), carry in zip(two, carries, strict=False):
             k.IMAD.WIDE.U32(total, carry, x, y, total)
-        k.IADD3.X(overflow, overflow, RZ, RZ, carries[0], carries[1] if len(two) == 2 else ~PT)
+        k.IADD3.X(overflow, PT, PT, overflow, RZ, RZ, carries[0], carries[1] if len(two) == 2 else ~PT)
 
 
 def big_multiply(target: str, words_in_a_pass: int = 28) -> sassmith.Module:

@@ -19,8 +19,8 @@ HALF, FLOAT = 2, 4
 
 def advance(k: Builder, pointer: Value, size: int) -> None:
     carry = k.pred("carry")
-    k.IADD3(pointer[0], carry, pointer[0], size, RZ)
-    k.IADD3.X(pointer[1], RZ, pointer[1], RZ, carry, ~PT)
+    k.IADD3(pointer[0], carry, PT, pointer[0], size, RZ)
+    k.IADD3.X(pointer[1], PT, PT, RZ, pointer[1], RZ, carry, ~PT)
 
 
 def hmma_product(target: str, columns: int = 96, depth: int = 80) -> sassmith.Module:
@@ -69,7 +69,7 @@ def hmma_product(target: str, columns: int = 96, depth: int = 80) -> sassmith.Mo
     k.MOV(left, depth)
 
     with k.loop(while_=more):
-        k.IADD3(left, left, -2 * STEP, RZ)
+        k.IADD3(left, PT, PT, left, -2 * STEP, RZ)
         k.ISETP.GT.AND(more, PT, left, RZ, PT)
         for step, wanted in ((0, PT), (1, more)):
             places = itertools.product(range(2), range(4))

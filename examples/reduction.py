@@ -2,6 +2,7 @@
 
 import numpy as np
 from global_memory import GlobalMemory
+from targets import SPELLINGS
 
 import sassmith
 from sassmith import gpu
@@ -9,7 +10,6 @@ from sassmith.builder import PT, RZ, Builder, Value, build, const
 
 THREADS = 256
 WARPS = THREADS // 32
-BLOCKS_IN_GRID = const[0][0xC]
 
 
 def add_across_lanes(k: Builder, total: Value, lanes: int) -> None:
@@ -33,7 +33,7 @@ def reduction(target: str) -> sassmith.Module:
     memory = GlobalMemory(k)
     k.S2R(thread, "SR_TID.X")
     k.S2R(block, "SR_CTAID.X")
-    k.LDC(blocks, BLOCKS_IN_GRID)
+    k.LDC(blocks, const[0][SPELLINGS[target].blocks_in_grid])
     k.LDC(end, count)
     k.LDC[64](base, values)
     k.MOV(total, RZ)
@@ -41,7 +41,7 @@ def reduction(target: str) -> sassmith.Module:
 
     # The whole block takes the same turns and guards its loads, so no warp diverges before the shuffles.
     with k.loop(while_=more):
-        k.IADD3(index, start, thread, RZ)
+        k.IADD3(index, PT, PT, start, thread, RZ)
         k.IMAD(start, blocks, THREADS, start)
         k.ISETP.LT.U32.AND(inside, PT, index, end, PT)
         k.ISETP.LT.U32.AND(more, PT, start, end, PT)

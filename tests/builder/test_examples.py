@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 
 import sassmith
-from sassmith import gpu
+from sassmith import gpu, toolkit
+from sassmith.isa import table
+from sassmith.program.conventions import conventions_of
 
 ROOT = Path(__file__).parents[2]
-TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90")
+TARGETS = ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120")
 PORTABLE = ("saxpy", "reduction", "hmma_product", "big_multiply")
 
 
@@ -38,6 +40,25 @@ def test_the_big_multiply_fits_in_72_registers_with_no_stack(example, inspect, t
     assert int(re.search(r"REG:(\d+) STACK:0 ", usage)[1]) <= 72
 
 
+def test_every_target_has_a_spelling(example):
+    assert set(example("targets").SPELLINGS) == set(table.TARGETS)
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90", "sm_120"])
+@pytest.mark.parametrize(("name", "size"), [("saxpy", "blockDim.x"), ("reduction", "gridDim.x")])
+def test_an_example_reads_its_launch_where_ptxas_does(example, name, size, target):
+    def places(cubin):
+        """Those before the parameters. ptxas may write 0 as RZ."""
+        found = re.findall(r"c\[0x0]\[(\w+)]", sassmith.load(cubin).to_text().replace("[RZ]", "[0x0]"))
+        return {place for place in found if int(place, 16) < conventions_of(target).parameter_base}
+
+    theirs = toolkit.compile_source(f"__global__ void size(int* out) {{ *out = {size}; }}", target)
+    ours = places(getattr(example(name), name)(target).to_cubin())
+    stack = f"{example('targets').SPELLINGS[target].stack:#x}"
+    assert set() < ours <= places(theirs) - {stack}
+    assert stack in places(theirs)
+
+
 def test_a_longer_pass_of_the_big_multiply_is_refused_with_what_is_live(example):
     with pytest.raises(sassmith.SassmithError, match=r"(?s)big_multiply\.py:\d+.*72.*a_0"):
         example("big_multiply").big_multiply("sm_90", words_in_a_pass=32).to_cubin()
@@ -47,7 +68,7 @@ def test_the_wgmma_tile_passes_check_and_nvidias_tools_read_it(example, inspect)
     assert "SHARED:17416" in require_readable(example("wgmma_tile").wgmma_tile().completed(), inspect)
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("target", ["sm_75", "sm_90", "sm_120"])
 def test_each_load_of_the_hmma_loop_stays_between_its_mmas(example, inspect, target):
     listing = inspect(example("hmma_product").hmma_product(target).to_cubin(), "nvdisasm", "-c")
     assert re.findall(r"\b(HMMA|LDG)\b", listing) == ["LDG"] * 8 + ["HMMA", "LDG"] * 16

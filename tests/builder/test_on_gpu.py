@@ -5,7 +5,7 @@ import pytest
 
 import sassmith
 from sassmith import gpu
-from sassmith.builder import RZ, Builder, R, Struct, build, const
+from sassmith.builder import PT, RZ, Builder, R, Struct, build, const
 
 pytestmark = pytest.mark.gpu
 
@@ -80,11 +80,11 @@ def test_the_last_words_of_static_and_dynamic_shared_memory_are_usable(target, s
         k.IMAD(word, thread, scale, RZ)
         k.STS([slot + end - 256], word)
     k.BAR.SYNC.DEFER_BLOCKING(0)
-    k.IADD3(slot, -slot, 252, RZ)
+    k.IADD3(slot, PT, PT, -slot, 252, RZ)
     k.MOV(total, RZ)
     for end in ends:
         k.LDS(word, [slot + end - 256])
-        k.IADD3(total, total, word, RZ)
+        k.IADD3(total, PT, PT, total, word, RZ)
     kernel = load(store_and_exit(k, out, thread, total))
     assert kernel.static_shared_memory == build(k).kernels[0].shared
     scales = sum(range(1, len(ends) + 1))
@@ -147,12 +147,12 @@ def test_a_jump_table_leads_to_its_labels(target):
     assert run(load(k), count=3, grid=3, block=1) == [10, 11, 12]
 
 
-def test_a_stack_frame_holds_each_threads_own_words(target):
+def test_a_stack_frame_holds_each_threads_own_words(example, target):
     k = Builder("kernel", target, stack=16)
     (out,) = k.parameters(out="u64")
     thread, word = special(k, "SR_TID.X"), k.reg("word")
-    k.LDC(R[1], const[0][0x28])
-    k.IADD3(R[1], R[1], -16, RZ)
+    k.LDC(R[1], const[0][example("targets").SPELLINGS[target].stack])
+    k.IADD3(R[1], PT, PT, R[1], -16, RZ)
     k.STL([R[1] + 12], thread)
     k.LDL(word, [R[1] + 12])
     assert run(load(store_and_exit(k, out, thread, word))) == list(range(32))
