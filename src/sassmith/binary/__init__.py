@@ -1,1 +1,1 @@
-"""The bytes of a cubin: ELF, attributes, relocations, and DWARF's line and frame tables."""
+"""The bytes of a cubin (ELF, attributes, DWARF's tables), and of the fatbins and host files around it."""

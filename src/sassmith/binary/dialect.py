@@ -15,6 +15,7 @@ NOTE = ".note.nv.cuinfo"
 
 BARRIER_SHIFT, BARRIER_MASK = 20, 0x1F  # in a code section's flags, in the old dialect
 REGISTER_SHIFT = 24  # in a code section's info, above the index of its symbol
+SYMBOL_MASK = (1 << REGISTER_SHIFT) - 1
 
 _OLD_SPECIFIC, _NEW_SPECIFIC = 0x800, 0x8
 

@@ -16,13 +16,14 @@ WRITABLE, ALLOCATED, INSTRUCTIONS, INFO_IS_SECTION = 0x1, 0x2, 0x4, 0x40
 SECOND_DESCRIPTION = 0x1000_0000
 """Flags the .nv.capmerc and .nv.merc sections, which from sm_100 on describe the code once more."""
 LOAD, PROGRAM_HEADERS = 1, 6
+SEGMENT_EXECUTES, SEGMENT_WRITES, SEGMENT_READS = 0x1, 0x2, 0x4
 FIRST_RESERVED_INDEX = 0xFF00
-_CUDA = 190
-_MAX_ALIGNMENT = 1 << 20
+CUDA_MACHINE = 190
+MAX_ALIGNMENT = 1 << 20
 
 _HEADER = struct.Struct("<4sBBBBB7xHHIQQQIHHHHHH")
-_SECTION = struct.Struct("<IIQQQQIIQQ")
-_SEGMENT = struct.Struct("<IIQQQQQQ")
+SECTION = struct.Struct("<IIQQQQIIQQ")
+SEGMENT = struct.Struct("<IIQQQQQQ")
 
 
 class SectionType(IntEnum):
@@ -30,8 +31,10 @@ class SectionType(IntEnum):
     SYMBOLS = 2
     STRINGS = 3
     RELA = 4
+    NOTE = 7
     NOBITS = 8
     REL = 9
+    DYNAMIC_SYMBOLS = 11
     INFO = 0x70000000
     CALL_GRAPH = 0x70000001
     PROTOTYPES = 0x70000002
@@ -57,7 +60,7 @@ class Header:
     entry: int = 0
     names: int = 1
     """The index of the section that holds the sections' names."""
-    segment_size: int = _SEGMENT.size
+    segment_size: int = SEGMENT.size
     trailer: bytes = b""
 
 
@@ -110,10 +113,10 @@ def read_elf(data: bytes) -> Elf:
     fields = _HEADER.unpack(Reader(data, "the ELF header").take(_HEADER.size))
     _, word_size, byte_order, _, os_abi, abi_version, kind, machine, version, entry = fields[:10]
     segments_at, sections_at, flags, _, segment_size, segment_count, _, section_count, names = fields[10:]
-    if machine != _CUDA:
+    if machine != CUDA_MACHINE:
         raise SassmithError(
             "not a cubin: it is an ELF file for another processor; "
-            "`cuobjdump -xelf all` extracts the cubins of a host file"
+            "`sassmith extract` writes out the cubins of a host file"
         )
     if (word_size, byte_order) != (2, 1) or abi_version not in (7, 8):
         raise SassmithError(
@@ -122,17 +125,17 @@ def read_elf(data: bytes) -> Elf:
         )
     if not 0 < names < section_count:
         raise CorruptError("it has no table of section names")
-    table = Reader(data, "the section table", sections_at).take(section_count * _SECTION.size)
-    headers = list(records(_SECTION, table, "the section table"))
+    table = Reader(data, "the section table", sections_at).take(section_count * SECTION.size)
+    headers = list(records(SECTION, table, "the section table"))
     sections = _read_sections(data, headers)
-    table = Reader(data, "the segment table", segments_at).take(segment_count * _SEGMENT.size)
+    table = Reader(data, "the segment table", segments_at).take(segment_count * SEGMENT.size)
     offsets = [header[4] for header in headers]
     segments = [
         _read_segment(segment, sections, offsets, segments_at, len(table))
-        for segment in records(_SEGMENT, table, "the segment table")
+        for segment in records(SEGMENT, table, "the segment table")
     ]
     ends = [offset + len(section.data) for offset, section in zip(offsets, sections, strict=True)]
-    trailer = data[max(sections_at + section_count * _SECTION.size, segments_at + len(table), *ends) :]
+    trailer = data[max(sections_at + section_count * SECTION.size, segments_at + len(table), *ends) :]
     header = Header(os_abi, abi_version, kind, version, flags, entry, names, segment_size, trailer)
     return Elf(header, tuple(sections), tuple(segments))
 
@@ -144,7 +147,7 @@ def write_elf(elf: Elf) -> bytes:
     offsets = [0]
     position = _HEADER.size
     for section in elf.sections[1:]:
-        if section.align > _MAX_ALIGNMENT:
+        if section.align > MAX_ALIGNMENT:
             raise SassmithError(f"a section cannot be aligned to {section.align} bytes; 1 MiB is the most")
         if section.same_as:
             if not section.same_as < len(offsets):
@@ -156,23 +159,23 @@ def write_elf(elf: Elf) -> bytes:
         position = offsets[-1] + len(section.data)
     sections_at = align_up(position, 8)
     parts.append(bytes(sections_at - position))
-    for s, offset in zip(elf.sections, offsets, strict=True):
-        size = elf.sections[s.same_as].size if s.same_as else s.size
-        fields = (s.name_offset, s.type, s.flags, s.address, offset, size, s.link, s.info)
-        parts.append(_SECTION.pack(*fields, s.align, s.entry_size))
-    segments_at = sections_at + len(elf.sections) * _SECTION.size if elf.segments else 0
+    for section, offset in zip(elf.sections, offsets, strict=True):
+        size = elf.sections[section.same_as].size if section.same_as else section.size
+        fields = (section.name_offset, section.type, section.flags, section.address, offset, size)
+        parts.append(SECTION.pack(*fields, section.link, section.info, section.align, section.entry_size))
+    segments_at = sections_at + len(elf.sections) * SECTION.size if elf.segments else 0
     for segment in elf.segments:
-        offset, in_file, in_memory = segments_at, *[len(elf.segments) * _SEGMENT.size] * 2
+        offset, in_file, in_memory = segments_at, *[len(elf.segments) * SEGMENT.size] * 2
         if segment.first:
             offset, in_file, in_memory = _extent(elf.sections, offsets, segment.first, segment.last)
         sizes = (in_file + segment.extra_file, in_memory + segment.extra_memory)
         parts.append(
-            _SEGMENT.pack(segment.type, segment.flags, offset, segment.address, 0, *sizes, segment.align)
+            SEGMENT.pack(segment.type, segment.flags, offset, segment.address, 0, *sizes, segment.align)
         )
     header = elf.header
-    identity = (MAGIC, 2, 1, 1, header.os_abi, header.abi_version, header.type, _CUDA, header.version)
+    identity = (MAGIC, 2, 1, 1, header.os_abi, header.abi_version, header.type, CUDA_MACHINE, header.version)
     places = (header.entry, segments_at, sections_at, header.flags, _HEADER.size)
-    counts = (header.segment_size, len(elf.segments), _SECTION.size, len(elf.sections), header.names)
+    counts = (header.segment_size, len(elf.segments), SECTION.size, len(elf.sections), header.names)
     return b"".join([_HEADER.pack(*identity, *places, *counts), *parts, header.trailer])
 
 
@@ -196,7 +199,7 @@ def _read_sections(data: bytes, headers: Sequence[tuple[int, ...]]) -> list[ElfS
         unclaimed -= len(content) + len(gap)
         if unclaimed < 0:
             raise CorruptError("its sections overlap")
-        if align > _MAX_ALIGNMENT:
+        if align > MAX_ALIGNMENT:
             raise CorruptError(f"section {number} is aligned to {align} bytes")
         sections.append(ElfSection(name, kind, flags, address, size, link, info, align, entry, content, gap))
         stored.setdefault((offset, len(content)), number)
@@ -215,7 +218,7 @@ def _read_segment(
         number
         for number, section in enumerate(sections)
         if section.flags & (ALLOCATED | SECOND_DESCRIPTION) == ALLOCATED
-        and bool(section.flags & WRITABLE) == bool(flags & 2)
+        and bool(section.flags & WRITABLE) == bool(flags & SEGMENT_WRITES)
         and offsets[number] >= offset
         and (not section.data or offsets[number] + len(section.data) <= offset + in_file)
     ]

@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassmith.binary import limits
-from sassmith.binary.elf import RELOCATABLE, SectionType
+from sassmith.binary.elf import RELOCATABLE, SECTION, SEGMENT, SectionType
 from sassmith.binary.mapped import DamagedError, fields, part, rows
 from sassmith.diagnostics import SassmithError
 
-SECTION = struct.Struct("<IIQQQQIIQQ")
-SEGMENT = struct.Struct("<IIQQQQQQ")
 _HEADER = struct.Struct("<4xBB10xH14xQQ8xH2xHH")
 _LITTLE_ENDIAN_64_BIT = (2, 1)
 _IN_FIRST_SECTION = 0xFFFF

@@ -11,7 +11,7 @@ from sassmith.binary.host import Host
 from sassmith.binary.mapped import Edit, edited
 from sassmith.diagnostics import SassmithError
 
-_MACHINE_AT, _CUDA = 18, (190).to_bytes(2, "little")
+_MACHINE_AT, _CUDA = 18, elf.CUDA_MACHINE.to_bytes(2, "little")
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -35,7 +35,10 @@ class Reader:
         return int.from_bytes(self.take(width), "little")
 
     def string(self) -> bytes:
-        return self.take(max(self.data.find(0, self.position) + 1 - self.position, 0) or -1)[:-1]
+        end = self.data.find(0, self.position)
+        if end < 0:
+            raise CorruptError(f"{self.what} ends early")
+        return self.take(end + 1 - self.position)[:-1]
 
     def leb128(self, *, signed: bool = False) -> int:
         value = 0

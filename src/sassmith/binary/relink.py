@@ -9,9 +9,9 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 
-from sassmith.binary.elf import LOAD, PROGRAM_HEADERS, SectionType
+from sassmith.binary.elf import LOAD, PROGRAM_HEADERS, SECTION, SEGMENT, SEGMENT_READS, SectionType
 from sassmith.binary.fatbin import Fatbin
-from sassmith.binary.host import SECTION, SEGMENT, Host, HostSection, HostSegment
+from sassmith.binary.host import Host, HostSection, HostSegment
 from sassmith.binary.mapped import DamagedError, Edit, edited, overwrite
 from sassmith.binary.reader import align_up
 from sassmith.diagnostics import SassmithError
@@ -21,9 +21,9 @@ _WRAPPER = struct.Struct("<I4xQ8x")
 _WRAPPER_MAGIC, _POINTER_AT = 0x466243B1, 8
 _SYMBOL, _VALUE_AT = struct.Struct("<4xBxHQQ"), 8
 _RELOCATION, _ADDEND_AT = struct.Struct("<Q4xIq"), 16
-_SYMBOL_TABLES = (SectionType.SYMBOLS, 11)
+_SYMBOL_TABLES = (SectionType.SYMBOLS, SectionType.DYNAMIC_SYMBOLS)
 _SECTION_SYMBOL = 3
-_NOTE, _READABLE = 4, 4
+_NOTE = 4  # a segment's type
 _SEGMENTS_AT, _SEGMENT_COUNT_AT = 32, 56  # in the ELF header
 _PAGE = 4096
 
@@ -89,11 +89,15 @@ def _place(host: Host, old: HostSection, content: bytes) -> tuple[HostSection, l
     if notes:
         del segments[notes[-1]]
     after_loads = 1 + max(position for position, segment in enumerate(segments) if segment.type == LOAD)
-    segments.insert(after_loads, HostSegment(LOAD, _READABLE, offset, address, address, size, size, align))
+    segments.insert(
+        after_loads, HostSegment(LOAD, SEGMENT_READS, offset, address, address, size, size, align)
+    )
     if notes:
         table, edits = b"", [overwrite(host.segments_at, _table(segments))]
     else:
-        itself = HostSegment(PROGRAM_HEADERS, _READABLE, offset, address, address, table_size, table_size, 8)
+        itself = HostSegment(
+            PROGRAM_HEADERS, SEGMENT_READS, offset, address, address, table_size, table_size, 8
+        )
         table = _table([itself if segment.type == PROGRAM_HEADERS else segment for segment in segments])
         edits = [
             overwrite(_SEGMENTS_AT, struct.pack("<Q", offset)),

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sassmith.binary.attributes import Code, read_attributes
-from sassmith.binary.dialect import REGISTER_SHIFT
+from sassmith.binary.dialect import REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, SPACE_TYPES, Elf, SectionType
 from sassmith.binary.reader import CorruptError, to_bytes
-from sassmith.binary.symbols import ENTRY, ElfSymbol, read_symbols, string_at
+from sassmith.binary.symbols import ENTRY, SYMBOL_TYPES, NameReader, read_symbols
 
-_OBJECTS = (1, 13)
 _SIZE_SHIFT = 18
 
 
@@ -42,16 +41,14 @@ class Summary:
         if table is None or table.link >= len(elf.sections):
             raise CorruptError("it has no symbol table")
         self._symbols = read_symbols(table.data)
-        self._strings = elf.sections[table.link].data
-        # Names may share their bytes, but without a limit a small corrupt file could fill the memory.
-        self._budget = 16 * len(self._strings) + (1 << 20)
+        self._names = NameReader(elf.sections[table.link].data)
         self.code: dict[str, int] = {}
         """The number of each kernel's or function's section."""
         for number, section in enumerate(elf.sections):
             if section.flags & INSTRUCTIONS and section.type == SectionType.PROGBITS:
                 if self._symbol_of(number) >= len(self._symbols):
                     raise CorruptError(f"section {number} holds code with no name")
-                self.code[self._name(self._symbols[self._symbol_of(number)])] = number
+                self.code[self._names.at(self._symbols[self._symbol_of(number)].name_offset)] = number
 
     def kernels(self) -> tuple[KernelSummary, ...]:
         sections = self.elf.sections
@@ -90,9 +87,9 @@ class Summary:
         """The size of each `__device__` and `__constant__` variable, but not of the compiler's own."""
         sections = self.elf.sections
         found = {
-            self._name(symbol): symbol.size
+            self._names.at(symbol.name_offset): symbol.size
             for symbol in self._symbols
-            if symbol.info & 0xF in _OBJECTS
+            if SYMBOL_TYPES.get(symbol.type) in ("object", "cuda_object")
             and symbol.section < len(sections)
             and sections[symbol.section].flags & ALLOCATED
             and not sections[symbol.section].info
@@ -115,11 +112,4 @@ class Summary:
         return frozenset(each.data for each in loaded if each.info in owners and each.data)
 
     def _symbol_of(self, section: int) -> int:
-        return self.elf.sections[section].info & (1 << REGISTER_SHIFT) - 1
-
-    def _name(self, symbol: ElfSymbol) -> str:
-        name = string_at(self._strings, symbol.name_offset)
-        self._budget -= len(name)
-        if self._budget < 0:
-            raise CorruptError("its names overlap")
-        return name
+        return self.elf.sections[section].info & SYMBOL_MASK

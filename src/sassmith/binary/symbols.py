@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from sassmith.binary.reader import Reader, records, to_bytes, to_text
+from sassmith.binary.reader import CorruptError, Reader, records, to_bytes, to_text
 
 SYMBOL_TYPES = {0: "none", 1: "object", 2: "function", 3: "section", 13: "cuda_object"}
 BINDINGS = {0: "local", 1: "global", 2: "weak"}
@@ -27,6 +27,14 @@ class ElfSymbol(NamedTuple):
     section: int
     value: int
     size: int
+
+    @property
+    def type(self) -> int:
+        return self.info & 0xF
+
+    @property
+    def binding(self) -> int:
+        return self.info >> 4
 
 
 class ElfRelocation(NamedTuple):
@@ -56,6 +64,21 @@ class StringTable:
             self._offsets[encoded] = len(self.data)
             self.data += encoded + b"\0"
         return self._offsets[encoded]
+
+
+class NameReader:
+    """Names may share their bytes, so without a limit a small corrupt file could fill the memory."""
+
+    def __init__(self, table: bytes) -> None:
+        self._table = table
+        self._budget = 16 * len(table) + (1 << 20)
+
+    def at(self, offset: int) -> str:
+        name = string_at(self._table, offset)
+        self._budget -= len(name)
+        if self._budget < 0:
+            raise CorruptError("its names overlap")
+        return name
 
 
 def string_at(table: bytes, offset: int) -> str:

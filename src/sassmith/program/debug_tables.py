@@ -35,7 +35,7 @@ def lift_frames(number: int, image: Image, drafts: Mapping[int, Draft]) -> tuple
     entries = list(frames.read_entries(image.sections[number].data))
     starts = [offset for offset, _ in entries]
     relocations: dict[int, list[ElfRelocation]] = defaultdict(list)
-    for relocation in sorted(image.relocations[number], key=lambda each: each[:2]):
+    for relocation in sorted(image.relocations[number], key=lambda each: (each.offset, each.type)):
         start = starts[bisect_right(starts, relocation.offset) - 1]
         relocations[start].append(relocation._replace(offset=relocation.offset - start))
     items: list[Item] = []

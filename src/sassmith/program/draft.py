@@ -17,6 +17,7 @@ from sassmith.program.conventions import Conventions
 from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
 from sassmith.program.kernel import END, Kernel
 from sassmith.program.padding import is_padding, padding_after
+from sassmith.program.references import with_operand
 
 DEBUG_PREFIX = ".D"
 """With a number, names the instruction whose DEBUG mark has it."""
@@ -83,7 +84,7 @@ class Draft:
     def set_operand(self, position: int, index: int, operand: Operand) -> None:
         old = self.operation(position)
         assert isinstance(old, Operation)
-        self._operations[position] = _with_operand(old, index, operand)
+        self._operations[position] = with_operand(old, index, operand)
 
     def name_target(self, position: int, operation: Operation, index: int, label: str) -> None:
         """As `set_operand`. Branches that read the same then share one operation."""
@@ -101,7 +102,7 @@ class Draft:
             *others,
         )
         if key not in self._branches:
-            self._branches[key] = _with_operand(operation, index, Reference(label))
+            self._branches[key] = with_operand(operation, index, Reference(label))
         self._operations[position] = self._branches[key]
 
     def label(self, offset: int) -> str:
@@ -165,8 +166,3 @@ class Draft:
         while count and is_padding(self.instructions[count - 1]):
             count -= 1
         return count
-
-
-def _with_operand(old: Operation, index: int, operand: Operand) -> Operation:
-    operands = (*old.operands[:index], operand, *old.operands[index + 1 :])
-    return Operation(old.mnemonic, old.modifiers, operands, old.guard, old.hidden)

@@ -24,7 +24,13 @@ from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw
 from sassmith.program.kernel import END, Kernel
 from sassmith.program.marks import is_exit, is_well_formed
 from sassmith.program.padding import padding_after
-from sassmith.program.references import diagnose, references_in, undefined_label, undefined_names
+from sassmith.program.references import (
+    diagnose,
+    references_in,
+    undefined_label,
+    undefined_names,
+    with_operand,
+)
 from sassmith.program.relocations import addend_of, usual_type
 
 
@@ -213,8 +219,7 @@ class Encoder:
                     Relocation(offset, kind, reference.name, addend_of(reference, self._conventions))
                 )
             operand = replace(operand, offset=value) if isinstance(operand, Memory) else Integer(value)
-        operands = (*operation.operands[:index], operand, *operation.operands[index + 1 :])
-        return Operation(operation.mnemonic, operation.modifiers, operands, operation.guard, operation.hidden)
+        return with_operand(operation, index, operand)
 
     def _check_labels(self, kernel: Kernel) -> None:
         seen = {kernel.name, END}

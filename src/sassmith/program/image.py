@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from sassmith.binary.elf import FIRST_RESERVED_INDEX, Elf, SectionType
 from sassmith.binary.reader import CorruptError
-from sassmith.binary.symbols import ElfRelocation, ElfSymbol, read_relocations, read_symbols, string_at
+from sassmith.binary.symbols import ElfRelocation, ElfSymbol, NameReader, read_relocations, read_symbols
 
 _T = TypeVar("_T")
 
@@ -64,13 +64,7 @@ def stored_name(name: str) -> str:
 
 def _names(table: bytes, offsets: Iterable[int]) -> list[str]:
     names: dict[str, None] = {}
-    # Names may share their bytes, but without a limit a small corrupt file could fill the memory.
-    budget = 16 * len(table) + (1 << 20)
-    for number, offset in enumerate(offsets):
-        name = string_at(table, offset)
-        budget -= len(name)
-        if budget < 0:
-            raise CorruptError("its names overlap")
+    for number, name in enumerate(map(NameReader(table).at, offsets)):
         names[name if name and name not in names and "#" not in name else f"{name}#{number}"] = None
     return list(names)
 

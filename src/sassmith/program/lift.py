@@ -8,12 +8,13 @@ from dataclasses import replace
 
 from sassmith.binary import dialect
 from sassmith.binary.attributes import DESCRIBED_CODE, Attribute, Code, read_attributes
-from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT
+from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.binary.elf import (
     ALLOCATED,
     INSTRUCTIONS,
     SECOND_DESCRIPTION,
     SPACE_TYPES,
+    ElfSegment,
     SectionType,
     read_elf,
 )
@@ -100,19 +101,7 @@ class _Lifter:
             for number, draft in self.drafts.items():
                 checksum = Attribute.named(DESCRIBED_CODE, zlib.crc32(image.sections[number].data))
                 draft.update(attributes=(*draft.kernel.attributes, checksum))
-        names = image.section_names
-        segments = tuple(
-            Segment(
-                *(
-                    each.type,
-                    each.flags,
-                    names[each.first] if each.first else "",
-                    names[each.last] if each.last else "",
-                ),
-                *(each.align, each.address, each.extra_file, each.extra_memory),
-            )
-            for each in image.elf.segments
-        )
+        segments = tuple(map(self._segment, image.elf.segments))
         header = image.elf.header
         if image.section_name(header.flags >> dialect.NOTE_SHIFT) == dialect.NOTE:
             header = replace(header, flags=header.flags & (1 << dialect.NOTE_SHIFT) - 1)
@@ -124,7 +113,7 @@ class _Lifter:
         decoder = Decoder(self.table)
         for number, section in enumerate(self.image.sections):
             if section.flags & INSTRUCTIONS:
-                index = section.info & (1 << REGISTER_SHIFT) - 1
+                index = section.info & SYMBOL_MASK
                 symbol = self.image.symbol(index)
                 if symbol.section != number or symbol.value or section.size % WORD_BYTES or not section.data:
                     raise CorruptError(f"{self.image.section_names[number]} does not hold one whole function")
@@ -135,7 +124,7 @@ class _Lifter:
     def _find_subroutines(self) -> None:
         for name, symbol in zip(self.image.symbol_names, self.image.symbols, strict=True):
             draft = self.drafts.get(symbol.section)
-            if draft and symbol.value and symbol.info & 0xF == _FUNCTION and draft.holds(symbol.value):
+            if draft and symbol.value and symbol.type == _FUNCTION and draft.holds(symbol.value):
                 draft.subroutines.setdefault(symbol.value, name)
 
     def _kernels(self) -> Iterator[Kernel]:
@@ -149,6 +138,11 @@ class _Lifter:
                 registers=registers, barriers=declare(self.barriers.get(draft.name, 0), usage.barriers)
             )
             yield draft.finish(self.conventions)
+
+    def _segment(self, stored: ElfSegment) -> Segment:
+        first, last = (self.image.section_names[end] if end else "" for end in (stored.first, stored.last))
+        extras = (stored.extra_file, stored.extra_memory)
+        return Segment(stored.type, stored.flags, first, last, stored.align, stored.address, *extras)
 
     def _outline(self, number: int) -> Section:
         """The section with its role and header, but not yet its content."""
@@ -207,7 +201,7 @@ class _Lifter:
                 return replace(section, items=(stored.data,))
             case Role.SYMBOLS:
                 locals_end = max(
-                    (n + 1 for n, each in enumerate(image.symbols) if not each.info >> 4), default=1
+                    (n + 1 for n, each in enumerate(image.symbols) if not each.binding), default=1
                 )
                 return replace(
                     section,
@@ -334,7 +328,7 @@ class _Lifter:
         image = self.image
         strings = StringTable(image.symbol_strings)
         for name, symbol in zip(image.symbol_names[1:], image.symbols[1:], strict=True):
-            kind, binding = symbol.info & 0xF, symbol.info >> 4
+            kind, binding = symbol.type, symbol.binding
             value: int | str = symbol.value
             size: int | str | None = symbol.size or None
             if draft := self.drafts.get(symbol.section):
@@ -350,13 +344,14 @@ class _Lifter:
                     size = symbol.size
             usual = strings.find(stored_name(name)) == symbol.name_offset
             yield Symbol(
-                *(
-                    name,
-                    SYMBOL_TYPES.get(kind, kind),
-                    BINDINGS.get(binding, binding),
-                    image.section_name(symbol.section),
-                ),
-                *(value, size, symbol.other, None if usual else symbol.name_offset),
+                name,
+                SYMBOL_TYPES.get(kind, kind),
+                BINDINGS.get(binding, binding),
+                image.section_name(symbol.section),
+                value,
+                size,
+                symbol.other,
+                None if usual else symbol.name_offset,
             )
 
     def _pin(self, section: Section) -> None:

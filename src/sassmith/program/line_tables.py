@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from sassmith.binary import lines
 from sassmith.binary.reader import CorruptError, Reader
@@ -20,6 +21,11 @@ MAX_INLINING = 200
 
 _Changes = list[tuple[int, SourceLine]]
 """The positions at which the source line changes."""
+
+
+class _Unit(NamedTuple):
+    head: lines.Unit
+    sequences: list[LineSequence]
 
 
 def lift_lines(
@@ -71,17 +77,17 @@ def lift_lines(
 def lower_lines(
     items: Iterable[Item], codes: Mapping[str, Encoded], conventions: Conventions, *, ptx: bool
 ) -> tuple[bytes, list[Relocation]]:
-    units: list[tuple[lines.Unit, list[LineSequence]]] = []
+    units: list[_Unit] = []
     for item in items:
         if isinstance(item, LineUnit) or not units:
             head = item if isinstance(item, LineUnit) else LineUnit()
-            units.append((lines.Unit(head.version, head.settings, [], [], head.tail, b""), []))
+            units.append(_Unit(lines.Unit(head.version, head.settings, [], [], head.tail, b""), []))
         if isinstance(item, Directory):
-            units[-1][0].directories.append(item.path)
+            units[-1].head.directories.append(item.path)
         elif isinstance(item, SourceFile):
-            units[-1][0].files.append(lines.File(item.name, item.directory, item.time, item.size))
+            units[-1].head.files.append(lines.File(item.name, item.directory, item.time, item.size))
         elif isinstance(item, LineSequence):
-            units[-1][1].append(item)
+            units[-1].sequences.append(item)
     data = bytearray()
     relocations = []
     addend = 0 if conventions.explicit_addends else None

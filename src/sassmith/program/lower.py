@@ -67,16 +67,14 @@ def encode_kernels(program: Program) -> dict[str, Encoded]:
     encoder = Encoder(program.target, symbol_names(program))
     codes = {}
     for kernel in program.kernels:
-        problems = {
-            "is defined twice; rename one": kernel.name in codes,
-            "has no instructions; it needs at least an EXIT": not kernel.instructions,
-            f"has more than {MAX_PARAMETER_BYTES} bytes of parameters; pass a pointer": (
-                lay_out_parameters(kernel, program.target).size > MAX_PARAMETER_BYTES
-            ),
-        }
-        encoder.errors += [
-            Diagnostic(f"{kernel.name} {what}", kernel.location) for what in problems if problems[what]
-        ]
+        problems = []
+        if kernel.name in codes:
+            problems.append("is defined twice; rename one")
+        if not kernel.instructions:
+            problems.append("has no instructions; it needs at least an EXIT")
+        if lay_out_parameters(kernel, program.target).size > MAX_PARAMETER_BYTES:
+            problems.append(f"has more than {MAX_PARAMETER_BYTES} bytes of parameters; pass a pointer")
+        encoder.errors += [Diagnostic(f"{kernel.name} {problem}", kernel.location) for problem in problems]
         codes[kernel.name] = encoder.encode(kernel)
     if encoder.errors:
         raise SassmithError(encoder.errors)

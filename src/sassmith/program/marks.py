@@ -26,7 +26,7 @@ SHAPES = {
     MarkKind.RELOCATION_TYPE: ("n",),
     MarkKind.UNUSED_BYTES: ("n",),
 }
-"""The values that a mark may have: numbers, registers and names. TARGETS has names, and the rest nothing."""
+"""The values that a mark may have: n a number, r a register, s a name. TARGETS has names, the rest none."""
 
 # Lists whose entries are an offset and then this many more words.
 _LISTS = {
@@ -51,15 +51,15 @@ _RZ = 0xFF
 def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]], conventions: Conventions) -> set[int]:
     """Mark what the attributes list, and return the codes of those that marks can stand for."""
     lifted = set()
+    masks = lists.get(Code.COOP_GROUP_MASKS, ())
     for code, words in lists.items():
-        marks = list(_read(code, words, lists.get(Code.COOP_GROUP_MASKS, ()), conventions.uniform_zero))
+        marks = list(_read(code, words, masks, conventions.uniform_zero))
         offsets = [offset for offset, _ in marks]
         targets = [value for _, mark in marks if mark.kind is MarkKind.TARGETS for value in mark.values]
         if not marks or not all(map(draft.holds, [*offsets, *map(_number, targets)])):
             continue
-        if _write(sorted(marks, key=lambda each: each[0]), _number, conventions.uniform_zero).get(
-            code
-        ) != list(words):
+        again = _write(sorted(marks, key=lambda each: each[0]), _number, conventions.uniform_zero)
+        if again.get(code) != list(words):
             continue
         lifted.add(code)
         for offset, mark in marks if code != Code.EXITS else ():
@@ -67,9 +67,7 @@ def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]], conventions: Con
                 draft.jump_tables.append(tuple(map(_number, mark.values)))
                 mark = Mark(mark.kind, tuple(map(draft.label, draft.jump_tables[-1])))
             draft.mark(offset, mark)
-    if Code.COOP_GROUPS in lifted and len(lists[Code.COOP_GROUPS]) == len(
-        lists.get(Code.COOP_GROUP_MASKS, ())
-    ):
+    if Code.COOP_GROUPS in lifted and len(lists[Code.COOP_GROUPS]) == len(masks):
         lifted.add(Code.COOP_GROUP_MASKS)
     listed = set(lists[Code.EXITS] if Code.EXITS in lifted else ())
     exits = {position * WORD_BYTES for position in draft.flow if is_exit(draft.instructions[position])}

@@ -1,4 +1,4 @@
-"""Checks that what a kernel names exists."""
+"""The labels and symbols that a kernel's operands name, and the check that they exist."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Collection, Container, Iterable, Iterator
 
 from sassmith.diagnostics import Diagnostic
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import Memory
+from sassmith.isa.operands import Memory, Operand
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.program.container import NO_SYMBOL
@@ -22,6 +22,11 @@ def references_in(operation: Operation) -> list[tuple[int, Reference]]:
         if type(inner) is Reference:
             found.append((index, inner))
     return found
+
+
+def with_operand(old: Operation, index: int, operand: Operand) -> Operation:
+    operands = (*old.operands[:index], operand, *old.operands[index + 1 :])
+    return Operation(old.mnemonic, old.modifiers, operands, old.guard, old.hidden)
 
 
 def symbol_names(program: Program) -> set[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from sassmith.isa.effects import Access
 from sassmith.isa.operands import Register, RegisterFile
+from sassmith.program.liveness import members
 
 _BITS = {
     RegisterFile.PREDICATE: range(8),
@@ -29,7 +30,5 @@ def accessed_set(access: Access) -> int:
 def registers_in(registers: int) -> Iterator[Register]:
     """The members of a set, lowest first."""
     for file, bits in _BITS.items():
-        members = (registers & WHOLE_FILE[file]) >> bits.start
-        while members:
-            yield Register(file, (members & -members).bit_length() - 1)
-            members &= members - 1
+        for index in members((registers & WHOLE_FILE[file]) >> bits.start):
+            yield Register(file, index)

@@ -20,19 +20,14 @@ from sassmith.program.instruction import Mark, MarkKind
 
 # The numbers of the types that `cuobjdump -elf` names R_CUDA_64, R_CUDA_ABS32_32 and so on.
 ADDRESS = 2
-_IMMEDIATE, _LOW, _HIGH, _CONSTANT_OPERAND, _CONSTANT_LOAD, _OFFSET, _COPY_OFFSET = (
-    55,
-    56,
-    57,
-    64,
-    66,
-    74,
-    100,
-)
+_IMMEDIATE, _LOW, _HIGH = 55, 56, 57
+_CONSTANT_OPERAND, _CONSTANT_LOAD = 64, 66
+_OFFSET, _COPY_OFFSET = 74, 100
 _PARTS = {_LOW: Part.LOW, _HIGH: Part.HIGH, 112: Part.LOW, 113: Part.HIGH}
 _IN_IMMEDIATE = frozenset({*_PARTS, _IMMEDIATE, 58, 59, 75, 114})
 _IN_ADDRESS = frozenset({_CONSTANT_OPERAND, _CONSTANT_LOAD, _OFFSET, _COPY_OFFSET})
 _NAME = re.compile(NAME)
+_ASCENDING = ("ascending",)
 
 
 def usual_type(operation: Operation, index: int, reference: Reference, conventions: Conventions) -> int:
@@ -80,12 +75,13 @@ def lift_code_relocations(
 
 def lift_order(entries: Sequence[ElfRelocation]) -> tuple[int | str, ...]:
     """Nothing for the usual order, from the last offset to the first."""
-    ranks = {entry: rank for rank, entry in enumerate(sorted(entries, key=lambda e: e[:2], reverse=True))}
+    usual = sorted(entries, key=lambda each: (each.offset, each.type), reverse=True)
+    ranks = {entry: rank for rank, entry in enumerate(usual)}
     order = [ranks[entry] for entry in entries]
     if order == sorted(order):
         return ()
     if order == sorted(order, reverse=True):
-        return ("ascending",)
+        return _ASCENDING
     runs: list[int] = []
     for rank in order:
         if runs and rank == runs[-1] + 1:
@@ -98,7 +94,7 @@ def lift_order(entries: Sequence[ElfRelocation]) -> tuple[int | str, ...]:
 def put_in_order(relocations: Sequence[Relocation], order: tuple[int | str, ...]) -> list[Relocation]:
     """The order means nothing to a loader, so one that no longer fits gives way to the usual."""
     usual = sorted(relocations, key=lambda each: (each.offset, each.type), reverse=True)
-    if order == ("ascending",):
+    if order == _ASCENDING:
         return usual[::-1]
     bounds = [bound for bound in order if isinstance(bound, int) and 0 <= bound < len(usual)]
     ranks = [

@@ -171,9 +171,9 @@ def _copies(operation: Operation) -> Iterator[tuple[_Place, _Place]]:
 def _place(operand: Operand) -> _Place:
     if isinstance(operand, Register):
         return operand.file, operand.index
-    return None, operand.offset // 4 if isinstance(operand, Memory) and isinstance(
-        operand.offset, int
-    ) else -1
+    if isinstance(operand, Memory) and isinstance(operand.offset, int):
+        return None, operand.offset // 4
+    return None, -1
 
 
 def _is_data_register(operand: Operand) -> bool:

@@ -20,8 +20,7 @@ from sassmith.program.padding import CODE_ALIGNMENT
 from sassmith.program.prune import prune
 
 _OS_ABI = 0x41
-_NOTE, _TOOL_NOTE = 7, ".note.nv.tkinfo"
-_EXECUTE, _WRITE, _READ = 1, 2, 4
+_TOOL_NOTE = ".note.nv.tkinfo"
 _STRINGS, _SYMBOLS = ".strtab", ".symtab"
 
 
@@ -50,12 +49,12 @@ def with_segments(container: Container, target: str) -> Container:
     if container.header.type == elf.RELOCATABLE:
         return replace(container, segments=())
     apart = conventions_of(target).constants_last
-    constant = _READ if apart else _READ | _EXECUTE
+    constant = elf.SEGMENT_READS if apart else elf.SEGMENT_READS | elf.SEGMENT_EXECUTES
 
     def access(section: Section) -> int:
         if section.flags & WRITABLE:
-            return _READ | _WRITE
-        return _READ | _EXECUTE if section.flags & INSTRUCTIONS else constant
+            return elf.SEGMENT_READS | elf.SEGMENT_WRITES
+        return elf.SEGMENT_READS | elf.SEGMENT_EXECUTES if section.flags & INSTRUCTIONS else constant
 
     loads = []
     for flags, group in groupby((each for each in container.sections if each.flags & ALLOCATED), access):
@@ -131,7 +130,11 @@ class _Builder:
         holds: tuple[str, ...] = ("registers",) if self._conventions.registers_in_header else ()
         holds += ("barriers",) if self._container.header.abi_version == dialect.OLD_ABI else ()
         flags = ALLOCATED | INSTRUCTIONS
-        self._add(Section(text, Role.CODE, 1, name, flags, symbols, align=CODE_ALIGNMENT, holds=holds))
+        self._add(
+            Section(
+                text, Role.CODE, kernel=name, flags=flags, link=symbols, align=CODE_ALIGNMENT, holds=holds
+            )
+        )
         self._add(
             Section(f".nv.info.{name}", Role.INFO, SectionType.INFO, name, INFO_IS_SECTION, symbols, align=4)
         )
@@ -203,11 +206,13 @@ def _empty_container(target: str) -> Container:
         Section(
             _SYMBOLS, Role.SYMBOLS, SectionType.SYMBOLS, link=_STRINGS, align=8, entry_size=24, items=symbols
         ),
-        Section(_TOOL_NOTE, Role.DATA, _NOTE, flags=0x2000000, align=4, items=(_note(2000, tool),)),
+        Section(
+            _TOOL_NOTE, Role.DATA, SectionType.NOTE, flags=0x2000000, align=4, items=(_note(2000, tool),)
+        ),
         Section(
             dialect.NOTE,
             Role.DATA,
-            _NOTE,
+            SectionType.NOTE,
             flags=0x1000000 | (INFO_IS_SECTION if compatibility else 0),
             link=_TOOL_NOTE,
             info=compatibility[0].name if compatibility else None,

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import MISSING, fields
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from sassmith.binary.attributes import KIND_OF_CODE, KIND_OF_NAME, VALUE_BITS, Attribute, Form
 from sassmith.binary.elf import Header
@@ -60,6 +60,12 @@ _SIZES = {"gap": _MOST_BYTES, "padding": _MOST_BYTES, "width": 8}
 _ROW_BYTES = 32
 _PIECE = re.compile(rb"(?P<zero>\0{16,})|(?P<string>(?<![ -~])[\t -~]{6,}\0)")
 _STRING_PIECE = re.compile(rb"(?P<zero>\0+)|(?P<string>[^\0]+\0)")
+
+
+class _Field(NamedTuple):
+    default: object
+    kinds: tuple[str, ...]
+    """The names of the types that it may have."""
 
 
 def print_item(item: Item | Header | Section | Segment, *, strings: bool = False) -> Iterator[str]:
@@ -164,7 +170,7 @@ def _read_attribute(directive: Directive) -> Attribute:
 def _read_record(directive: Directive) -> object:
     kind = RECORDS[directive.name]
     known = _fields(kind)
-    required = [name for name, (default, _) in known.items() if default is MISSING]
+    required = [name for name, field in known.items() if field.default is MISSING]
     unnamed = iter(required)
     values: dict[str, object] = {}
     for token in directive.tokens:
@@ -173,7 +179,7 @@ def _read_record(directive: Directive) -> object:
             raise directive.error(
                 f".{directive.name} does not take this", token, f"it takes {', '.join(known)}"
             )
-        values[name] = _field_value(directive, name, known[name][1], token)
+        values[name] = _field_value(directive, name, known[name].kinds, token)
     if missing := [name for name in required if name not in values]:
         raise directive.error(
             f".{directive.name} lacks its {missing[0]}", help=f"it needs {', '.join(required)}"
@@ -201,10 +207,10 @@ def _field_value(directive: Directive, name: str, kinds: tuple[str, ...], token:
 
 
 @cache
-def _fields(kind: Any) -> dict[str, tuple[object, tuple[str, ...]]]:
-    """The default of each field and the names of its types. A section's items are lines of their own."""
+def _fields(kind: Any) -> dict[str, _Field]:
+    """A section's items are lines of their own."""
     return {
-        each.name: (each.default, tuple(str(each.type).partition("[")[0].split(" | ")))
+        each.name: _Field(each.default, tuple(str(each.type).partition("[")[0].split(" | ")))
         for each in fields(kind)
         if each.name != "items"
     }

@@ -14,6 +14,7 @@ from sassmith.program.usage import MAX_BARRIERS, MAX_REGISTERS
 from sassmith.text.directive import Directive
 from sassmith.text.items import ATTRIBUTES, DATA, read_item
 from sassmith.text.names import DECLARATIONS, Names
+from sassmith.text.values import read_number
 
 _SETTINGS = ("barriers", "constants", "parameter_base", "pinned", "registers", "shared", "stack", "unpadded")
 DIRECTIVES = (*_SETTINGS, "param", "subroutine", *DECLARATIONS, *ATTRIBUTES, *DATA)
@@ -90,9 +91,10 @@ class KernelReader:
             )
             raise InstructionError(f"there is no parameter {written}", help=advice, span=span)
         position = names.index(field[1])
-        offset = int(field[2], 16 if "x" in field[2].lower() else 10) if field[2] else 0
+        offset = read_number(field[2] or "0")
         if offset >= (size := self.kernel.parameters[position].size):
-            raise InstructionError(f"{field[1]} has only {size} bytes", span=span)
+            advice = "write a smaller offset, or name the parameter that follows"
+            raise InstructionError(f"{field[1]} has only {size} bytes", help=advice, span=span)
         layout = lay_out_parameters(self.kernel, target)
         return f"c[0x0][{layout.base + layout.offsets[position] + offset:#x}]"
 

@@ -11,7 +11,7 @@ from sassmith.isa.operands import RegisterFile
 from sassmith.isa.reference import REFERENCE
 from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable
 from sassmith.text.directive import Directive
-from sassmith.text.values import Token
+from sassmith.text.values import Token, read_number
 
 DECLARATIONS = {
     "reg": RegisterFile.GENERAL,
@@ -145,7 +145,7 @@ class Names:
             advice = f"write a number, as in {name}[0]; a word of an element is .lo, .hi, .x, .y, .z or .w"
             raise InstructionError(f"cannot read the subscript of {name}", help=advice, span=match.span())
         if subscript:
-            number = int(subscript, 16 if "x" in subscript.lower() else 10)
+            number = read_number(subscript)
             limit, stride = (count, variable.align) if count > 1 else (variable.width, 1)
             if not 0 <= number < limit:
                 advice = f"it runs from {name}[0] to {name}[{limit - 1}]"

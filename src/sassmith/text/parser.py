@@ -186,7 +186,7 @@ class _Parser:
 
     def _read_names(self, reader: KernelReader, written: str) -> Operation:
         """An instruction that may name registers and parameters."""
-        target = self.target or "sm_90"
+        target = self.target or "sm_90"  # a missing target is reported at the end
         text, growth = reader.names.numbered(
             written, lambda name, span: reader.parameter_address(name, span, target)
         )
@@ -243,10 +243,11 @@ class _Parser:
                 self.target = directive.word(0)
             case "file":
                 directive.expect(int, str, usage='.file 1 "kernel.cu"')
-                if self.files.setdefault(directive.number(0, 1 << 32), directive.word(1)) != directive.word(
-                    1
-                ):
-                    raise directive.error(f"file {directive.word(0)} is declared twice", directive.tokens[0])
+                index, path = directive.number(0, 1 << 32), directive.word(1)
+                if self.files.setdefault(index, path) != path:
+                    raise directive.error(
+                        f"file {index} is declared twice", directive.tokens[0], "give it another number"
+                    )
             case "kernel" | "function":
                 entry = directive.name == "kernel"
                 self.reader = KernelReader(

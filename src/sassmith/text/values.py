@@ -46,6 +46,11 @@ def quote(text: str) -> str:
     return json.dumps(text)
 
 
+def read_number(text: str) -> int:
+    """Decimal or `0x` hexadecimal. Unlike in `int(text, 0)`, a decimal number may start with a zero."""
+    return int(text, 16 if "x" in text.lower() else 10)
+
+
 def read_tokens(line: str, start: int, end: int | None = None) -> list[Token]:
     """Errors point into the line."""
     end = len(line) if end is None else end
@@ -70,7 +75,7 @@ def _value(line: str, match: re.Match[str]) -> Value:
     if match["name"]:
         return match["name"]
     if number := match["number"]:
-        return int(number, 16 if "x" in number.lower() else 10)
+        return read_number(number)
     if match["list"] is not None:
         values = (token.value for token in read_tokens(line, *match.span("list")))
         return tuple(value for value in values if isinstance(value, int | str))

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from sassmith.binary import dialect, limits
-from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT
+from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.binary.elf import EXECUTABLE, SPACE_TYPES, Elf, ElfSection, ElfSegment, Header, write_elf
 from sassmith.binary.symbols import ElfRelocation, read_symbols, string_at, write_relocations, write_symbols
 from sassmith.diagnostics import SassmithError
@@ -18,21 +18,20 @@ from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Integer
 from sassmith.isa.operation import Operation
-from sassmith.isa.reference import Part
+from sassmith.isa.reference import NAME, Part
 from sassmith.program.conventions import conventions_of
 from sassmith.program.encode import Encoder
 from sassmith.program.instruction import Instruction, Mark, MarkKind
 from sassmith.program.kernel import Kernel
-from sassmith.program.references import references_in
+from sassmith.program.references import references_in, with_operand
 from sassmith.program.relocations import usual_type
 from sassmith.text.cuasm.offsets import follow_code, set_register_counts
-from sassmith.text.cuasm.source import Fixup, Source, SourceSection, number_in, to_field
+from sassmith.text.cuasm.source import Fixup, Size, Source, SourceSection, SourceSegment, number_in, to_field
 
-_NAME = r"[A-Za-z_.$%][\w.$%#]*"
-_INDEX = re.compile(rf"index@\(({_NAME})\)")
+_INDEX = re.compile(rf"index@\(({NAME})\)")
 _TYPED = re.compile(r"fun@(\w+)\((.*)\)")
 _HEADER_INDEX = re.compile(r"\[20@lo\(0x0\)=(.*)\]")
-_SUM = re.compile(rf"({_NAME})(@srel)?(?:\s*([-+])\s*(-?[\w.$%#]+)(@srel)?)?")
+_SUM = re.compile(rf"({NAME})(@srel)?(?:\s*([-+])\s*(-?[\w.$%#]+)(@srel)?)?")
 # By the names that `cuobjdump -elf` gives them, and for a plain address, by its width.
 _TYPES = {"R_CUDA_G32": 3, "R_CUDA_G64": 4, "R_CUDA_SURF_HEADER_INDEX": 52, "R_CUDA_UNUSED_CLEAR64": 73}
 _ADDRESS_TYPES, _TEXTURE_TYPE = {4: 1, 8: 2}, 6
@@ -116,7 +115,7 @@ class _Assembler:
         for name, index in self.indices.items():
             symbol = self.symbols[index]
             if name in labels and labels[name].section == symbol.section:
-                expression, line = self.source.sizes.get(name, (str(symbol.size), 0))
+                expression, line = self.source.sizes.get(name, Size(str(symbol.size), 0))
                 with self._at(line):
                     size, address = self._value(expression)
                     if address or size < 0:
@@ -212,14 +211,14 @@ class _Assembler:
                 )
 
     def _elf(self) -> Elf:
-        segments = []
-        for segment in self.source.segments:
-            first, last = (
-                self.numbers.get(str(segment.get(end)), 0) for end in ("startsection", "endsection")
-            )
-            numbers = (int(segment["type"]), int(segment["flags"]), first and last and first, first and last)
-            segments.append(ElfSegment(*numbers, int(segment.get("align", 8)), int(segment.get("vaddr", 0))))
-        return Elf(self.header, tuple(map(_section, self.sections)), tuple(segments))
+        segments = tuple(map(self._segment, self.source.segments))
+        return Elf(self.header, tuple(map(_section, self.sections)), segments)
+
+    def _segment(self, segment: SourceSegment) -> ElfSegment:
+        fields = {"align": 8, "vaddr": 0} | segment.fields
+        ends = [self.numbers.get(segment.sections.get(end, ""), 0) for end in ("startsection", "endsection")]
+        first, last = ends if all(ends) else (0, 0)
+        return ElfSegment(fields["type"], fields["flags"], first, last, fields["align"], fields["vaddr"])
 
 
 def _header(source: Source) -> Header:
@@ -237,24 +236,33 @@ def _section(section: SourceSection) -> ElfSection:
     fields = defaultdict(int, section.fields)
     flags, info = fields["flags"], fields["info"]
     if "SHI_REGISTERS" in section.fields:
-        info = info & (1 << REGISTER_SHIFT) - 1 | fields["SHI_REGISTERS"] << REGISTER_SHIFT
+        info = info & SYMBOL_MASK | fields["SHI_REGISTERS"] << REGISTER_SHIFT
     if "SHF_BARRIERS" in section.fields:
         flags = flags & ~(BARRIER_MASK << BARRIER_SHIFT) | fields["SHF_BARRIERS"] << BARRIER_SHIFT
     space = fields["type"] in SPACE_TYPES
     return ElfSection(
-        *(fields["name"], fields["type"], flags, fields["addr"], len(section.data), fields["link"], info),
-        *(fields["align"], fields["entsize"], b"" if space else bytes(section.data)),
+        name_offset=fields["name"],
+        type=fields["type"],
+        flags=flags,
+        address=fields["addr"],
+        size=len(section.data),
+        link=fields["link"],
+        info=info,
+        align=fields["align"],
+        entry_size=fields["entsize"],
+        data=b"" if space else bytes(section.data),
     )
 
 
 def _own_addresses(instruction: Instruction, labels: set[str], target: str) -> Instruction:
     """`32@lo(subroutine)` names the subroutine's symbol, which in a kernel of ours would be its label."""
     operation = instruction.operation
-    for index, reference in references_in(operation) if isinstance(operation, Operation) else ():
-        if isinstance(operation, Operation) and reference.part is not Part.WHOLE and reference.name in labels:
+    if not isinstance(operation, Operation):
+        return instruction
+    for index, reference in references_in(operation):
+        if reference.part is not Part.WHOLE and reference.name in labels:
             kind = usual_type(operation, index, reference, conventions_of(target))
             values = (kind, reference.name, reference.addend) if reference.addend else (kind, reference.name)
-            operands = (*operation.operands[:index], Integer(0), *operation.operands[index + 1 :])
             marks = (Mark(MarkKind.RELOCATION, values),)
-            return replace(instruction, operation=replace(operation, operands=operands), marks=marks)
+            return replace(instruction, operation=with_operand(operation, index, Integer(0)), marks=marks)
     return instruction

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from sassmith.binary.attributes import Attribute, Code, Form, read_attributes, write_attributes
-from sassmith.binary.dialect import REGISTER_SHIFT
+from sassmith.binary.dialect import REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.isa.control import WORD_BYTES
 from sassmith.program.marks import is_exit
 from sassmith.text.cuasm.source import SourceSection
@@ -57,7 +57,7 @@ def follow_code(info: SourceSection, code: SourceSection) -> None:
 def set_register_counts(info: SourceSection, sections: Sequence[SourceSection]) -> None:
     """The module's attributes repeat the count, which an author changes only under SHI_REGISTERS."""
     counts = {
-        each.fields.get("info", 0) & (1 << REGISTER_SHIFT) - 1: each.fields["SHI_REGISTERS"]
+        each.fields.get("info", 0) & SYMBOL_MASK: each.fields["SHI_REGISTERS"]
         for each in sections
         if each.fields.get("SHI_REGISTERS") not in (None, each.fields.get("info", 0) >> REGISTER_SHIFT)
     }

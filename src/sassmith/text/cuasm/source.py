@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from sassmith.binary import limits
+from sassmith.binary.elf import MAX_ALIGNMENT
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.errors import InstructionError
@@ -14,8 +15,9 @@ from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Listing
 from sassmith.text.cuasm.instructions import read_instruction
 from sassmith.text.lines import MOST_ERRORS, blank_annotations, split_lines
+from sassmith.text.values import read_number
 
-OFFSET_LABEL = ".CUASM_OFFSET_LABEL."
+_OFFSET_LABEL = ".CUASM_OFFSET_LABEL."
 _LABEL = re.compile(r"\s*([\w.$#%]+):")
 _DIRECTIVE = re.compile(r"\s*\.(\w+)(.*)")
 _ADDRESS = re.compile(r"/\*([0-9a-fA-F]{4,8})\*/")
@@ -29,7 +31,6 @@ _NAMED_NUMBERS = {
     **{"SHT_NULL": 0, "SHT_PROGBITS": 1, "SHT_SYMTAB": 2, "SHT_STRTAB": 3, "SHT_RELA": 4},
     **{"SHT_NOTE": 7, "SHT_NOBITS": 8, "SHT_REL": 9},
 }
-_MOST_ALIGNMENT = 1 << 20
 
 
 class Fixup(NamedTuple):
@@ -37,6 +38,13 @@ class Fixup(NamedTuple):
 
     offset: int
     width: int
+    expression: str
+    line: int
+
+
+class Size(NamedTuple):
+    """A symbol's `.size` line."""
+
     expression: str
     line: int
 
@@ -76,14 +84,20 @@ class SourceSection:
 
 
 @dataclass(slots=True)
+class SourceSegment:
+    fields: dict[str, int]
+    sections: dict[str, str] = field(default_factory=dict)
+    """The names that `startsection` and `endsection` give."""
+
+
+@dataclass(slots=True)
 class Source:
     listing: Listing
     header: dict[str, int] = field(default_factory=dict)
     sections: list[SourceSection] = field(default_factory=list)
-    segments: list[dict[str, int | str]] = field(default_factory=list)
+    segments: list[SourceSegment] = field(default_factory=list)
     labels: dict[str, Label] = field(default_factory=dict)
-    sizes: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """The expression for each symbol's size, and its line."""
+    sizes: dict[str, Size] = field(default_factory=dict)
     stored_names: dict[str, str] = field(default_factory=dict)
     """For the names that nvdisasm made unique."""
 
@@ -108,7 +122,7 @@ def read_source(text: str, file: str) -> Source:
 
 
 def number_in(text: str) -> int | None:
-    return int(text, 16 if "x" in text.lower() else 10) if _NUMBER.fullmatch(text) else None
+    return read_number(text) if _NUMBER.fullmatch(text) else None
 
 
 class _Reader:
@@ -141,7 +155,7 @@ class _Reader:
 
     def _add_label(self, name: str) -> None:
         section = self._section()
-        if name.startswith(OFFSET_LABEL):
+        if name.startswith(_OFFSET_LABEL):
             section.listed.setdefault(name.removesuffix(".#").rpartition(".")[2], []).append(section.size)
         elif name in self.source.labels:
             raise InstructionError(f"the label {name} is defined twice", help="rename one of them")
@@ -167,15 +181,17 @@ class _Reader:
         elif name in ("sectioninfo", "sectionflags"):
             self._section().fields.update((key, int(count)) for key, count in _COUNT.findall(rest))
         elif name == "size":
-            source.sizes[first] = (second.partition(",")[0], line)  # nvdisasm 13.0 may add a third value
+            source.sizes[first] = Size(second.partition(",")[0], line)  # nvdisasm 13.0 may add a third value
         elif name == "map_symbolname" and len(rest.split()) == 2:
             source.stored_names[rest.split()[0]] = rest.split()[1]
         elif name == "__segment":
-            source.segments.append({"type": _number(first), "flags": _number(second), "line": line})
+            source.segments.append(SourceSegment({"type": _number(first), "flags": _number(second)}))
         elif name.startswith("__segment_") and source.segments:
-            source.segments[-1][name.removeprefix("__segment_")] = (
-                first if "section" in name else _number(rest)
-            )
+            segment, key = source.segments[-1], name.removeprefix("__segment_")
+            if "section" in key:
+                segment.sections[key] = first
+            else:
+                segment.fields[key] = _number(rest)
         elif name not in _REDUNDANT:
             raise InstructionError(f"there is no directive .{name} here in a .cuasm file")
 
@@ -190,7 +206,7 @@ class _Reader:
     def _align(self, alignment: int) -> None:
         """The first belongs to the section's header."""
         section = self._section()
-        if alignment > _MOST_ALIGNMENT:
+        if alignment > MAX_ALIGNMENT:
             raise InstructionError(f"nothing can be aligned to {alignment} bytes; 1 MiB is the most")
         section.fields.setdefault("align", alignment)
         if padding := -section.size % max(alignment, 1):
