@@ -40,22 +40,24 @@ __all__ = [
 
 # Each name is imported when it is first used, so that the command line starts quickly.
 _HOMES = {
-    name: f"sassmith.{home}"
-    for home, names in {
-        "api.analysis": "analyze diff",
-        "api.compilation": "compile",
-        "api.containers": "cubins rewrite",
-        "api.optimizing_files": "optimize_file",
-        "api.patching": "patch",
-        "api.equivalence": "equiv",
-        "api.hazards": "check",
-        "api.module": "Module load load_all parse",
-        "api.optimization": "optimize",
-        "api.reference": "reference",
-        "checks.hazards": "Finding HazardError",
-        "diagnostics": "SassmithError",
-    }.items()
-    for name in names.split()
+    "Finding": "checks.hazards",
+    "HazardError": "checks.hazards",
+    "Module": "api.module",
+    "SassmithError": "diagnostics",
+    "analyze": "api.analysis",
+    "check": "api.hazards",
+    "compile": "api.compilation",
+    "cubins": "api.containers",
+    "diff": "api.analysis",
+    "equiv": "api.equivalence",
+    "load": "api.module",
+    "load_all": "api.module",
+    "optimize": "api.optimization",
+    "optimize_file": "api.optimizing_files",
+    "parse": "api.module",
+    "patch": "api.patching",
+    "reference": "api.reference",
+    "rewrite": "api.containers",
 }
 
 if not TYPE_CHECKING:
@@ -63,7 +65,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(_HOMES[name]), name)
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import os
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TextIO
 
 from sassmith import toolkit
 from sassmith.api.launch_bounds import Bounds, plan_launch
 from sassmith.api.module import Module, about, load
+from sassmith.api.ptx_lines import lines_out_of_order, lines_without_code
 from sassmith.api.rebuilding import lift, prove, refuse_unknown
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
 from sassmith.isa.operation import Operation
@@ -23,7 +23,6 @@ from sassmith.passes.fold_constants import fold_constants
 from sassmith.passes.intents import in_sequence
 from sassmith.passes.registers.limits import stated_budget
 from sassmith.passes.remove_copies import remove_copies
-from sassmith.program.flow import find_flow
 from sassmith.program.kernel import Kernel, Program
 
 _ANY_BLOCK = 64
@@ -54,35 +53,30 @@ def compile(
     )
     if not extra:
         return module
-    ptx = _ptx_lines(module)
-    notes: list[tuple[Severity, str]] = []
+
+    def tell(message: str, severity: Severity = Severity.WARNING) -> None:
+        if log:
+            print(Diagnostic(message, Location(module.filename), severity=severity), file=log)
+
     with about(module.filename):
         if literal and any(map(_has_wgmma, module.kernels)):
             raise SassmithError(
                 "unoptimised code waits for every wgmma, so it would measure nothing; use --keep-order"
             )
         changes = (_without_filler, _without_copies) if literal else (_in_ptx_order,)
-        kernels = tuple(_rebuilt(kernel, module.program, changes, notes) for kernel in module.kernels)
+        kernels = tuple(_rebuilt(kernel, module.program, changes, tell) for kernel in module.kernels)
+    program = replace(module.program, kernels=kernels)
     if literal:
-        used = {each.ptx_line for kernel in kernels for each in kernel.instructions}
-        notes += (
-            (Severity.NOTE, f"PTX line {line} gave no code: {text}")
-            for line, text in ptx.items()
-            if line not in used
-        )
+        lines, fate = lines_without_code(program), "gave no code"
     else:
-        late = sorted({line for kernel in kernels for line in _out_of_order(kernel)} & ptx.keys())
-        notes += (
-            (Severity.NOTE, f"PTX line {line} could not be put back in its place: {ptx[line]}")
-            for line in late
-        )
-    for severity, message in notes if log else ():
-        print(Diagnostic(message, Location(module.filename), severity=severity), file=log)
-    return replace(module, program=replace(module.program, kernels=kernels))
+        lines, fate = lines_out_of_order(program), "could not be put back in its place"
+    for line, text in lines.items():
+        tell(f"PTX line {line} {fate}: {text}", Severity.NOTE)
+    return replace(module, program=program)
 
 
 def _rebuilt(
-    kernel: Kernel, program: Program, changes: Sequence[_Change], notes: list[tuple[Severity, str]]
+    kernel: Kernel, program: Program, changes: Sequence[_Change], warn: Callable[[str], None]
 ) -> Kernel:
     """By the first of the changes that can be proved."""
     machine = load_machine(program.target)
@@ -99,7 +93,7 @@ def _rebuilt(
             return result
         except SassmithError as error:
             reason = error.diagnostics[0].message
-    notes.append((Severity.WARNING, f"{kernel.name} is left as ptxas made it: {reason}"))
+    warn(f"{kernel.name} is left as ptxas made it: {reason}")
     return kernel
 
 
@@ -125,32 +119,3 @@ def _has_wgmma(kernel: Kernel) -> bool:
         isinstance(each.operation, Operation) and unit_of(each.operation) is WGMMA
         for each in kernel.instructions
     )
-
-
-def _out_of_order(kernel: Kernel) -> Iterator[int]:
-    """In each block, the lines outside its longest run that never goes back."""
-    for block in find_flow(kernel).reachable_blocks:
-        lines = [kernel.instructions[at].ptx_line for at in block]
-        ends: list[int] = []
-        lengths = []
-        for line in lines:
-            lengths.append(bisect_right(ends, line))
-            ends[lengths[-1] : lengths[-1] + 1] = [line]
-        wanted = len(ends) - 1
-        for line, length in zip(reversed(lines), reversed(lengths), strict=True):
-            if length == wanted:
-                wanted -= 1
-            else:
-                yield line
-
-
-def _ptx_lines(module: Module) -> dict[int, str]:
-    """The instructions of the PTX that the cubin embeds, by line."""
-    sections = module.program.container.sections if module.program.container else ()
-    items = (item for each in sections if each.name.startswith(".nv_debug_ptx_txt") for item in each.items)
-    lines = b"".join(item for item in items if isinstance(item, bytes)).decode(errors="replace").split("\0")
-    return {
-        number: " ".join(line.split())
-        for number, line in enumerate(lines, 1)
-        if line.rstrip().endswith(";") and not line.lstrip().startswith((".", ")", "//"))
-    }

@@ -15,8 +15,16 @@ _DEFAULT_NAME = "transform"
 
 def read_pass(spec: str) -> Pass:
     """`FILE.py`, `FILE.py:function`, or a call of a ready-made pass: `spread("LDG", "HMMA", loop=0)`."""
-    path, _, name = spec.rpartition(":") if ".py:" in spec else (spec, "", _DEFAULT_NAME)
-    return _from_file(Path(path), name) if path.endswith(".py") else _ready_made(spec)
+    path = file_of(spec)
+    if path is None:
+        return _ready_made(spec)
+    return _from_file(path, spec.rpartition(":")[2] if ".py:" in spec else _DEFAULT_NAME)
+
+
+def file_of(spec: str) -> Path | None:
+    """None for a ready-made pass."""
+    path = spec.rpartition(":")[0] if ".py:" in spec else spec
+    return Path(path) if path.endswith(".py") else None
 
 
 def _from_file(path: Path, name: str) -> Pass:

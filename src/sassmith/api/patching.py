@@ -13,7 +13,7 @@ from sassmith.binary.elf import RELOCATABLE, read_elf
 from sassmith.binary.fatbin import Kind
 from sassmith.binary.mapped import Source, map_file, name_of
 from sassmith.binary.packaging import Packed, is_cubin, replace_cubins
-from sassmith.binary.summary import Summary
+from sassmith.binary.summary import KernelSummary, Summary
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
 
 
@@ -51,10 +51,7 @@ def patch(host: Source, cubin: Source, *, into: Collection[int] = ()) -> Patched
                 replacements[packed.number] = None if fitted == old else fitted
         result = replace_cubins(data, lambda packed: replacements.get(packed.number))
         place = Location(filename) if filename else None
-        warnings = tuple(
-            Diagnostic(message, place, help, Severity.WARNING, rule)
-            for rule, message, help in _rivals(chosen, holders)
-        )
+        warnings = tuple(_rivals(chosen, holders, place))
     return Patched(result, tuple(replacements), warnings)
 
 
@@ -118,13 +115,10 @@ def _fitted(old: bytes, new: bytes) -> bytes:
     kernels = {kernel.name: kernel for kernel in after.kernels()}
     for kernel in before.kernels():
         if kernel.name in kernels and kernel.parameters != kernels[kernel.name].parameters:
-            sizes = (
-                listed([str(size) for _, size in each.parameters], 30)
-                for each in (kernel, kernels[kernel.name])
-            )
             raise SassmithError(
-                "the host passes {} parameters of these sizes: {}, but the new kernel takes: {}; "
-                "keep the parameters and their places as they were".format(kernel.name, *sizes)
+                f"the host passes {kernel.name} parameters of these sizes: {_sizes(kernel)}, "
+                f"but the new kernel takes: {_sizes(kernels[kernel.name])}; "
+                "keep the parameters and their places as they were"
             )
     # In relocatable code, another object may call any function.
     relied_on = [
@@ -142,8 +136,18 @@ def _fitted(old: bytes, new: bytes) -> bytes:
     return new
 
 
-def _rivals(chosen: Sequence[Packed], holders: Collection[Packed]) -> Iterator[tuple[str, str, str]]:
-    """A rule, a message and the way out, for each kind of code that the driver may take instead."""
+def _sizes(kernel: KernelSummary) -> str:
+    return listed([str(size) for _, size in kernel.parameters], 30)
+
+
+def _rivals(
+    chosen: Sequence[Packed], holders: Collection[Packed], place: Location | None
+) -> Iterator[Diagnostic]:
+    """A warning for each kind of code that the driver may take instead."""
+
+    def warning(rule: str, message: str, help: str) -> Diagnostic:
+        return Diagnostic(message, place, help, Severity.WARNING, rule)
+
     target = chosen[0].entry.target
     replaced = {packed.entry for packed in chosen}
     beside = [entry for packed in chosen for entry in packed.fatbin if entry not in replaced]
@@ -152,27 +156,27 @@ def _rivals(chosen: Sequence[Packed], holders: Collection[Packed]) -> Iterator[t
     )
     if preferred := [each for each in targets if each in (f"{target}a", f"{target}f")]:
         del targets[preferred[0]]
-        yield (
+        yield warning(
             "other-target",
             f"the fatbin also has code for {preferred[0]}, which the driver can choose on the very same GPU",
             f"patch the cubin for {preferred[0]} too",
         )
     if targets:
-        yield (
+        yield warning(
             "other-target",
             f"only the code for {target} changed, and the fatbin also has code for {listed(targets)}, "
             "which the driver chooses on those GPUs",
             "patch the cubin for each GPU that you run on",
         )
     if ptx := dict.fromkeys(entry.target for entry in beside if entry.kind == Kind.PTX):
-        yield (
+        yield warning(
             "ptx",
             f"the fatbin also has PTX for {listed(ptx)}, which the driver compiles instead "
             "on a GPU that no cubin fits, and always under CUDA_FORCE_PTX_JIT=1",
             f"run on a GPU of {target}, or build without PTX so that another GPU gives an error",
         )
     if copies := [str(packed.number) for packed in holders if packed not in chosen]:
-        yield (
+        yield warning(
             "other-copy",
             f"kernels of the same names are also in cubin {listed(copies)}, and those may be launched",
             "name every cubin that is to change with --into",

@@ -89,6 +89,7 @@ class Rebuilder:
         self._lifted = arrange(self._lifted, machine, launch.budget)
         self._prepared = cache(self._prepare)
         self._finished: dict[int, tuple[Kernel, Kernel]] = {}
+        """By a kernel's id: that kernel, kept so that no other gets its id, and what became of it."""
 
     def build(self, plan: Plan) -> Kernel:
         """Not yet proved. Raises `OverBudgetError` if the values do not fit."""
@@ -146,20 +147,20 @@ def _run_pass(user_pass: Pass, kernel: Kernel) -> Kernel:
     if not isinstance(result, Kernel):
         raise SassmithError(f"the pass {name} returned {type(result).__name__}; a pass returns a Kernel")
     result = replace(result, instructions=tuple(result.instructions))
+    # A ready-made pass records its own wishes for the order.
+    is_ready_made = getattr(user_pass, "__module__", None) == in_sequence.__module__
+    return in_sequence(result, {} if is_ready_made else {at: at for at in _in_changed_blocks(kernel, result)})
 
-    def blocks(of: Kernel) -> dict[range, tuple[object, ...]]:
-        operations = [each.operation for each in of.instructions]
-        is_ready_made = getattr(user_pass, "__module__", None) == in_sequence.__module__
-        return (
-            {}
-            if is_ready_made
-            else {block: tuple(operations[block.start : block.stop]) for block in find_flow(of).blocks}
-        )
 
-    before = set(blocks(kernel).values())
-    return in_sequence(
-        result, {at: at for block, code in blocks(result).items() if code not in before for at in block}
-    )
+def _in_changed_blocks(before: Kernel, after: Kernel) -> list[int]:
+    """The positions in those blocks of `after` whose operations are not those of any block of `before`."""
+
+    def blocks(kernel: Kernel) -> dict[range, tuple[object, ...]]:
+        operations = [each.operation for each in kernel.instructions]
+        return {block: tuple(operations[block.start : block.stop]) for block in find_flow(kernel).blocks}
+
+    unchanged = set(blocks(before).values())
+    return [at for block, code in blocks(after).items() if code not in unchanged for at in block]
 
 
 def _refuse_findings(kernel: Kernel, machine: Machine, when: str) -> None:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from sassmith.api.fingerprint import fingerprint
 from sassmith.api.module import Module, load
-from sassmith.api.pass_specs import read_pass
+from sassmith.api.pass_specs import file_of, read_pass
 from sassmith.api.places import naming
 from sassmith.api.selection import choose_kernels
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
@@ -63,7 +63,9 @@ class Hook:
         if dump is not None and edits is not None and Path(dump).resolve() == Path(edits).resolve():
             raise SassmithError("a dump would overwrite the edits; give each a directory of its own")
         self._optimizes, self._pattern, self._verbose = optimize, kernel, verbose
-        self._passes = [os.path.abspath(each) if _file_of(each) else each for each in passes]  # type: ignore[type-var]
+        self._passes = [
+            os.path.abspath(each) if isinstance(each, str) and file_of(each) else each for each in passes
+        ]
         self._dump = None if dump is None else Path(dump).absolute()
         self._edit_directory = None if edits is None else Path(edits).absolute()
         self._edits = read_edits(self._edit_directory) if self._edit_directory else ()
@@ -72,7 +74,8 @@ class Hook:
             from sassmith.integrations.winners import read_winners
 
             self._winners = read_winners(Path(tuned))
-        self._pass_texts = {path: read_text(path) for each in self._passes if (path := _file_of(each))}
+        files = (file_of(each) for each in self._passes if isinstance(each, str))
+        self._pass_texts = {path: read_text(path) for path in files if path}
         self._read_passes()  # so that a wrong one is refused now
 
     def __call__(self, cubin: bytes, name: str = "cubin", *, shared_memory: int = 0) -> bytes:
@@ -183,10 +186,3 @@ class Hook:
 
 def _warn(build: Build, message: str, severity: Severity = Severity.WARNING) -> None:
     print(Diagnostic(message, Location(f"{build.name}({build.target})"), severity=severity), file=sys.stderr)
-
-
-def _file_of(user_pass: Pass | str) -> Path | None:
-    if not isinstance(user_pass, str):
-        return None
-    path = user_pass.rpartition(":")[0] if ".py:" in user_pass else user_pass
-    return Path(path) if path.endswith(".py") else None
