@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
@@ -56,18 +56,26 @@ def cubins(source: Source, *, arch: str | None = None, kernel: str | None = None
     """
     filename = name_of(source)
     with naming(filename):
-        data = map_file(source)
-        if not is_package(data):
-            from sassmith.api.loading import read_text, text_of
+        return cubins_in(map_file(source), filename, arch, kernel)
 
-            data = memoryview(read_text(text_of(data), filename, arch).to_cubin(check=False))
-        chosen = select_cubins(data, filename, arch, kernel)
+
+def cubins_in(data: memoryview, filename: str, arch: str | None, kernel: str | None) -> list[Cubin]:
+    if not is_package(data):
+        from sassmith.api.loading import read_text, text_of
+
+        data = memoryview(read_text(text_of(data), filename, arch).to_cubin(check=False))
     return [
         Cubin(
-            *(packed.number, packed.entry.target, packed.entry.size, packed.entry.compression.value),
-            *(packed.member, filename, packed, None if names is None else frozenset(names)),
+            number=packed.number,
+            target=packed.entry.target,
+            size=packed.entry.size,
+            compression=packed.entry.compression.value,
+            member=packed.member,
+            _filename=filename,
+            _packed=packed,
+            _chosen=None if names is None else frozenset(names),
         )
-        for packed, names in chosen.items()
+        for packed, names in select_cubins(data, filename, arch, kernel).items()
     ]
 
 
@@ -80,16 +88,23 @@ def rewrite(host: Source, change: Callable[[bytes], bytes], *, arch: str | None 
     with naming(filename):
         data = map_file(host)
         numbers = {packed.number for packed in select_cubins(data, filename, arch, None)}
+        return rewrite_numbered(data, filename, numbers, lambda _, cubin: change(cubin))
 
-        def changed(packed: Packed) -> bytes | None:
-            if packed.number not in numbers:
-                return None
-            with naming(place_of(filename, packed)):
-                old = packed.entry.unpack()
-                new = change(old)
-            return None if new == old else new
 
-        return replace_cubins(data, changed)
+def rewrite_numbered(
+    data: memoryview, filename: str, numbers: Collection[int], change: Callable[[int, bytes], bytes]
+) -> bytes:
+    """Only the cubins with these numbers are unpacked, and `change` is told the number of each."""
+
+    def changed(packed: Packed) -> bytes | None:
+        if packed.number not in numbers:
+            return None
+        with naming(place_of(filename, packed)):
+            old = packed.entry.unpack()
+            new = change(packed.number, old)
+        return None if new == old else new
+
+    return replace_cubins(data, changed)
 
 
 def select_cubins(

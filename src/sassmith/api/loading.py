@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sassmith.api.containers import place_of, select_cubins, summary_of
 from sassmith.api.module import Module, about
-from sassmith.api.selection import ambiguous, choose_targets, listed, split_number
+from sassmith.api.selection import ambiguous, choose_kernels, choose_targets, listed, split_number
 from sassmith.binary import limits
 from sassmith.binary.mapped import Source, map_file, name_of
 from sassmith.binary.packaging import Packed, is_cubin, is_package
@@ -19,22 +21,48 @@ _Chosen = Mapping[Packed, Sequence[str] | None]
 _BINARY = re.compile(rb"\0")
 
 
+class Launchable(NamedTuple):
+    module: Module
+    """All of the cubin, and not only the kernel."""
+    name: str
+
+
 def load_modules(source: Source, arch: str | None, kernel: str | None, *, several: bool) -> Iterator[Module]:
     """Exactly one, unless `several` allows more cubins of one target. Each is lifted when it is asked for."""
     filename = name_of(source)
     with about(filename):
-        data = map_file(source)
-        if is_cubin(data) or not is_package(data):
-            module = (
-                _lift_file(data, filename) if is_cubin(data) else read_text(text_of(data), filename, arch)
-            )
-            choose_targets([module.target], arch)
-            number, pattern = split_number(kernel)
-            if number not in (None, 1):
-                raise SassmithError(f"there is no cubin {number}; it is only one")
-            return iter([module if pattern is None else module.select(pattern)])
+        return modules_in(map_file(source), filename, arch, kernel, several=several)
+
+
+def modules_in(
+    data: memoryview, filename: str, arch: str | None, kernel: str | None, *, several: bool
+) -> Iterator[Module]:
+    if _is_container(data):
         chosen = _narrow(select_cubins(data, filename, arch, kernel), several=several)
-    return (_lift(packed, names, filename) for packed, names in chosen.items())
+        return (_lift(packed, names, filename) for packed, names in chosen.items())
+    number, pattern = split_number(kernel)
+    module = _only_module(data, filename, arch, number)
+    return iter([module if pattern is None else module.select(pattern)])
+
+
+def load_for_launch(source: Source, arch: str | None, kernel: str | None) -> Launchable:
+    """The one kernel that `kernel` chooses, or the only one that there is."""
+    filename = name_of(source)
+    number, pattern = split_number(kernel)
+    with about(filename):
+        data = map_file(source)
+        if _is_container(data):
+            (packed,) = _narrow(select_cubins(data, filename, arch, kernel), several=False)
+            module = _lift(packed, None, filename)
+        else:
+            module = _only_module(data, filename, arch, number)
+        entries = [each.name for each in module.kernels if each.entry]
+        if not entries:
+            raise SassmithError("it has no kernel to launch; give a build with a __global__ function")
+        names = entries if pattern is None else choose_kernels(entries, pattern)
+        if len(names) > 1:
+            raise ambiguous("several kernels fit; choose one", [f"--kernel {name}" for name in names])
+    return Launchable(module, names[0])
 
 
 def read_text(text: str, filename: str, arch: str | None) -> Module:
@@ -67,6 +95,19 @@ def text_of(data: memoryview) -> str:
     return text
 
 
+def _is_container(data: memoryview) -> bool:
+    return is_package(data) and not is_cubin(data)
+
+
+def _only_module(data: memoryview, filename: str, arch: str | None, number: int | None) -> Module:
+    """Of a cubin or a text, which must be what `arch` and the cubin's `number` ask for."""
+    module = _lift_file(data, filename) if is_cubin(data) else read_text(text_of(data), filename, arch)
+    choose_targets([module.target], arch)
+    if number not in (None, 1):
+        raise SassmithError(f"there is no cubin {number}; it is only one")
+    return module
+
+
 def _read_listing(text: str, filename: str, arch: str | None) -> Program:
     from sassmith.isa.table import load_table
     from sassmith.text.listings import read_passages, targets_in
@@ -86,16 +127,11 @@ def _read_listing(text: str, filename: str, arch: str | None) -> Program:
 
 def _narrow(chosen: _Chosen, *, several: bool) -> _Chosen:
     """Without the cubins that have no kernels, which every link adds, and without copies."""
-    targets = dict.fromkeys(packed.entry.target for packed in chosen)
-    if len(targets) > 1:
-        counts = {each: sum(packed.entry.target == each for packed in chosen) for each in targets}
+    counts = Counter(packed.entry.target for packed in chosen)
+    # The cubin that a link adds has the link's target, which need not be that of any object.
+    if len(counts) > 1 and sum(_has_code_for(target, chosen) for target in counts) != 1:
         choices = [f"--arch {each}  ({count:,} cubin{'s' * (count > 1)})" for each, count in counts.items()]
-        # The cubin that a link adds has the link's target, which need not be that of any object.
-        with_code = [
-            each for each in targets if any(_names(p, chosen) for p in chosen if p.entry.target == each)
-        ]
-        if len(with_code) != 1:
-            raise ambiguous("it has code for several targets; choose one", choices)
+        raise ambiguous("it has code for several targets; choose one", choices)
     if len(chosen) == 1:
         return chosen
     distinct: dict[bytes, tuple[Packed, Sequence[str]]] = {}
@@ -111,8 +147,10 @@ def _narrow(chosen: _Chosen, *, several: bool) -> _Chosen:
     return {packed: chosen[packed] for packed, _ in distinct.values()} or dict([next(iter(chosen.items()))])
 
 
-def _names(packed: Packed, chosen: _Chosen) -> Sequence[str]:
-    return chosen[packed] or list(summary_of(packed).code)
+def _has_code_for(target: str, chosen: _Chosen) -> bool:
+    return any(
+        names or summary_of(packed).code for packed, names in chosen.items() if packed.entry.target == target
+    )
 
 
 def _lift_file(data: memoryview, filename: str) -> Module:

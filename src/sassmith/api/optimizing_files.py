@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from sassmith.api.containers import cubins, rewrite
-from sassmith.api.module import load
+from sassmith.api.containers import cubins_in, rewrite_numbered
+from sassmith.api.loading import modules_in
+from sassmith.api.module import about, load
 from sassmith.api.optimization import optimize
-from sassmith.binary.mapped import Source, map_file
+from sassmith.api.places import naming
+from sassmith.api.selection import split_number
+from sassmith.binary.mapped import Source, map_file, name_of
 from sassmith.binary.packaging import is_package
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.table import TARGETS
@@ -25,25 +28,21 @@ def optimize_file(
     **options: Any,
 ) -> bytes:
     """A file of the same kind; a text gives a cubin. The `options` are `optimize`'s."""
-    chosen = cubins(source, arch=arch, kernel=kernel)
-    if as_text or not is_package(map_file(source)):
-        module = optimize(
-            load(source, arch=arch, kernel=kernel if as_text else None),
-            kernel=kernel,
-            report=report,
-            **options,
-        )
+    filename = name_of(source)
+    with naming(filename):
+        data = map_file(source)  # only once, since it may be a pipe
+        chosen = {each.number: each for each in cubins_in(data, filename, arch, kernel)}
+    if as_text or not is_package(data):
+        with about(filename):
+            module = next(modules_in(data, filename, arch, kernel if as_text else None, several=False))
+        _, pattern = split_number(kernel)
+        module = optimize(module, kernel=pattern, report=report, **options)
         return module.to_text().encode() if as_text else module.to_cubin(check=False)
-    if not any(each.target in TARGETS for each in chosen):
-        load(chosen[0].read())  # which refuses the target by name
-    # `rewrite` goes through the cubins in the same order.
-    selection = {each.number: each for each in chosen}
-    numbers = iter(each.number for each in cubins(source))
+    if not any(each.target in TARGETS for each in chosen.values()):
+        load(chosen[min(chosen)].read())  # which refuses the target by name
 
-    def change(cubin: bytes) -> bytes:
-        entry = selection.get(next(numbers))
-        if entry is None:
-            return cubin
+    def change(number: int, cubin: bytes) -> bytes:
+        entry = chosen[number]
         names = [each.name for each in entry.kernels()]
         try:
             module = load(cubin)
@@ -56,4 +55,5 @@ def optimize_file(
         result = optimize(module, kernel=names, report=report, **options)
         return cubin if result is module else result.to_cubin(check=False)
 
-    return rewrite(source, change)
+    with naming(filename):
+        return rewrite_numbered(data, filename, chosen, change)

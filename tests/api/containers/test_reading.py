@@ -5,6 +5,7 @@ import pytest
 import sassmith
 from sassmith import SassmithError, toolkit
 from sassmith.api.containers import cubins
+from sassmith.api.loading import load_for_launch
 from sassmith.api.module import load_all
 from tools.fuzz.packing import archive_of, fatbin_of, printed, run
 
@@ -72,6 +73,18 @@ def test_different_kernels_of_one_name_are_listed_and_chosen_by_number(archive):
     assert [two, three] == list(load_all(archive, arch="sm_90", kernel="local"))
     assert two.kernels[0].instructions != three.kernels[0].instructions
     assert len(sassmith.load(archive, kernel="3:").kernels) == 2
+
+
+@pytest.mark.parametrize("pattern", ["demo::ratio", "2:rati"])
+def test_a_kernel_to_launch_is_chosen_as_any_other_and_keeps_its_whole_cubin(archive, pattern):
+    whole = cubins(archive)[1].read()
+    module, name = load_for_launch(archive, "sm_90", pattern)
+    assert (module.to_cubin(), name) == (whole, "_ZN4demo5ratioEPfi")
+
+
+def test_several_kernels_to_launch_are_listed_as_choices(archive):
+    with pytest.raises(SassmithError, match=r"(?s)several kernels fit.*--kernel answer"):
+        load_for_launch(cubins(archive)[1].read(), None, None)
 
 
 def test_copies_of_one_template_are_no_ambiguity(archive):
