@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from sassmith.api.completion import refuse_hazards
 from sassmith.bench.dependences import shortest_stall_in_chain
 from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
 from sassmith.bench.lines import settled, spaced
 from sassmith.bench.snippet import read_snippet, repeat
-from sassmith.bench.stopwatch import WARP, Cycles, Stopwatch, stopwatch_for, usual_copies
-from sassmith.checks.hazards import HazardError, find_hazards
-from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
+from sassmith.bench.stopwatch import Cycles, Stopwatch, stopwatch_for, usual_copies
+from sassmith.checks.hazards import HazardError
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.isa.control import Control
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine, load_machine
+from sassmith.machine.occupancy import WARP
 from sassmith.passes.assign_control_codes import assign_control_codes
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Program
 from sassmith.program.lower import lower
 
-MOST_WARPS = MOST_THREADS // WARP
+_MOST_WARPS = MOST_THREADS // WARP
 _MOST_INSTRUCTIONS = 1 << 14
 
 
@@ -61,8 +63,7 @@ class Benchmark:
 
     def run(self, warps: int | None = None, *, samples: int = 5, memory: int = FILLED_BYTES) -> Measurement:
         """By default with as many warps as fit. `memory` is the size in bytes of the global buffer."""
-        if warps is not None and not 1 <= warps <= MOST_WARPS:
-            raise SassmithError(f"a benchmark has 1 to {MOST_WARPS} warps, not {warps}")
+        require_warps(warps)
         if samples < 1 or memory < FILLED_BYTES:
             raise SassmithError(f"a benchmark needs at least one sample and {FILLED_BYTES} bytes of memory")
         warps = warps or self.stopwatch.most_warps()
@@ -130,6 +131,11 @@ def measure(
     return benchmark.run(warps, samples=samples)
 
 
+def require_warps(warps: int | None) -> None:
+    if warps is not None and not 1 <= warps <= _MOST_WARPS:
+        raise SassmithError(f"a benchmark has 1 to {_MOST_WARPS} warps, not {warps}")
+
+
 def _read(text: str, machine: Machine, filename: str) -> Kernel:
     """Assembles the lines once by themselves, so that a mistake is reported once, at its own place."""
     snippet = read_snippet(text, machine.target, filename)
@@ -153,8 +159,8 @@ def _completed(kernel: Kernel, machine: Machine, check: bool) -> Kernel:
         kernel = replace(
             kernel, instructions=tuple(replace(each, control=other.control) for each, other in pairs)
         )
-        if check and (errors := [f for f in find_hazards(kernel, machine) if f.severity is Severity.ERROR]):
-            raise HazardError(errors)
+        if check:
+            refuse_hazards(Program(machine.target, (kernel,)))
     except HazardError as error:
         # Every copy has the same hazards.
         first = {(each.location, each.rule): each for each in reversed(error.findings)}

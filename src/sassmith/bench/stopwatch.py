@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
 from sassmith.diagnostics import SassmithError
 from sassmith.machine.model import Machine
+from sassmith.machine.occupancy import SCHEDULERS, WARP
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Program
 from sassmith.program.lower import lower
 
-WARP = 32
-SCHEDULERS = 4
 _UNROLLED_INSTRUCTIONS = 96
 """Twice this is still fetched at one instruction a cycle."""
 

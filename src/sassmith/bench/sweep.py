@@ -27,7 +27,8 @@ def prepare_sweep(
 ) -> list[Benchmark]:
     """One for every combination of the variables' values and the unrollings."""
     used = set(_PLACEHOLDER.findall(f"{code}\n{setup}"))
-    for name in sorted(used - variables.keys()):
+    if missing := used - variables.keys():
+        name = min(missing)
         raise SassmithError(f"{{{name}}} has no values; give them, as in --sweep {name}=1,2,3")
     for name, values in variables.items():
         if name not in used or not values:

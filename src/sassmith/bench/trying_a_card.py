@@ -81,12 +81,11 @@ def _writes_new_number(cubin: bytes) -> str:
 def _gives_same_bits(original: bytes, cubins: list[bytes]) -> str:
     modules = [gpu.load(each) for each in (original, *cubins)]
     data = np.random.default_rng(0).uniform(-1, 1, 8 * _THREADS * _BLOCKS).astype(np.float32)
-    differing = [
-        name
-        for name in KERNELS
-        for outcomes in [
-            gpu.compare([each.kernel(name) for each in modules], data, grid=_BLOCKS, block=_THREADS, rounds=0)
-        ]
-        if any(each.differences for each in outcomes)
-    ]
+
+    def differs(name: str) -> bool:
+        kernels = [each.kernel(name) for each in modules]
+        outcomes = gpu.compare(kernels, data, grid=_BLOCKS, block=_THREADS, rounds=0)
+        return any(each.differences for each in outcomes)
+
+    differing = list(filter(differs, KERNELS))
     return f"other bits from {', '.join(differing)}" if differing else ""

@@ -16,7 +16,7 @@ from sassmith.gpu.arrays import Memory, Mirror, count_differences
 from sassmith.gpu.clock import Wait
 from sassmith.gpu.geometry import Geometry
 from sassmith.gpu.kernel import Kernel
-from sassmith.gpu.launch import Launch, _reserve_resources
+from sassmith.gpu.launch import Launch, reserve_resources
 from sassmith.gpu.timing import Timing, time_prepared
 
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
@@ -39,7 +39,7 @@ class ForeignLaunch:
 class _Delegated(Launch):
     def __init__(self, kernel: Kernel, foreign: ForeignLaunch, geometry: Geometry, memory: Memory) -> None:
         self.kernel, self._foreign, self._memory = kernel, foreign, memory
-        _reserve_resources(kernel, geometry)
+        reserve_resources(kernel, geometry)
 
     def _enqueue(self) -> None:
         self._foreign.start(int(self.kernel._function), self._memory.stream)

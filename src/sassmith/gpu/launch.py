@@ -32,7 +32,7 @@ class Launch:
         self._geometry = geometry
         self._memory = memory
         _require_current(kernel)
-        _reserve_resources(kernel, geometry)
+        reserve_resources(kernel, geometry)
         # The driver reads the values through these pointers at each launch, so both lists are kept.
         self._values = [ctypes.create_string_buffer(data) for data in _pack_all(kernel, arguments, memory)]
         self._pointers = (ctypes.c_void_p * len(self._values))(*map(ctypes.addressof, self._values))
@@ -109,7 +109,7 @@ def _pack(argument: object, parameter: Parameter, memory: Memory, what: str) -> 
     return pack_address(memory.address_of(argument, what), parameter, what)
 
 
-def _reserve_resources(kernel: Kernel, geometry: Geometry) -> None:
+def reserve_resources(kernel: Kernel, geometry: Geometry) -> None:
     if geometry.threads > kernel.max_threads:
         raise SassmithError(
             f"{kernel.name} allows {kernel.max_threads} threads a block, by its launch bounds or its "

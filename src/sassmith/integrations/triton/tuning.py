@@ -21,8 +21,8 @@ from sassmith.integrations.builds import identify
 from sassmith.integrations.hook import PathName
 from sassmith.integrations.triton import compiler
 from sassmith.integrations.winners import Winner, read_winners, save_winner
+from sassmith.machine.occupancy import WARP
 
-_WARP = 32
 _FLOATS = {"torch.bfloat16": BFLOAT16} | {
     f"torch.float{bits}": np.dtype(f"float{bits}") for bits in (16, 32, 64)
 }
@@ -50,7 +50,7 @@ def tune(
     compiled = launch.compiled
     metadata = compiled.metadata
     blocks = (launch.grid[0] * metadata.num_ctas, *launch.grid[1:])
-    geometry = make_geometry(blocks, _WARP * metadata.num_warps, None, metadata.shared)
+    geometry = make_geometry(blocks, WARP * metadata.num_warps, None, metadata.shared)
     module = load(compiled.kernel)
     original = gpu.load(compiled.kernel).kernel(compiled.name)
     entrants = build_entrants(module, original.name, geometry, original.device.multiprocessors)
