@@ -42,18 +42,15 @@ def test_analyze_writes_json_and_a_page_at_once(sassmith, tmp_path):
 )
 def test_analyze_refuses_what_it_cannot_do(sassmith, options, message):
     result = sassmith("analyze", "slow.cubin", *options, status=2)
-    assert (message in result.stderr, result.stdout) == (True, "")
+    assert message in result.stderr
+    assert result.stdout == ""
 
 
 def test_diff_fails_on_a_regression_only_if_asked(sassmith):
     text = sassmith("diff", "fast.cubin", "slow.cubin", *LAUNCH).stdout
-    assert ("-> 32\n" in text, "regression: the loop" in text, "\n+ " in text) == (True, True, True)
+    assert "-> 32\n" in text
+    assert "regression: the loop" in text
+    assert "\n+ " in text
     result = sassmith("diff", "fast.cubin", "slow.cubin", *LAUNCH, "--fail-on-regression", "--json", status=1)
     assert json.loads(result.stdout)["kernels"][0]["loops"][1]["slowdown"] > 2
     sassmith("diff", "slow.cubin", "fast.cubin", *LAUNCH, "--fail-on-regression", "--summary")
-
-
-def test_isa_describes_a_mnemonic_or_lists_them(sassmith):
-    assert sassmith("isa", "FFMA", "--arch", "sm_80", "--bits").stdout.count("## Bits of FFMA") > 4
-    assert "FADD FCHK FFMA" in sassmith("isa").stdout
-    assert "sm_61" in sassmith("isa", "FFMA", "--arch", "sm_61", status=2).stderr

@@ -5,18 +5,10 @@ from typing import Annotated
 
 import typer
 
-from sassmith.api import analysis
-from sassmith.cli.inputs import open_module
-from sassmith.cli.launch_options import (
-    BlocksPerSm,
-    MemoryLevel,
-    SharedMemory,
-    Threads,
-    json_text,
-    wants_color,
-)
+import sassmith
+from sassmith.cli.launch_options import BlocksPerSm, MemoryLevel, SharedMemory, Threads
 from sassmith.cli.options import Arch, Input, KernelPattern
-from sassmith.cli.output import write_output
+from sassmith.cli.output import json_text, wants_color, write_output, write_standard_output
 
 
 def analyze(
@@ -39,8 +31,8 @@ def analyze(
     kernel: KernelPattern = None,
 ) -> None:
     """Predict where a kernel's cycles go, and find what wastes them."""
-    result = analysis.analyze(
-        open_module(source, arch, kernel),
+    result = sassmith.analyze(
+        sassmith.load(source, arch=arch, kernel=kernel),
         threads=threads,
         shared_memory=shared_memory,
         blocks_per_sm=blocks_per_sm,
@@ -48,10 +40,9 @@ def analyze(
         profile=profile,
     )
     if html:
-        is_profile = profile and html.exists() and html.samefile(profile)
-        write_output(html, result.to_html().encode(), source=profile if profile and is_profile else source)
+        write_output(html, result.to_html().encode(), inputs=[source, profile] if profile else [source])
     if html != Path("-"):
         text = (
             json_text(result.to_json()) if as_json else result.to_text(listing=listing, color=wants_color())
         )
-        write_output(None, text.encode(), source=source)
+        write_standard_output(text.encode())

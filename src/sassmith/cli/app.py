@@ -1,5 +1,7 @@
 """The commands, and how their failures become messages and exit codes."""
 
+import errno
+import os
 import signal
 import sys
 from importlib import import_module
@@ -46,6 +48,21 @@ def _add_command(name: str) -> None:
     app.command(name, **getattr(module, "SETTINGS", {}))(getattr(module, name))
 
 
+def _run() -> None:
+    try:
+        try:
+            app(prog_name="sassmith")
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        # What is left in the buffer would fail once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise SassmithError(f"cannot write: {error.strerror}") from error
+
+
 def main() -> None:
     # Only the command that was asked for is imported, since start-up is most of a small job.
     for name in [name for name in sys.argv[1:2] if name in COMMANDS] or COMMANDS:
@@ -54,7 +71,7 @@ def main() -> None:
         # `sassmith dis x.cubin | head` ends as quietly as any other Unix program.
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
-        app(prog_name="sassmith")
+        _run()
     except SassmithError as error:
         print(error, file=sys.stderr)
         sys.exit(HAZARD if isinstance(error, sassmith.HazardError) else BAD_INPUT)

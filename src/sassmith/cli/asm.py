@@ -9,7 +9,6 @@ import typer
 import sassmith
 from sassmith.cli.app import HAZARD
 from sassmith.cli.garbage import stop_collecting
-from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.cli.output import write_output
 from sassmith.diagnostics import Severity
@@ -26,7 +25,7 @@ def asm(
 ) -> None:
     """Turn text into machine code."""
     stop_collecting()
-    module = open_module(source, arch, kernel).completed()
+    module = sassmith.load(source, arch=arch, kernel=kernel).completed()
     cubin = module.to_cubin(check=False)
     findings = [] if no_check else sassmith.check(module)
     for finding in findings:
@@ -34,4 +33,4 @@ def asm(
             print(finding, file=sys.stderr)
     if any(finding.severity is Severity.ERROR for finding in findings):
         raise typer.Exit(HAZARD)
-    write_output(output, cubin, source=source)
+    write_output(output, cubin, inputs=[source])

@@ -1,11 +1,10 @@
 """`sassmith bench`."""
 
-import json
 import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
@@ -13,11 +12,18 @@ from sassmith.cli.output import write_files, write_output
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 
 if TYPE_CHECKING:
-    from sassmith.bench import Benchmark, Cycles, Measurement
+    from sassmith.bench import Benchmark, Measurement
 
 _EMITTED_TARGET = "sm_90"
 _RANGE = re.compile(r"(\d{1,4})\.\.(\d{1,4})")
 _FILE_NAME = re.compile(r"[^\s]*(/[^\s]*|\.sass|\.txt)")
+
+
+class _Code(NamedTuple):
+    text: str
+    name: str
+    """What messages call it."""
+    file: Path | None = None
 
 
 def bench(
@@ -59,7 +65,8 @@ def bench(
     """Measure the latency and throughput of instructions, in cycles."""
     from sassmith import gpu
     from sassmith.bench import prepare_sweep
-    from sassmith.bench.benchmark import MOST_WARPS
+    from sassmith.bench.benchmark import require_warps
+    from sassmith.cli.measurements import to_json_text, to_table
 
     if everything:
         if output is None or code or setup or warps or unroll or sweep or emit:
@@ -70,32 +77,29 @@ def bench(
         return
     if code is None or output is not None:
         raise SassmithError('give lines, as in `sassmith bench "FFMA R0, R0, R1, R2"`, or else --all and -o')
-    (lines, name), (before, setup_name) = _read_code(code, "<code>"), _read_code(setup, "<setup>")
-    variables, counts, unrolls = (
-        _read_sweeps(sweep or []),
-        _read_counts("--warps", warps),
-        _read_counts("--unroll", unroll),
-    )
-    if too_many := [count for count in counts if count and count > MOST_WARPS]:
-        raise SassmithError(f"a benchmark has 1 to {MOST_WARPS} warps, not {too_many[0]}")
+    lines, before = _read_code(code, "<code>"), _read_code(setup, "<setup>")
+    variables = _read_sweeps(sweep or [])
+    counts, unrolls = _read_counts("--warps", warps), _read_counts("--unroll", unroll)
+    for count in counts:
+        require_warps(count)
     target = arch or (_EMITTED_TARGET if emit else gpu.current_device().target)
     benchmarks = prepare_sweep(
-        lines,
+        lines.text,
         target,
         variables,
-        setup=before,
+        setup=before.text,
         unrolls=unrolls,
         check=not no_check,
-        filenames=(name, setup_name),
+        filenames=(lines.name, before.name),
     )
     if emit:
         if len(benchmarks) > 1:
             raise SassmithError(f"--emit writes one kernel, and this sweep has {len(benchmarks)}")
-        write_output(emit, benchmarks[0].cubin, source=Path(name) if Path(name).exists() else Path())
+        write_output(emit, benchmarks[0].cubin, inputs=[each.file for each in (lines, before) if each.file])
         return
     measurements = gpu.run_isolated(_run_all, benchmarks, counts, samples, memory << 20, timeout=timeout)
     card = gpu.current_device().name
-    print(_as_json(card, target, measurements) if as_json else _as_table(card, measurements))
+    print(to_json_text(card, target, measurements) if as_json else to_table(card, measurements))
 
 
 def _run_all(
@@ -104,12 +108,11 @@ def _run_all(
     return [each.run(warps, samples=samples, memory=memory) for each in benchmarks for warps in counts]
 
 
-def _read_code(argument: str, name: str) -> tuple[str, str]:
-    """The lines, and what messages call them."""
+def _read_code(argument: str, name: str) -> _Code:
     if not _FILE_NAME.fullmatch(argument):
-        return re.sub(r";[ \t]*\n?", "\n", argument), name
+        return _Code(re.sub(r";[ \t]*\n?", "\n", argument), name)
     try:
-        return Path(argument).read_text(encoding="utf-8", errors="replace"), argument
+        return _Code(Path(argument).read_text(encoding="utf-8", errors="replace"), argument, Path(argument))
     except OSError as error:
         raise SassmithError(Diagnostic(f"cannot read it: {error.strerror}", Location(argument))) from None
 
@@ -161,45 +164,5 @@ def _survey(output: Path, target: str | None) -> None:
                 print(f"{done + 1}/{total} {step}", file=sys.stderr)
 
         text = measure_target(journal, target=target, progress=show)
-    write_files({output: text.encode()})
+    write_files({output: text.encode()}, inputs=())
     journal.unlink()
-
-
-def _as_json(card: str, target: str, measurements: Sequence["Measurement"]) -> str:
-    def figure(cycles: "Cycles") -> dict[str, object]:
-        return {"cycles": cycles.median, "spread": cycles.spread, "samples": cycles.samples}
-
-    rows = [
-        {
-            "variables": each.variables,
-            "lines": each.lines,
-            "unroll": each.unroll,
-            "warps": each.warps,
-            "latency": figure(each.latency),
-            "throughput": figure(each.throughput),
-            "shortest_stall": each.shortest_stall,
-        }
-        for each in measurements
-    ]
-    return json.dumps({"card": card, "target": target, "measurements": rows}, indent=2)
-
-
-def _as_table(card: str, measurements: Sequence["Measurement"]) -> str:
-    first = measurements[0]
-    stalls = any(each.shortest_stall for each in measurements)
-    rows = [[*first.variables, "unroll", "warps", "latency", "throughput", *["shortest stall"] * stalls]]
-    for each in measurements:
-        figures = (
-            each.unroll,
-            each.warps,
-            each.latency,
-            each.throughput,
-            *[each.shortest_stall or ""] * stalls,
-        )
-        rows.append([*each.variables.values(), *map(str, figures)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
-    listing = [*first.lines, ""] if all(each.lines == first.lines for each in measurements) else []
-    return "\n".join(
-        [*listing, *table, "", f"cycles a copy on an {card}; throughput is that of one scheduler"]
-    )

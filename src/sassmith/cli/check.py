@@ -8,6 +8,7 @@ import typer
 import sassmith
 from sassmith.cli.app import HAZARD
 from sassmith.cli.options import Arch, Input, KernelPattern
+from sassmith.cli.output import json_text
 from sassmith.diagnostics import Severity
 
 
@@ -18,18 +19,14 @@ def check(
     kernel: KernelPattern = None,
 ) -> None:
     """Find hazards: what the GPU would compute wrongly, with no error."""
-    from sassmith.api.module import load_all
-
     kernels = 0
     findings = []
-    for module in load_all(source, arch=arch, kernel=kernel):
+    for module in sassmith.load_all(source, arch=arch, kernel=kernel):
         kernels += len(module.kernels)
         findings += sassmith.check(module)
     errors = sum(finding.severity is Severity.ERROR for finding in findings)
     if as_json:
-        import json
-
-        print(json.dumps({"findings": [finding.to_json() for finding in findings]}, indent=2))
+        print(json_text({"findings": [finding.to_json() for finding in findings]}), end="")
     else:
         for finding in findings:
             print(finding, file=sys.stderr)

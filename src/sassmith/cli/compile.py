@@ -40,4 +40,4 @@ def compile(
     else:  # which works for any target that nvcc has
         cubin = toolkit.compile_file(source, arch, nvcc_options or (), log=sys.stderr)
     data = cubin if output.suffix == ".cubin" else sassmith.load(cubin).to_text().encode()
-    write_output(output, data, source=source)
+    write_output(output, data, inputs=[source])

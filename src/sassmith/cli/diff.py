@@ -5,18 +5,10 @@ from typing import Annotated
 
 import typer
 
-from sassmith.api import analysis
-from sassmith.cli.inputs import open_module
-from sassmith.cli.launch_options import (
-    BlocksPerSm,
-    MemoryLevel,
-    SharedMemory,
-    Threads,
-    json_text,
-    wants_color,
-)
+import sassmith
+from sassmith.cli.launch_options import BlocksPerSm, MemoryLevel, SharedMemory, Threads
 from sassmith.cli.options import Arch, KernelPattern
-from sassmith.cli.output import write_output
+from sassmith.cli.output import json_text, wants_color, write_standard_output
 
 REGRESSED = 1
 
@@ -40,9 +32,9 @@ def diff(
     kernel: KernelPattern = None,
 ) -> None:
     """Show what changed between two builds: registers, spills, instructions and predicted cycles."""
-    result = analysis.diff(
-        open_module(a, arch, kernel),
-        open_module(b, arch, kernel),
+    result = sassmith.diff(
+        sassmith.load(a, arch=arch, kernel=kernel),
+        sassmith.load(b, arch=arch, kernel=kernel),
         threads=threads,
         shared_memory=shared_memory,
         blocks_per_sm=blocks_per_sm,
@@ -52,6 +44,6 @@ def diff(
     text = (
         json_text(result.to_json()) if as_json else result.to_text(listing=not summary, color=wants_color())
     )
-    write_output(None, text.encode(), source=a)
+    write_standard_output(text.encode())
     if fail_on_regression and result.regressions:
         raise typer.Exit(REGRESSED)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+import sassmith
 from sassmith.cli.garbage import stop_collecting
-from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, Input, KernelPattern
 from sassmith.cli.output import write_output
 
@@ -24,6 +24,5 @@ def dis(
 ) -> None:
     """Turn machine code into text that `asm` turns back into the same bytes."""
     stop_collecting()
-    write_output(
-        output, open_module(source, arch, kernel).to_text(source=with_source).encode(), source=source
-    )
+    text = sassmith.load(source, arch=arch, kernel=kernel).to_text(source=with_source)
+    write_output(output, text.encode(), inputs=[source])

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 import sassmith
-from sassmith.cli.inputs import open_module
 from sassmith.cli.options import Arch, KernelPattern
 
 NOT_PROVED = 1
@@ -20,7 +19,8 @@ def equiv(
     kernel: KernelPattern = None,
 ) -> None:
     """Prove that two builds compute the same, or name the first value that differs."""
-    verdict = sassmith.equiv(open_module(a, arch, kernel), open_module(b, arch, kernel))
+    original, changed = (sassmith.load(each, arch=arch, kernel=kernel) for each in (a, b))
+    verdict = sassmith.equiv(original, changed)
     for difference in verdict.differences:
         print(difference, file=sys.stderr)
     count = len(verdict.proved)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sassmith.cli.options import Arch, Container, KernelPattern
-from sassmith.cli.output import write_directory, write_files
+from sassmith.cli.output import make_directory, write_files
 
 if TYPE_CHECKING:
     from sassmith.api.containers import Cubin
@@ -25,8 +25,8 @@ def extract(
     from sassmith.api.containers import cubins
 
     files = {directory / cubin.name: cubin for cubin in cubins(source, arch=arch, kernel=kernel)}
-    write_directory(directory, {})
-    write_files(_Unpacking(files))
+    make_directory(directory)
+    write_files(_Unpacking(files), inputs=[source])
     print(*files, sep="\n")
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,10 @@ def read_argument(word: str) -> object:
         raise SassmithError(f"cannot read the argument {word!r}; {_SPELLINGS}") from None
     except MemoryError:
         raise SassmithError(f"there is not enough memory for the argument {word}") from None
+
+
+def files_among(words: Iterable[str]) -> list[Path]:
+    return [Path(word) for word in words if word.endswith(".npy")]
 
 
 def _read_array(path: str) -> NDArray[Any] | np.void:

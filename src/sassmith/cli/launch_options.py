@@ -1,9 +1,6 @@
-"""The options with which `analyze` and `diff` describe a launch, and how they print."""
+"""The options with which `analyze` and `diff` describe a launch."""
 
-import json
-import os
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -25,11 +22,3 @@ BlocksPerSm = Annotated[
 MemoryLevel = Annotated[
     str, typer.Option("--memory", metavar="LEVEL", help="What serves global loads: L1, L2 or DRAM.")
 ]
-
-
-def wants_color() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-
-
-def json_text(document: dict[str, Any]) -> str:
-    return json.dumps(document, indent=2) + "\n"

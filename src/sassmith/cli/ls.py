@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sassmith.cli.options import Arch, Container, KernelPattern
-from sassmith.cli.output import write_output
+from sassmith.cli.output import json_text, write_standard_output
 
 if TYPE_CHECKING:
     from sassmith.api.containers import Cubin
@@ -38,16 +38,15 @@ def ls(
     too_many = kernels is None and kernel is None and sum(cubin.size for cubin in found) > _MOST_UNPACKED
     with_kernels = kernels is not False and not too_many
     if as_json:
-        import json
-
-        lines = [json.dumps({"cubins": [_to_json(cubin, with_kernels) for cubin in found]}, indent=2)]
+        text = json_text({"cubins": [_to_json(cubin, with_kernels) for cubin in found]})
     else:
         lines = [line for cubin in found for line in _lines(cubin, with_kernels, mangled)]
         if too_many:
             lines.append(
                 f"{len(found):,} cubins; --kernels lists their kernels, and --kernel PATTERN finds one"
             )
-    write_output(None, "\n".join([*lines, ""]).encode(errors="replace"), source=source)
+        text = "\n".join([*lines, ""])
+    write_standard_output(text.encode(errors="replace"))
 
 
 def _lines(cubin: "Cubin", with_kernels: bool, mangled: bool) -> Iterator[str]:

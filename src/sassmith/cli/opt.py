@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from sassmith.cli.inputs import write_container
 from sassmith.cli.options import Arch, Input, KernelPattern, Passes, SharedMemory
+from sassmith.cli.output import write_container
 
 
 def opt(
@@ -36,7 +36,7 @@ def opt(
 ) -> None:
     """Make kernels faster, with a proof that no result bit changes. It needs no GPU."""
     from sassmith.api.optimizing_files import optimize_file
-    from sassmith.api.pass_specs import read_pass
+    from sassmith.api.pass_specs import file_of, read_pass
     from sassmith.report.optimization import Summary
 
     with Summary(sys.stderr if output == Path("-") else sys.stdout) as summary:
@@ -53,4 +53,6 @@ def opt(
             jobs=jobs or len(os.sched_getaffinity(0)),
             report=summary.add,
         )
-    write_container(output, data, source=source)
+    write_container(
+        output, data, original=source, inputs=[path for path in map(file_of, passes or ()) if path]
+    )

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sassmith.cli.inputs import write_container
-from sassmith.diagnostics import Diagnostic, Location, SassmithError
+from sassmith.cli.output import write_container
 
 
 def patch(
@@ -25,9 +24,7 @@ def patch(
     from sassmith.api import patching
 
     patched = patching.patch(host, cubin, into=into or ())
-    if output.is_file() and output.samefile(cubin):
-        raise SassmithError(Diagnostic("this is the input too; name another output", Location(str(output))))
-    write_container(output, patched.data, source=host)
+    write_container(output, patched.data, original=host, inputs=[cubin])
     for warning in patched.warnings:
         print(warning, file=sys.stderr)
     if output != Path("-"):

@@ -6,9 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sassmith.cli.inputs import open_module
-from sassmith.cli.options import Arch, Block, Cluster, Grid, KernelArguments, KernelPattern, SharedMemory
-from sassmith.cli.output import write_directory
+from sassmith.cli.options import (
+    Arch,
+    Block,
+    Cluster,
+    Grid,
+    Input,
+    KernelArguments,
+    KernelPattern,
+    SharedMemory,
+)
+from sassmith.cli.output import make_directory, write_files
 
 if TYPE_CHECKING:
     from sassmith.gpu import Outcome
@@ -17,7 +25,7 @@ BUILDS_DIFFER = 1
 
 
 def run(
-    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A cubin or a .sass file.")],
+    source: Input,
     words: KernelArguments = None,
     grid: Grid = "1",
     *,
@@ -37,15 +45,16 @@ def run(
 ) -> None:
     """Launch a kernel on the GPU. The files given as arguments are not changed."""
     from sassmith import gpu
-    from sassmith.cli.kernel_arguments import read_argument, read_extent
+    from sassmith.api.loading import load_for_launch
+    from sassmith.cli.kernel_arguments import files_among, read_argument, read_extent
 
     arguments = [read_argument(word) for word in words or ()]
     blocks, threads = read_extent("--grid", grid), read_extent("--block", block)
     grouping = None if cluster is None else read_extent("--cluster", cluster)
     builds = [source] if against is None else [source, against]
-    modules = [open_module(build, arch) for build in builds]
+    chosen = [load_for_launch(build, arch, kernel) for build in builds]
     outcomes = gpu.compare(
-        [gpu.load(module).kernel(kernel or "*") for module in modules],
+        [gpu.load(module).kernel(name) for module, name in chosen],
         *arguments,
         grid=blocks,
         block=threads,
@@ -57,7 +66,8 @@ def run(
     if output is None:
         _print_arrays(outcomes[0])
     else:
-        write_directory(output, _as_files(outcomes[0]))
+        make_directory(output)
+        write_files(_as_files(outcomes[0], output), inputs=[*builds, *files_among(words or ())])
     if time:
         print(gpu.current_device().name)
         for build, outcome in zip(builds, outcomes, strict=True):
@@ -75,13 +85,13 @@ def _print_arrays(outcome: "Outcome") -> None:
         print(f"arg{position + 1}: {array.dtype}{list(array.shape)} {values}")
 
 
-def _as_files(outcome: "Outcome") -> dict[str, bytes]:
+def _as_files(outcome: "Outcome", directory: Path) -> dict[Path, bytes]:
     import numpy as np
 
     files = {}
     for position, array in outcome.arrays.items():
         np.save(stream := io.BytesIO(), array)
-        files[f"arg{position + 1}.npy"] = stream.getvalue()
+        files[directory / f"arg{position + 1}.npy"] = stream.getvalue()
     return files
 
 

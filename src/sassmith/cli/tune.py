@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from sassmith.cli.inputs import open_module
 from sassmith.cli.options import (
     Arch,
     Block,
@@ -42,18 +41,20 @@ def tune(
     from rich.console import Console
 
     from sassmith import bench
-    from sassmith.api.pass_specs import read_pass
-    from sassmith.cli.kernel_arguments import read_argument, read_extent
+    from sassmith.api.loading import load_for_launch
+    from sassmith.api.pass_specs import file_of, read_pass
+    from sassmith.cli.kernel_arguments import files_among, read_argument, read_extent
 
+    original, name = load_for_launch(source, arch, kernel)
     with Console(stderr=True).status("building") as status:
         tuning = bench.tune(
-            open_module(source, arch),
+            original,
             *map(read_argument, words or ()),
             grid=read_extent("--grid", grid),
             block=read_extent("--block", block),
             cluster=None if cluster is None else read_extent("--cluster", cluster),
             shared_memory=shared_memory,
-            kernel=kernel or "*",
+            kernel=name,
             cold=cold,
             tolerance=tolerance,
             rounds=rounds,
@@ -64,7 +65,7 @@ def tune(
     write_output(
         output,
         module.to_text().encode() if output.suffix == ".sass" else module.to_cubin(check=False),
-        source=source,
+        inputs=[source, *files_among(words or ()), *filter(None, map(file_of, passes or ()))],
     )
     print(f"original: {tuning.original}")
     for trial in tuning.trials:
