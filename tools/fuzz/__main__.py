@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tools.fuzz.samples import make_samples
-from tools.fuzz.trial import Outcome, attempt, corruption
+from tools.fuzz.trial import Outcome, attempt, corruption, is_thorough
 
 _SECONDS = 5
 _MEMORY = 1 << 30
@@ -26,10 +26,13 @@ def main() -> int:
     parser.add_argument(
         "--keep", type=Path, default=Path("build/fuzz"), help="where to save an input of each fault"
     )
+    parser.add_argument(
+        "--thorough", type=float, default=0.1, help="the share that is also analysed and optimised"
+    )
     arguments = parser.parse_args()
     samples = make_samples()
     for sample in samples:
-        if attempt(sample, sample.data) is not Outcome.ACCEPTED:
+        if attempt(sample, sample.data, thorough=True) is not Outcome.ACCEPTED:
             sys.exit(f"{sample.name} is refused even before it is corrupted")
     resource.setrlimit(resource.RLIMIT_AS, (_MEMORY, _MEMORY))
     signal.signal(signal.SIGPROF, _interrupt)
@@ -38,10 +41,11 @@ def main() -> int:
     slowest = 0.0
     for number in range(arguments.count):
         sample, data = corruption(samples, arguments.seed, number)
+        thorough = is_thorough(arguments.seed, number, arguments.thorough)
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, _SECONDS)
         try:
-            outcomes[attempt(sample, data)] += 1
+            outcomes[attempt(sample, data, thorough=thorough)] += 1
         except Exception as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             fault = f"{type(error).__name__} at {frame.filename}:{frame.lineno}"

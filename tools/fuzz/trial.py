@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from enum import Enum
 from random import Random
 
 import sassmith
-from sassmith.api.containers import cubins, rewrite
-from sassmith.api.patching import patch
 from sassmith.api.places import OUT_OF_MEMORY
 from tools.fuzz.corruptions import corrupt
 from tools.fuzz.samples import Sample
@@ -26,10 +25,18 @@ def corruption(samples: Sequence[Sample], seed: int, number: int) -> tuple[Sampl
     return sample, corrupt(sample.data, Random(f"{seed}:{number}"), is_text=sample.is_text)
 
 
-def attempt(sample: Sample, data: bytes) -> Outcome:
-    """Any exception that comes out of here is a fault of sassmith's."""
+def is_thorough(seed: int, number: int, share: float) -> bool:
+    """It draws from a generator of its own, so that the corruptions are the same whatever the share."""
+    return Random(f"{seed}:{number}:thorough").random() < share
+
+
+def attempt(sample: Sample, data: bytes, *, thorough: bool = False) -> Outcome:
+    """Any exception that comes out of here is a fault of sassmith's.
+
+    A `thorough` attempt also analyses and optimises, which takes many times as long.
+    """
     outcome = Outcome.ACCEPTED
-    for use in _uses(sample, data):
+    for use in _uses(sample, data, thorough=thorough):
         try:
             use()
         except sassmith.SassmithError as error:
@@ -41,13 +48,30 @@ def attempt(sample: Sample, data: bytes) -> Outcome:
     return outcome
 
 
-def _uses(sample: Sample, data: bytes) -> Iterator[Callable[[], object]]:
+def _uses(sample: Sample, data: bytes, *, thorough: bool) -> Iterator[Callable[[], object]]:
     yield lambda: _read(data)
     if not sample.is_text:
-        yield lambda: [kernel.demangled for cubin in cubins(data) for kernel in cubin.kernels()]
+        yield lambda: [kernel.demangled for cubin in sassmith.cubins(data) for kernel in cubin.kernels()]
     if sample.cubin:
-        yield lambda: rewrite(data, lambda cubin: cubin + _GROWTH)
-        yield lambda: patch(data, sample.cubin)
+        yield lambda: sassmith.rewrite(data, lambda cubin: cubin + _GROWTH)
+        yield lambda: sassmith.patch(data, sample.cubin)
+    if thorough:
+        yield lambda: _analyze(data)
+        yield lambda: _optimize(data)
+
+
+def _analyze(data: bytes) -> None:
+    analysis = sassmith.analyze(sassmith.load(data))
+    analysis.to_text(listing=True).encode()
+    json.dumps(analysis.to_json(), allow_nan=False)
+    analysis.to_html().encode()
+
+
+def _optimize(data: bytes) -> None:
+    # With a pass, even one that does nothing, a kernel is rebuilt and proved although no gain is predicted.
+    module = sassmith.optimize(sassmith.load(data), passes=[lambda kernel: kernel])
+    if not module.from_listing:
+        module.to_cubin(check=False)
 
 
 def _read(data: bytes) -> None:
