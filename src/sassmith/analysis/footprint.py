@@ -83,21 +83,21 @@ class Footprints:
         )
         blocks = min(fitting.blocks, launch.blocks_per_sm or fitting.blocks)
         limit = register_limit(self._target, threads=threads, blocks=blocks) if blocks else registers
-        assumed = not (launch.threads or bound)
         return Footprint(
-            registers,
-            limit - registers,
-            shared,
-            kernel.stack,
-            threads,
-            assumed,
-            bound,
-            fitting,
-            blocks,
-            launch.blocks_per_sm is not None,
+            registers=registers,
+            free_registers=limit - registers,
+            shared=shared,
+            stack=kernel.stack,
+            threads=threads,
+            threads_assumed=not (launch.threads or bound),
+            most_threads=bound,
+            occupancy=fitting,
+            blocks=blocks,
+            grid_known=launch.blocks_per_sm is not None,
         )
 
     def _needs(self, kernel: Kernel) -> tuple[int, int]:
+        """Registers and barriers."""
         usage = self._meter.measure(kernel.instructions)
         registers = settle(kernel.registers, 0 if usage.sets_register_limit else usage.registers)
         return registers, settle(kernel.barriers, usage.barriers)

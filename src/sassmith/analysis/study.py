@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from sassmith.analysis.dataflow import DataFlow
 from sassmith.analysis.footprint import Footprint
@@ -43,7 +44,7 @@ class Study:
     def __init__(
         self, kernel: Kernel, machine: Machine, footprint: Footprint, level: Level, profile: Profile | None
     ) -> None:
-        self.kernel, self.footprint, self.level, self.profile = kernel, footprint, level, profile
+        self.kernel, self.footprint, self.profile = kernel, footprint, profile
         self.code = Code(kernel, machine)
         self.flow = DataFlow(self.code)
         self.predictor = Predictor(self.code, footprint.warps_per_scheduler, footprint.blocks, level)
@@ -109,10 +110,21 @@ class Study:
         """The weightiest instruction of the source line that has the most weight."""
         by_line: defaultdict[object, float] = defaultdict(float)
         for position, weight in weighed.items():
-            by_line[self.line_key(position)] += weight
-        return max(weighed, key=lambda position: (by_line[self.line_key(position)], weighed[position]))
+            by_line[self._line_key(position)] += weight
+        return max(weighed, key=lambda position: (by_line[self._line_key(position)], weighed[position]))
 
-    def line_key(self, position: int) -> tuple[str, int] | None:
+    def by_line(self, groups: Iterable[list[int]]) -> list[tuple[int, list[int]]]:
+        """Merges the groups that start on one source line in one loop: how many there were, and the union."""
+        merged: dict[object, list[list[int]]] = {}
+        for group in groups:
+            merged.setdefault((self._line_key(group[0]), id(self.regions[group[0]])), []).append(group)
+        return [(len(some), list(dict.fromkeys(chain.from_iterable(some)))) for some in merged.values()]
+
+    def slot_cycles(self, positions: Iterable[int]) -> dict[int, float]:
+        """What instructions cost by being there: their issue, or their pipe if it is slower."""
+        return {position: max(self.predictor.cost(position).interval, 1) for position in positions}
+
+    def _line_key(self, position: int) -> tuple[str, int] | None:
         line = self.lines[position]
         return (line.file, line.line) if line else None
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from sassmith.analysis.prediction import Bound
-from sassmith.analysis.profile import Profile
+from sassmith.analysis.profile import Profile, Traffic
 from sassmith.analysis.sources import frames
 from sassmith.analysis.study import Part, Study
 from sassmith.isa.control import WORD_BYTES
@@ -31,9 +31,8 @@ class Measured:
 
     executed: int
     stalls: Mapping[str, int]
-    shared_wavefronts: tuple[int, int] | None
-    """As needed, and at best."""
-    global_sectors: tuple[int, int] | None
+    shared_wavefronts: Traffic | None
+    global_sectors: Traffic | None
 
 
 @dataclass(frozen=True, slots=True)

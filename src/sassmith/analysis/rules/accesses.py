@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 
 from sassmith.analysis.finding import Waste
 from sassmith.analysis.profile import Traffic
-from sassmith.analysis.rules.words import by_line
 from sassmith.analysis.study import Study
 from sassmith.machine.occupancy import SCHEDULERS
 
@@ -43,7 +42,7 @@ def _excesses(
         for position, (needed, ideal) in sorted(traffic.items())
         if ideal and needed >= _EXCESS * ideal and study.runs[position] and position in study.regions
     ]
-    for _, positions in by_line(study, wasteful):
+    for _, positions in study.by_line(wasteful):
         ratio = sum(traffic[n].needed for n in positions) / sum(traffic[n].ideal for n in positions)
         # The four schedulers share the unit, so each of its cycles is one of all four.
         yield (

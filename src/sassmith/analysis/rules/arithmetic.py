@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from sassmith.analysis.finding import Waste
-from sassmith.analysis.rules.words import by_line, count, slot_cycles, times
+from sassmith.analysis.rules.words import count, times
 from sassmith.analysis.study import Study
 from sassmith.isa.operands import ZERO, Integer, Keyword, Memory, Real, Register
 from sassmith.isa.operation import Operation
@@ -29,12 +29,12 @@ def redundant_conversions(study: Study) -> Iterator[Waste]:
         and all(operations[origin].name.startswith("F2F.F64.F32") for origin in origins)
     ]
     # The widening is where the double was declared, which is the line to change.
-    for number, positions in by_line(study, ([*trip[1:], trip[0]] for trip in trips)):
+    for number, positions in study.by_line([*trip[1:], trip[0]] for trip in trips):
         yield Waste(
             "redundant-conversion",
             f"a float is widened to double and narrowed again, with no arithmetic between{times(number)}",
             "keep the value in a float",
-            slot_cycles(study, positions),
+            study.slot_cycles(positions),
             position=positions[0],
         )
 
@@ -44,14 +44,14 @@ def accidental_fp64(study: Study) -> Iterator[Waste]:
     ends = [
         n for n in code.positions_of("F2F", "DSETP") if _narrows(code.operations[n]) or _compares(study, n)
     ]
-    for _, positions in by_line(study, filter(None, (_promoted_expression(study, end) for end in ends))):
+    for _, positions in study.by_line(filter(None, (_promoted_expression(study, end) for end in ends))):
         doubles = sum(code.operations[position].mnemonic in _DOUBLE for position in positions)
         yield Waste(
             "accidental-fp64",
             f"floats are widened to meet a double constant, which takes {count(doubles, 'FP64 instruction')} "
             f"and {count(len(positions) - doubles, 'conversion')}",
             "write the constant as a float (0.1f), and call the float function (expf)",
-            slot_cycles(study, positions),
+            study.slot_cycles(positions),
             position=positions[0],
         )
 
@@ -120,12 +120,12 @@ def _names_constant(operation: Operation) -> bool:
 def signed_divisions(study: Study) -> Iterator[Waste]:
     code = study.code
     fixes = [fix for n in code.positions_of("LEA", "ULEA") if (fix := _rounding_to_zero(study, n))]
-    for number, positions in by_line(study, fixes):
+    for number, positions in study.by_line(fixes):
         yield Waste(
             "signed-division",
             f"a signed division or remainder by a constant needs more work to round to zero{times(number)}",
             "if the dividend is never negative, make it unsigned",
-            slot_cycles(study, positions),
+            study.slot_cycles(positions),
             position=positions[0],
             least_share=0.01,
         )
@@ -135,7 +135,7 @@ def signed_divisions(study: Study) -> Iterator[Waste]:
         if code.operations[position].modifiers == ("RP",)
         and any(code.operations[origin].mnemonic == "IABS" for origin in study.flow.origins(position))
     ]
-    for number, positions in by_line(study, reciprocals):
+    for number, positions in study.by_line(reciprocals):
         yield Waste(
             "signed-division",
             f"a signed division or remainder by a variable takes about 25 instructions{times(number)}",

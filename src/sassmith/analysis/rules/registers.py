@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from sassmith.analysis.dataflow import copied_register
 from sassmith.analysis.finding import Waste
 from sassmith.analysis.prediction import Bound
-from sassmith.analysis.rules.words import count, place, slot_cycles
+from sassmith.analysis.rules.words import count, place
 from sassmith.analysis.study import Study
 from sassmith.isa.operation import Operation
 from sassmith.machine.occupancy import MOST_REGISTERS
@@ -91,5 +91,5 @@ def spills(study: Study) -> Iterator[Waste]:
             "spill",
             f"registers spill {where}: {count(stores, 'store')} and {count(len(positions) - stores, 'load')}",
             help,
-            slot_cycles(study, positions),
+            study.slot_cycles(positions),
         )

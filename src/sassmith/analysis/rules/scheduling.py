@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from math import ceil
+from typing import NamedTuple
 
 from sassmith.analysis.dataflow import copied_register
 from sassmith.analysis.finding import Waste
@@ -27,6 +28,15 @@ _WGMMA_DRAIN = 64
 """A guess, not a measurement, at the cycles for which the tensor cores idle around a wait."""
 
 
+class _Trial(NamedTuple):
+    """A launch in which chains that run in turn may cost time."""
+
+    blocks: int
+    warps: int
+    """On each scheduler."""
+    is_supposed: bool = False
+
+
 def debug_build(study: Study) -> Iterator[Waste]:
     if study.is_unoptimised and study.kernel.entry:
         operations = study.code.operations
@@ -42,13 +52,14 @@ def debug_build(study: Study) -> Iterator[Waste]:
 def serial_chains(study: Study) -> Iterator[Waste]:
     """A grid may be too small to fill the GPU, so unless it is known, a lone block is tried as well."""
     footprint = study.footprint
-    launches = [(footprint.blocks, study.predictor.warps, _SERIAL)]
+    trials = [_Trial(footprint.blocks, study.predictor.warps)]
     if not footprint.grid_known:
         warps = 1 if footprint.threads_assumed else ceil(footprint.threads / WARP / SCHEDULERS)
-        launches.append((1, warps, _VERY_SERIAL))
+        trials.append(_Trial(1, warps, is_supposed=True))
     for loop in study.loops if footprint.blocks and not study.is_unoptimised else ():
         prediction = loop.prediction
-        for number, (blocks, warps, factor) in enumerate(launches):
+        for blocks, warps, is_supposed in trials:
+            factor = _VERY_SERIAL if is_supposed else _SERIAL
             limit = register_limit(study.code.machine.target, threads=footprint.threads, blocks=blocks)
             if (
                 prediction.alone - prediction.memory_wait < factor * prediction.best_order
@@ -60,7 +71,7 @@ def serial_chains(study: Study) -> Iterator[Waste]:
             now = study.predictor.simulate(loop.region.path, warps).cycles / warps
             saving = 1 - max(prediction.best_order / warps, prediction.floor) / now
             if saving >= _WORTH_INTERLEAVING:
-                yield _serial_chains(study, loop, saving, blocks, limit, is_conditional=bool(number))
+                yield _serial_chains(study, loop, saving, blocks, limit, is_conditional=is_supposed)
                 break
 
 
