@@ -8,10 +8,10 @@ from pygments.lexer import RegexLexer, bygroups, default
 from pygments.token import Comment, Keyword, Name, Number, Operator, Punctuation, String, Text, Whitespace
 
 _NAME = r"[A-Za-z_$][\w$#]*"
+_COMMENTS = [(r"//.*", Comment.Single), (r"/\*.*?\*/", Comment.Multiline)]
 _VALUES = [
     (r"[ \t]+", Whitespace),
-    (r"//.*", Comment.Single),
-    (r"/\*.*?\*/", Comment.Multiline),
+    *_COMMENTS,
     (r'x?"(\\.|[^"\\\n])*"', String),
     (r"0x[0-9a-fA-F]+", Number.Hex),
     (r"\d+(\.\d+)?(e[+-]?\d+)?(?!\w)|(INF|[QS]?NAN)\b", Number),
@@ -26,7 +26,7 @@ class SassLexer(RegexLexer):
     tokens: ClassVar = {
         "root": [
             (r"\s+", Whitespace),
-            *_VALUES[1:3],
+            *_COMMENTS,
             (r"\[B[-0-5]{6}:R[-0-6]:W[-0-6]:[-Y]:S\d\d?\]", Comment.Preproc),
             (r"[\w.$#]+:", Name.Label),
             (r"\.[\w.]+", Keyword.Declaration, "directive"),

@@ -7,12 +7,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TextIO
 
+from sassmith.machine.costs import MEASURED_TARGET
 from sassmith.machine.model import MODEL_OF
 
 if TYPE_CHECKING:
     from rich.status import Status
-
-_RAN_ON_HARDWARE = "sm_90"
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +64,8 @@ class Summary:
             f"{sum(not each.reason for each in self._kernels)} of {len(self._kernels)} kernels changed",
             file=self._stream,
         )
-        if untried := sorted(
-            {
-                each.target
-                for each in self._kernels
-                if MODEL_OF.get(each.target, _RAN_ON_HARDWARE) != _RAN_ON_HARDWARE
-            }
-        ):
+        targets = sorted({each.target for each in self._kernels} & MODEL_OF.keys())
+        if untried := [target for target in targets if MODEL_OF[target] != MEASURED_TARGET]:
             print(
                 f"note: the model of {', '.join(untried)} never ran on hardware; "
                 "`sassmith selftest` tries it on your card",

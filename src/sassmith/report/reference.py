@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 import textwrap
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from importlib.resources import files
 
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.field import Field
-from sassmith.isa.form import OPCODE_MASK, Choice, Form
+from sassmith.isa.form import GUARD_MASK, OPCODE_MASK, Choice, Form
 from sassmith.isa.operands import Keyword, Memory, Operand, Register
 from sassmith.isa.operation import runs_of
 from sassmith.isa.slot import Slot, parts_of
@@ -89,7 +89,7 @@ def _block(lines: Iterable[str]) -> Iterator[str]:
         )
 
 
-def _table(rows: list[tuple[str, ...]]) -> Iterator[str]:
+def _table(rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in (rows[0], tuple("-" * width for width in widths), *rows[1:]):
         yield f"| {' | '.join(map(str.ljust, row, widths))} |"
@@ -114,10 +114,12 @@ def _shape(slot: Slot) -> str:
     return str(slot.fields[0].format) if slot.fields and slot.fields[0].format else slot.shape
 
 
+def _spelled(modifiers: Sequence[str]) -> str:
+    return "".join(f".{name}" for name in modifiers) or "(none)"
+
+
 def _spellings(choice: Choice) -> list[str]:
-    return list(
-        dict.fromkeys(f".{'.'.join(names)}" if names else "(none)" for names in choice.spellings.values())
-    )
+    return list(dict.fromkeys(map(_spelled, choice.spellings.values())))
 
 
 def _modifiers(forms: list[Form]) -> list[str]:
@@ -138,25 +140,16 @@ def _some(names: list[str]) -> str:
 
 
 def _layout(form: Form) -> Iterator[str]:
-    rows = [
-        (
-            OPCODE_MASK,
-            f"opcode {form.default & 0xFFF:#05x}{', with bit 91 set' if form.default >> 91 & 1 else ''}",
-        )
-    ]
+    upper = ", with bit 91 set" if form.default >> 91 & 1 else ""
+    rows = [(OPCODE_MASK, f"opcode {form.default & 0xFFF:#05x}{upper}")]
     if form.guard:
-        rows.append((0xF << 12, f"guard: {form.guard}0 to {form.guard}6 or {form.guard}T, and its negation"))
+        rows.append((GUARD_MASK, f"guard: {form.guard}0 to {form.guard}6 or {form.guard}T, and its negation"))
     for position, slot in enumerate(form.slots):
         rows += _operand_rows(form, position, slot)
     for choice in (choice for choice in form.choices if choice.mask):
         packer = Field(tuple(runs_of(choice.mask)))
         codes = sorted((packer.read(code), names) for code, names in choice.spellings.items())
-        rows.append(
-            (
-                choice.mask,
-                _some([f"{code}={'.' + '.'.join(names) if names else '(none)'}" for code, names in codes]),
-            )
-        )
+        rows.append((choice.mask, _some([f"{code}={_spelled(names)}" for code, names in codes])))
     for mask, text in rows:
         yield f"{_bits(mask):<15} {text}"
     yield f"{'default word':<15} {form.default:#034x}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
+from typing import NamedTuple
 
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import Form
@@ -17,14 +18,24 @@ from sassmith.machine.traits import Traits
 from sassmith.machine.units import WGMMA, Pipe, unit_of
 from sassmith.program.registers import WHOLE_FILE
 
-_HEAD = ("variant", "pipe", "cycles each", "latency", "from")
 _UNKNOWN = "not known"
 _MOST_COMBINATIONS = 256
 
 
-def timing_rows(forms: list[Form], machine: Machine) -> list[tuple[str, ...]]:
+class Row(NamedTuple):
+    variant: str
+    pipe: str
+    interval: str
+    latency: str
+    origin: str
+
+
+_HEAD = Row("variant", "pipe", "cycles each", "latency", "from")
+
+
+def timing_rows(forms: list[Form], machine: Machine) -> list[Row]:
     """A row for each variant that was measured, and for each other unit that the forms belong to."""
-    rows: dict[tuple[str, ...], None] = {}
+    rows = []
     covered = set()
     for text, figures in measurements()["instructions"].items() if is_measured(machine) else ():
         operation = parse_operation(text)
@@ -35,32 +46,31 @@ def timing_rows(forms: list[Form], machine: Machine) -> list[tuple[str, ...]]:
                 name: f"{each['cycles']:.0f}" for name, each in figures.items() if isinstance(each, dict)
             }
             latency = _latency(traits, machine, cycles.get("write latency"))
-            rows[operation.name, traits.unit.pipe, cycles.get("interval", _UNKNOWN), latency, "measured"] = (
-                None
-            )
-    unseen = []
+            interval = cycles.get("interval", _UNKNOWN)
+            rows.append(Row(operation.name, traits.unit.pipe, interval, latency, "measured"))
+    has_unseen = False
     for operation in _variants(forms):
         if unit_of(operation) not in covered:
             with suppress(InstructionError):
                 traits = machine.traits(operation)
                 covered.add(traits.unit)
                 if machine.knows(traits.unit):
-                    rows[_mined(operation, traits, machine)] = None
+                    rows.append(_mined(operation, traits, machine))
                 else:
-                    unseen.append(operation)
-    if unseen or not rows:
-        rows["any other" if rows else "any", _UNKNOWN, _UNKNOWN, _UNKNOWN, "never seen compiled"] = None
-    return [_HEAD, *rows]
+                    has_unseen = True
+    if has_unseen or not rows:
+        rows.append(Row("any other" if rows else "any", _UNKNOWN, _UNKNOWN, _UNKNOWN, "never seen compiled"))
+    return [_HEAD, *dict.fromkeys(rows)]
 
 
-def _mined(operation: Operation, traits: Traits, machine: Machine) -> tuple[str, ...]:
+def _mined(operation: Operation, traits: Traits, machine: Machine) -> Row:
     """A queue hides its unit's pace from the compiler's output, and so does a branch."""
     unit = traits.unit
     is_hidden = unit is WGMMA or unit.pipe in (Pipe.SPECIAL, Pipe.MEMORY, Pipe.CONTROL)
     cycles = machine.interval(unit)  # 1 also where ptxas was too seldom seen to issue two in a row
     interval = _UNKNOWN if is_hidden or (cycles == 1 and unit.name != "fma") else str(cycles)
     name = operation.name if unit.by_word or unit.pipe is Pipe.FMA else operation.mnemonic
-    return name, unit.pipe, interval, _latency(traits, machine, None), "ptxas's output"
+    return Row(name, unit.pipe, interval, _latency(traits, machine, None), "ptxas's output")
 
 
 def _latency(traits: Traits, machine: Machine, measured: str | None) -> str:

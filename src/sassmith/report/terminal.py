@@ -164,6 +164,6 @@ def _measured(instruction: InstructionSummary) -> str:
     total = sum(measured.stalls.values())
     facts += islice(_parts({reason: count / total for reason, count in measured.stalls.items()}), 2)
     for name, traffic in (("wavefronts", measured.shared_wavefronts), ("sectors", measured.global_sectors)):
-        if traffic and traffic[0] > traffic[1] > 0:
-            facts.append(f"{traffic[0] / traffic[1]:.1f} times the {name}")
+        if traffic and traffic.needed > traffic.ideal > 0:
+            facts.append(f"{traffic.needed / traffic.ideal:.1f} times the {name}")
     return f"  // {', '.join(facts)}"
