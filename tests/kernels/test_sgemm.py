@@ -1,7 +1,6 @@
 """The matrix product, with no GPU: its kernels are checked and simulated, and its plans are emulated."""
 
 import functools
-import importlib.util
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,16 +11,14 @@ import sassmith
 from sassmith import kernels
 from sassmith.builder import build
 from sassmith.kernels.cache import cached_cubin
-from sassmith.kernels.gemm import planning
+from sassmith.kernels.frameworks import View
+from sassmith.kernels.gemm import planning, running
 from sassmith.kernels.gemm.library import DESIGNS
 from sassmith.kernels.gemm.planning import Matrix, Plan
 from sassmith.kernels.gemm.splitting import Split, choose_split
 from sassmith.machine.model import load_machine
 from sassmith.machine.simulator import Cause, innermost_loops, simulate
-
-spec = importlib.util.spec_from_file_location("emulator", Path(__file__).with_name("emulator.py"))
-emulator = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(emulator)
+from tests.kernels import emulator
 
 GUARD = 512
 
@@ -57,6 +54,22 @@ def test_other_targets_are_refused_by_name():
 def test_an_array_in_host_memory_is_refused():
     with pytest.raises(sassmith.SassmithError, match=r"a is a numpy\.ndarray; pass a PyTorch or CuPy"):
         kernels.sgemm(np.ones((2, 2), np.float32), np.ones((2, 2), np.float32))
+
+
+@pytest.mark.parametrize(
+    ("shape", "strides", "message"),
+    [
+        ((4, 4), (0, 4), "share their memory"),
+        ((4, 4), (-8, 4), "share their memory"),
+        ((1, 4), (16, 0), "share their memory"),
+        ((4, 4), (1 << 31, 4), "2 GiB"),
+        ((4, 4), (18, 4), "not aligned"),
+    ],
+)
+def test_an_out_with_unusable_strides_is_refused(shape, strides, message):
+    a, b = View(0, 0, (shape[0], 2), (8, 4)), View(0, 0, (2, shape[1]), (16, 4))
+    with pytest.raises(sassmith.SassmithError, match=message):
+        running._shape_of_product(a, b, View(0, 0, shape, strides))
 
 
 class Arena:
@@ -169,3 +182,13 @@ def test_the_cache_builds_once_and_again_after_damage(tmp_path, monkeypatch):
     assert cached_cubin("kernel", builds.__next__) == b"second"
     monkeypatch.setenv("SASSMITH_CACHE_DIR", str(stored / "no folder"))
     assert cached_cubin("kernel", builds.__next__) == b"third"
+
+
+def test_the_cache_does_without_a_home(monkeypatch):
+    def no_home():
+        raise RuntimeError("Could not determine home directory.")
+
+    for name in ("SASSMITH_CACHE_DIR", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(Path, "home", no_home)
+    assert cached_cubin("kernel", lambda: b"built") == b"built"

@@ -16,24 +16,28 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 def cached_cubin(description: str, build: Callable[[], bytes]) -> bytes:
     """A file that is damaged is built again, and a folder that cannot be written only costs time."""
-    path = _folder() / hashlib.sha256(f"{fingerprint()} {description}".encode()).hexdigest()
+    if not (folder := _folder()):
+        return build()
+    path = folder / hashlib.sha256(f"{fingerprint()} {description}".encode()).hexdigest()
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
             return stored[_DIGEST_BYTES:]
     cubin = build()
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-            draft.write(hashlib.sha256(cubin).digest() + cubin)
-        os.replace(draft.name, path)
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            draft = Path(scratch, path.name)
+            draft.write_bytes(hashlib.sha256(cubin).digest() + cubin)
+            draft.replace(path)
     return cubin
 
 
-def _folder() -> Path:
-    chosen = os.environ.get("SASSMITH_CACHE_DIR")
-    return (
-        Path(chosen)
-        if chosen
-        else Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sassmith")
-    )
+def _folder() -> Path | None:
+    """None for a user with no home, as in a container that runs under any number."""
+    if chosen := os.environ.get("SASSMITH_CACHE_DIR"):
+        return Path(chosen)
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "sassmith")
+    except RuntimeError:
+        return None

@@ -22,9 +22,9 @@ class Pipeline:
         thread = special(k, "TID.X")
         self._is_producer, self._is_leader = less(k, thread, _WARP), less(k, thread, 1)
         self._maps = k.ureg("maps", 2, 2)
-        self._copies = k.ureg(
-            "copies", 2, 4
-        )  # destination, mbarrier, and the place along and across the lines
+
+        # Each copy's destination, its mbarrier, and its place along and across the lines.
+        self._copies = k.ureg("copies", 2, 4)
         self._depths = self._copies[0, 2 if design.along_depth else 3], self._copies[1, 3]
         # Three stages: the one to multiply next, to fill next and to wait for next.
         self.current, self._filled, self._awaited = map(k.ureg, ["current", "filled", "awaited"])

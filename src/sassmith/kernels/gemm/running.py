@@ -1,4 +1,4 @@
-"""`sassmith.kernels.sgemm`."""
+"""`sassmith.kernels.sgemm`: checks a framework's arrays, and launches the plan for them."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from sassmith.diagnostics import SassmithError
 from sassmith.gpu.tensor_map import encode_boxes
 from sassmith.kernels.cache import cached_cubin
 from sassmith.kernels.frameworks import View, framework_of
-from sassmith.kernels.gemm.design import FLOAT, Design
-from sassmith.kernels.gemm.library import DESIGNS, Recipe
+from sassmith.kernels.gemm.design import FLOAT
+from sassmith.kernels.gemm.library import Recipe
 from sassmith.kernels.gemm.planning import Boxes, Matrix, Plan
 
 Array = TypeVar("Array")
@@ -27,13 +27,6 @@ def sgemm(a: Array, b: Array, out: Array | None = None, alpha: float = 1, beta: 
 
     The arrays may have any strides. With a `beta` of zero, `out` is not read.
     """
-    return multiply(a, b, out, alpha, beta)
-
-
-def multiply(
-    a: Array, b: Array, out: Array | None, alpha: float, beta: float, designs: tuple[Design, ...] = ()
-) -> Array:
-    """With `designs`, only those are chosen from."""
     framework = framework_of(a, "a")
     views = []
     for what, array in (("a", a), ("b", b), ("out", out))[: 2 + (out is not None)]:
@@ -52,7 +45,7 @@ def multiply(
         if out is None:
             out, address = framework.empty(a, *shape)
             views.append(View(device, address, shape, (FLOAT * shape[1], FLOAT)))
-        problem = tuple(views), (float(alpha), float(beta)), designs
+        problem = tuple(views), (float(alpha), float(beta))
         # The framework's allocator knows the stream, so this memory is not reused until the kernels end.
         size = _scratch_bytes(*problem)
         _scratch, address = framework.empty(a, size // FLOAT) if size else (None, 0)
@@ -69,7 +62,7 @@ def _shape_of_product(a: View, b: View, out: View | None = None) -> tuple[int, i
             raise SassmithError(f"{what} has the shape {view.shape}; sgemm takes matrices, of two axes")
         if view.device != a.device:
             raise SassmithError(f"a is on GPU {a.device} and {what} on GPU {view.device}")
-        if max(view.shape) > _LONGEST_SIDE or any(abs(each) >= _LONGEST_STRIDE for each in _matrix(view)[3:]):
+        if max(view.shape) > _LONGEST_SIDE or any(abs(each) >= _LONGEST_STRIDE for each in _strides(view)):
             raise SassmithError(
                 f"{what} has a side above 2**26 or a stride of 2 GiB or more; multiply it in pieces"
             )
@@ -80,46 +73,38 @@ def _shape_of_product(a: View, b: View, out: View | None = None) -> tuple[int, i
         raise SassmithError(f"a of shape {a.shape} needs a b with {a.shape[1]} rows, not of shape {b.shape}")
     if out and out.shape != shape:
         raise SassmithError(f"the product has the shape {shape}, and out {out.shape}")
-    if out and min(shape) and _repeats_elements(_matrix(out)):
+    if out and min(shape) and _repeats_elements(out):
         raise SassmithError("several elements of out share their memory; pass a copy")
     return shape
 
 
-def _repeats_elements(matrix: Matrix) -> bool:
-    (near, count), (far, _) = sorted(
-        (abs(stride), side) for side, stride in zip(matrix[1:3], matrix[3:], strict=True)
-    )
-    return not near or (min(matrix.rows, matrix.columns) > 1 and far < near * count)
+def _repeats_elements(view: View) -> bool:
+    (near, count), (far, _) = sorted(zip(map(abs, _strides(view)), view.shape, strict=True))
+    return not near or (min(view.shape) > 1 and far < near * count)
+
+
+def _strides(view: View) -> list[int]:
+    """The stride of an axis of length one means nothing, and frameworks put anything there."""
+    return [stride if side > 1 else FLOAT for side, stride in zip(view.shape, view.strides, strict=True)]
 
 
 def _matrix(view: View) -> Matrix:
-    """The stride of an axis of length one means nothing, and frameworks put anything there."""
-    rows, columns = view.shape
-    row_stride, column_stride = (
-        stride if side > 1 else FLOAT for side, stride in zip(view.shape, view.strides, strict=True)
-    )
-    return Matrix(view.address, rows, columns, row_stride, column_stride)
+    return Matrix(view.address, *view.shape, *_strides(view))
 
 
-def _plan(
-    views: Sequence[View], scales: tuple[float, float], designs: tuple[Design, ...], scratch: int
-) -> Plan:
+def _plan(views: Sequence[View], scales: tuple[float, float], scratch: int) -> Plan:
     a, b, c = map(_matrix, views)
-    return Plan(a, b, c, scales, gpu.current_device().multiprocessors, scratch, designs or DESIGNS)
+    return Plan(a, b, c, scales, gpu.current_device().multiprocessors, scratch)
 
 
 @lru_cache(maxsize=256)
-def _scratch_bytes(views: tuple[View, ...], scales: tuple[float, float], designs: tuple[Design, ...]) -> int:
-    return _plan(views, scales, designs, 0).scratch_bytes
+def _scratch_bytes(views: tuple[View, ...], scales: tuple[float, float]) -> int:
+    return _plan(views, scales, 0).scratch_bytes
 
 
 @lru_cache(maxsize=256)
 def _launches(
-    views: tuple[View, ...],
-    scales: tuple[float, float],
-    designs: tuple[Design, ...],
-    scratch: int,
-    stream: int,
+    views: tuple[View, ...], scales: tuple[float, float], scratch: int, stream: int
 ) -> list[gpu.Launch]:
     """A loop mostly comes back with the same addresses, and then costs little more than its launches."""
     return [
@@ -130,7 +115,7 @@ def _launches(
             shared_memory=shared_bytes,
             stream=stream,
         )
-        for recipe, arguments, grid, threads, shared_bytes in _plan(views, scales, designs, scratch).steps
+        for recipe, arguments, grid, threads, shared_bytes in _plan(views, scales, scratch).steps
     ]
 
 
@@ -141,11 +126,8 @@ def _tensor_map(boxes: Boxes) -> bytes:
     )
 
 
-def cubin_of(recipe: Recipe, target: str) -> bytes:
-    description = f"{target} {recipe.write.__name__} {recipe.choices}"
-    return cached_cubin(description, lambda: build(recipe.builder(target)).to_cubin())
-
-
 @cache
 def _kernel(recipe: Recipe, device: gpu.Device) -> gpu.Kernel:
-    return gpu.load(cubin_of(recipe, device.target)).kernel()
+    description = f"{device.target} {recipe.write.__name__} {recipe.choices}"
+    cubin = cached_cubin(description, lambda: build(recipe.builder(device.target)).to_cubin())
+    return gpu.load(cubin).kernel()
