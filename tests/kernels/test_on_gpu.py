@@ -8,6 +8,7 @@ import pytest
 
 import sassmith
 from sassmith import gpu, kernels
+from sassmith.kernels.gemm.library import DESIGNS
 
 pytestmark = pytest.mark.gpu
 ROOT = Path(__file__).parents[2]
@@ -78,7 +79,8 @@ def test_random_shapes_are_accurate_and_stay_within_their_arrays(torch, monkeypa
     if sanitizer and not shutil.which("compute-sanitizer"):
         pytest.skip("no compute-sanitizer")
     options = ["compute-sanitizer", "--tool", sanitizer, "--report-api-errors", "no", "--error-exitcode", "1"]
-    ours = [f"--kernel-name=regex=^{name}" for name in ("sgemm_1", "finish_", "pack$", "transpose$", "dot$")]
+    names = (*(design.name for design in DESIGNS), "finish_", "pack$", "transpose$", "dot$")
+    ours = [f"--kernel-name=regex=^{name}" for name in names]
     command = [sys.executable, "-m", "benchmarks.sgemm_accuracy"]
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "src"), prepend=os.pathsep)
     monkeypatch.setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")
