@@ -3,19 +3,32 @@
 import sys
 from collections import Counter
 from itertools import product
+from typing import NamedTuple
 
 import sassmith
 from benchmarks import suite
 from sassmith import gpu
 from sassmith.analysis.footprint import Footprints, Launch
 from sassmith.gpu import driver
+from sassmith.machine.occupancy import Occupancy
 
 THREADS = (1, 32, 64, 96, 128, 160, 200, 256, 384, 512, 640, 768, 1024)
 SHARED = (0, 1000, 7168, 7169, 20_000, 49_152, 100_000, 180_000)
 
 
+class Row(NamedTuple):
+    kernel: str
+    launch: Launch
+    ours: Occupancy
+    drivers_blocks: int
+
+    @property
+    def differs(self) -> bool:
+        return self.ours.blocks != self.drivers_blocks
+
+
 def compare(cubin):
-    """For each kernel and launch: its name, the launch, our occupancy and the driver's number of blocks."""
+    """A row for each kernel and launch."""
     program, loaded = sassmith.load(cubin).program, gpu.load(cubin)
     footprints = Footprints(program)
     for kernel in (kernel for kernel in program.kernels if kernel.entry):
@@ -26,16 +39,16 @@ def compare(cubin):
             theirs = driver.call(
                 "cuOccupancyMaxActiveBlocksPerMultiprocessor", function._function, threads, shared
             )
-            yield kernel.name, launch, footprints.of(kernel, launch).occupancy, theirs
+            yield Row(kernel.name, launch, footprints.of(kernel, launch).occupancy, theirs)
 
 
 def main():
     rows = [row for workload in suite.workloads() for row in compare(workload.cubin)]
-    wrong = [row for row in rows if row[2].blocks != row[3]]
+    wrong = [row for row in rows if row.differs]
     for name, launch, ours, theirs in wrong[:: len(wrong) // 30 + 1]:
         print(f"{name}: {launch}: {ours}, but the driver says {theirs} blocks")
-    limits = Counter(str(limit) for _, _, ours, _ in rows for limit in ours.limited_by)
-    print(f"{gpu.current_device().name}: {len({row[0] for row in rows})} kernels, {len(rows)} launches")
+    limits = Counter(str(limit) for row in rows for limit in row.ours.limited_by)
+    print(f"{gpu.current_device().name}: {len({row.kernel for row in rows})} kernels, {len(rows)} launches")
     print(f"limited by {dict(limits)}; {len(wrong)} differ")
     return bool(wrong)
 

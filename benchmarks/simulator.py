@@ -70,15 +70,12 @@ def measure(seed: int) -> dict:
     loops = held_out(seed)
     cubin = compile_loops(loops)
     kernels, loaded = {kernel.name: kernel for kernel in sassmith.load(cubin).kernels}, gpu.load(cubin)
-    timed = {
-        loop.name: f"{cycles_on_gpu(loaded.kernel(loop.name), loop.warps)} {fingerprint(kernels[loop.name])}"
-        for loop in loops
-    }
     return {
         "card": loaded.device.name,
         "highest clock in MHz": loaded.device.clock_mhz,
         "seed": seed,
-        "loops": timed,
+        "cycles": {loop.name: cycles_on_gpu(loaded.kernel(loop.name), loop.warps) for loop in loops},
+        "fingerprints": {loop.name: fingerprint(kernels[loop.name]) for loop in loops},
     }
 
 
@@ -87,11 +84,11 @@ def errors(record: dict, loops: Sequence[Loop]) -> dict[Loop, float]:
     kernels = {kernel.name: kernel for kernel in sassmith.load(compile_loops(loops)).kernels}
     found = {}
     for loop in loops:
-        kernel, (cycles, timed) = kernels[loop.name], record["loops"][loop.name].split()
-        if fingerprint(kernel) != timed:
+        kernel = kernels[loop.name]
+        if fingerprint(kernel) != record["fingerprints"][loop.name]:
             raise SystemExit(f"this ptxas compiles {loop.name} differently; use CUDA 13.0's, or --measure")
         predicted = simulate(kernel, load_machine(TARGET), timed_loop(kernel), loop.warps).cycles
-        found[loop] = predicted / float(cycles) - 1
+        found[loop] = predicted / record["cycles"][loop.name] - 1
     return found
 
 
@@ -109,9 +106,8 @@ def main() -> int:
     groups = defaultdict(list)
     found = errors(record, held_out(record["seed"]))
     for loop, error in sorted(found.items(), key=lambda item: item[0].warps):
-        family = loop.name.rpartition("_")[0]
-        kind = "new draws of fitted families" if family in FITTED else "families never fitted"
-        for group in ((0, "all"), (1, kind), (2, f"{loop.warps} warps a scheduler"), (3, family)):
+        kind = "new draws of fitted families" if loop.family in FITTED else "families never fitted"
+        for group in ((0, "all"), (1, kind), (2, f"{loop.warps} warps a scheduler"), (3, loop.family)):
             groups[group].append(abs(error))
     print(f"{record['card']}, at most {record['highest clock in MHz']:.0f} MHz, seed {record['seed']}\n")
     print("| loops | count | mean error | worst |\n| --- | --- | --- | --- |")

@@ -65,6 +65,7 @@ DATA_BYTES = 1 << 22
 @dataclass(frozen=True)
 class Loop:
     name: str
+    family: str
     source: str
     warps: int
     """On each scheduler."""
@@ -93,5 +94,5 @@ def draw(seed: int, names: list[str], each: int) -> list[Loop]:
                 body=body,
                 keep=" ".join(f"EACH(i, {n}) {place} = {x}[i];" for (_, x, n), place in both),
             )
-            loops.append(Loop(f"{name}_{number}", source, warps))
+            loops.append(Loop(f"{name}_{number}", name, source, warps))
     return loops

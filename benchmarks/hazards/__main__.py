@@ -10,7 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from benchmarks import suite
-from benchmarks.hazards.mutate import KINDS
+from benchmarks.hazards.mutate import Kind
 from benchmarks.hazards.trial import Result, try_mutants
 from sassmith import gpu
 from sassmith.isa.control import WORD_BYTES
@@ -21,7 +21,7 @@ _TIMEOUT = 150
 def print_table(results: list[Result]) -> None:
     print("| mutation | run | changed the output | of those, errors | errors that ran correctly |")
     print("| --- | --- | --- | --- | --- |")
-    for kind in (*KINDS, "all"):
+    for kind in (*Kind, "all"):
         some = [each for each in results if kind in (each.kind, "all")]
         changed = [each for each in some if each.changed]
         caught = sum(bool(each.errors) for each in changed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 from benchmarks.hazards.harmless import PLAIN_UNITS, Steering
 from sassmith.isa.control import SCOREBOARDS
@@ -17,12 +18,17 @@ from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
 from sassmith.program.registers import accessed_set
 
-KINDS = ("stall lowered", "wait dropped", "scoreboard dropped", "reuse added")
+
+class Kind(StrEnum):
+    STALL_LOWERED = "stall lowered"
+    WAIT_DROPPED = "wait dropped"
+    SCOREBOARD_DROPPED = "scoreboard dropped"
+    REUSE_ADDED = "reuse added"
 
 
 @dataclass(frozen=True)
 class Mutant:
-    kind: str
+    kind: Kind
     position: int
     kernel: Kernel
 
@@ -32,7 +38,7 @@ def draw_mutants(kernel: Kernel, machine: Machine, each_kind: int) -> Iterator[M
     steering = Steering(code)
     generator = random.Random(kernel.name)
     drawers = (_lowered_stalls, _dropped_waits, _dropped_scoreboards, _added_reuse)
-    for kind, drawer in zip(KINDS, drawers, strict=True):
+    for kind, drawer in zip(Kind, drawers, strict=True):
         changes = list(drawer(code, steering, generator))
         generator.shuffle(changes)
         drawn = 0
@@ -43,7 +49,7 @@ def draw_mutants(kernel: Kernel, machine: Machine, each_kind: int) -> Iterator[M
                 *kernel.instructions[position + 1 :],
             )
             mutant = replace(kernel, instructions=instructions)
-            if kind == "reuse added" or steering.survives_scoreboards(Code(mutant, machine)):
+            if kind is Kind.REUSE_ADDED or steering.survives_scoreboards(Code(mutant, machine)):
                 yield Mutant(kind, position, mutant)
                 drawn += 1
                 if drawn == each_kind:

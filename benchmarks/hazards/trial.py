@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import sassmith
 from benchmarks import suite
-from benchmarks.hazards.mutate import Mutant, draw_mutants
+from benchmarks.hazards.mutate import Kind, Mutant, draw_mutants
 from sassmith import toolkit
 from sassmith.checks.hazards import find_hazards
 from sassmith.isa.control import WORD_BYTES
@@ -20,7 +20,7 @@ _BATCH = 8
 @dataclass(frozen=True)
 class Result:
     kernel: str
-    kind: str
+    kind: Kind
     position: int
     line: str
     errors: list[str]
@@ -28,7 +28,7 @@ class Result:
 
 
 def try_mutants(name: str, each_kind: int) -> list[Result]:
-    workload = next(each for each in suite.workloads() if each.name == name)
+    workload = suite.workload(name)
     module = sassmith.load(workload.cubin)
     machine, (kernel,) = load_machine(module.target), module.kernels
     if kernel.stack:  # a spilled address would pass through memory unseen

@@ -15,7 +15,8 @@ from benchmarks.suite.build import Build, Cuda, Triton
 from benchmarks.suite.inputs import Inputs
 from sassmith import gpu
 
-_MULTIPROCESSORS = 132
+MULTIPROCESSORS = 132
+"""Of an H100 or H200."""
 _FEW_BLOCKS, _HALF_FULL = 4, 1024
 Arrays = Mapping[int, NDArray[Any]]
 """By position among a kernel's arguments."""
@@ -70,10 +71,6 @@ class Workload:
     shared_memory: int = 0
 
     @property
-    def kernel(self) -> str:
-        return self.name
-
-    @property
     def cubin(self) -> bytes:
         """The compiler's build. It needs no GPU."""
         return self._build.cubin
@@ -81,7 +78,7 @@ class Workload:
     @property
     def blocks_per_sm(self) -> int | None:
         """Where the grid is too small to fill the card. The compiler is told, as by launch bounds."""
-        blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // _MULTIPROCESSORS)
+        blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // MULTIPROCESSORS)
         is_bounded = Tag.CASE not in self.tags and Tag.TRITON not in self.tags
         return blocks if is_bounded and blocks <= _FEW_BLOCKS and blocks * self.block <= _HALF_FULL else None
 
@@ -100,17 +97,10 @@ class Workload:
     def arguments(self) -> tuple[Any, ...]:
         return _arguments_of(self)
 
-    def run(self, cubin: bytes | None = None) -> Arrays:
-        """Every array after one launch of `cubin`, or of the compiler's build."""
-        return self._launch([self.cubin if cubin is None else cubin], rounds=0)[0].arrays
-
     def compare(self, *cubins: bytes, rounds: int = 25) -> list[gpu.Outcome]:
         """The compiler's build, then each of `cubins`: results, differences and, given rounds, times."""
-        return self._launch([self.cubin, *cubins], rounds)
-
-    def _launch(self, cubins: list[bytes], rounds: int) -> list[gpu.Outcome]:
         return gpu.compare(
-            [gpu.load(cubin).kernel(self.name) for cubin in cubins],
+            [gpu.load(cubin).kernel(self.name) for cubin in (self.cubin, *cubins)],
             *self.arguments,
             grid=self.grid,
             block=self.block,

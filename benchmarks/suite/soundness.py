@@ -35,7 +35,7 @@ def _dull_results(workload: Workload, results: Arrays) -> list[str]:
     written = [array for position, array in results.items() if not np.array_equal(array, before[position])]
     if not written:
         return ["it writes nothing"]
-    # The cases are kept as they were reported, NaNs and all.
+    # The kernels of tests/cases are there for their code, and some give NaNs.
     if Tag.CASE in workload.tags:
         return []
     if not all(np.isfinite(array).all() for array in written):

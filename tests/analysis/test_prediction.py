@@ -133,7 +133,8 @@ def test_an_impossible_launch_is_refused(kernel_of, launch):
 def test_lines_agree_with_nvdisasm_through_inlining(compile_case):
     cubin = compile_case("sgemm", "sm_90", "-lineinfo")
     count, wrong = source_lines.disagreements(sassmith.load(cubin), cubin)
-    assert (count > 1000, wrong) == (True, [])
+    assert count > 1000
+    assert wrong == []
     shifted = sassmith.parse(sassmith.load(cubin).to_text().replace(":59)", ":58)"))
     assert len(source_lines.disagreements(shifted, cubin)[1]) >= 1024
 
@@ -150,7 +151,8 @@ def test_lines_travel_with_their_instructions_through_the_optimiser(build):
 def test_an_instruction_from_a_toolkit_header_is_blamed_on_the_authors_line(build):
     copy = next(each for each in analyze(build("sgemm")).kernels[0].instructions if "LDGSTS" in each.text)
     assert copy.frames[0].file.endswith("cuda_pipeline_helpers.h")
-    assert (copy.file.endswith("sgemm.cu"), copy.line in (20, 21)) == (True, True)
+    assert copy.file.endswith("sgemm.cu")
+    assert copy.line in (20, 21)
 
 
 @pytest.mark.gpu
@@ -158,4 +160,4 @@ def test_an_instruction_from_a_toolkit_header_is_blamed_on_the_authors_line(buil
 def test_occupancy_agrees_with_the_driver(compile_case, case):
     rows = list(occupancy.compare(compile_case(case, sassmith.gpu.current_device().target)))
     assert len(rows) > 100
-    assert [row for row in rows if row[2].blocks != row[3]] == []
+    assert [row for row in rows if row.differs] == []

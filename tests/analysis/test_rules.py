@@ -87,11 +87,9 @@ def test_each_waste_is_found_on_its_line_and_spills_rank_by_loop_depth(build):
         ("signed_divide", "signed-division", 13),
     }
     inner, outer = (each for each in findings if each.rule == "spill")
-    assert (inner.location.line, "depth 1" in inner.message, "outside loops" in outer.message) == (
-        24,
-        True,
-        True,
-    )
+    assert inner.location.line == 24
+    assert "depth 1" in inner.message
+    assert "outside loops" in outer.message
     assert [each.share for each in findings] == sorted((each.share for each in findings), reverse=True)
 
 

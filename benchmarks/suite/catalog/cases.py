@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from benchmarks.suite.build import ROOT, Cuda
-from benchmarks.suite.catalog.shapes import HEAVY, MULTIPROCESSORS
+from benchmarks.suite.catalog.shapes import HEAVY
 from benchmarks.suite.inputs import zeros
-from benchmarks.suite.model import Tag, Workload
+from benchmarks.suite.model import MULTIPROCESSORS, Tag, Workload
 
 _MANY_BLOCKS = 100_000
 

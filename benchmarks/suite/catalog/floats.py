@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from benchmarks.suite.catalog.shapes import HEAVY, MULTIPROCESSORS, Family, cuda_file, times_transposed
+from benchmarks.suite.catalog.shapes import HEAVY, Family, cuda_file, times_transposed
 from benchmarks.suite.inputs import Inputs, zeros
-from benchmarks.suite.model import Tag, Workload
+from benchmarks.suite.model import MULTIPROCESSORS, Tag, Workload
 
 _FAMILY = Family(cuda_file("floats.cu"), HEAVY)
 _iterated = _FAMILY.iterated

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.suite.catalog.shapes import HEAVY, MULTIPROCESSORS, Family, cuda_file
+from benchmarks.suite.catalog.shapes import HEAVY, Family, cuda_file
 from benchmarks.suite.inputs import Inputs, zeros
-from benchmarks.suite.model import Arrays, Tag, Workload
+from benchmarks.suite.model import MULTIPROCESSORS, Arrays, Tag, Workload
 
 _SOURCE = cuda_file("memory.cu")
 _FAMILY = Family(_SOURCE, Tag.BARRIERS)

@@ -11,9 +11,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from benchmarks.suite.build import HERE, Cuda
 from benchmarks.suite.inputs import Inputs, zeros
-from benchmarks.suite.model import Arrays, Tag, Workload
+from benchmarks.suite.model import MULTIPROCESSORS, Arrays, Tag, Workload
 
-MULTIPROCESSORS = 132
 HEAVY = Tag.COMPUTE | Tag.FIXED_FLOW
 
 

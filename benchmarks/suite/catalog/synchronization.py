@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.suite.catalog.shapes import MULTIPROCESSORS, Family, cuda_file
+from benchmarks.suite.catalog.shapes import Family, cuda_file
 from benchmarks.suite.inputs import zeros
-from benchmarks.suite.model import Arrays, Tag, Workload
+from benchmarks.suite.model import MULTIPROCESSORS, Arrays, Tag, Workload
 
 _SOURCE = cuda_file("synchronization.cu")
 _iterated = Family(_SOURCE, Tag.BARRIERS).iterated
