@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import permutations, product
+from typing import NamedTuple
 
 from sassmith.checks.equivalence.blocks import Block
 from sassmith.checks.equivalence.difference import UnprovedError
@@ -94,13 +95,11 @@ class Matcher:
             return
         if before is after:
             yield ()
-        elif before.kind is after.kind and before.place == after.place and len(left) == len(right):
+        elif before.kind is after.kind and before.place == after.place:
             if before.step is not None:
                 yield from _ways_of_instructions(before, after)
-            elif before.label == after.label and before.kind is not Kind.CONSTANT:
+            elif before.label == after.label and len(left) == len(right) and before.kind is not Kind.CONSTANT:
                 yield zip(left, right, strict=True)
-        if before.step and after.step and before.place == after.place:
-            yield from _ways_of_sums(before, after)
         # A merge also equals a value that each of its arms equals, if that value is not made anew in between.
         if self._may_open(before, after):
             yield ((arm, after) for arm in left[before.kind is Kind.CHOICE :])
@@ -116,67 +115,80 @@ class Matcher:
         return merge.kind is Kind.CHOICE
 
 
+class _Lineup(NamedTuple):
+    """Arguments in A, and those that they would have to equal in B."""
+
+    left: list[Value]
+    right: list[Value]
+
+    def disagreements(self) -> int:
+        return sum([a.outline != b.outline for a, b in zip(self.left, self.right, strict=True)])
+
+
 def _ways_of_instructions(before: Value, after: Value) -> Iterator[_Way]:
+    """The likeliest first, since it takes many more pairs to refute a way than to prove one."""
     assert before.step is not None
-    left, right = before.arguments, after.arguments
-    plain = before.label == after.label
-    if plain and _agreement(left, right) == len(left):
-        yield zip(left, right, strict=True)
-        plain = False
-    orders = before.step.shape.exchanges.get(after.label, ()) if before.step.shape.role.pure else ()
-    ways = [left] * plain + [[*(left[n] for n in order), *left[len(order) :]] for order in orders]
-    for way in sorted(ways, key=lambda way: -_agreement(way, right)):
-        yield zip(way, right, strict=True)
+    left, right, shape = before.arguments, after.arguments, before.step.shape
+    lineups = []
+    if len(left) == len(right):
+        if before.label == after.label:
+            as_written = _Lineup(left, right)
+            if as_written.disagreements():
+                lineups.append(as_written)
+            else:
+                yield zip(left, right, strict=True)
+        for order in shape.exchanges.get(after.label, ()) if shape.role.pure else ():
+            lineups.append(_Lineup([*(left[n] for n in order), *left[len(order) :]], right))
+    lineups += _lineups_of_sums(before, after)
+    for lineup in sorted(lineups, key=_Lineup.disagreements):
+        yield zip(lineup.left, lineup.right, strict=True)
 
 
-_Terms = list[tuple[tuple[int, int], Value]]
-"""Each with its factor and shift."""
+class _Term(NamedTuple):
+    factor: int
+    shift: int
+    value: Value
+
+    def is_scaled_like(self, other: _Term) -> bool:
+        return self.factor == other.factor and self.shift == other.shift
 
 
-def _ways_of_sums(before: Value, after: Value) -> Iterator[_Way]:
+class _Sum(NamedTuple):
+    terms: list[_Term]
+    constants: frozenset[tuple[Hashable, int]]
+
+
+def _lineups_of_sums(before: Value, after: Value) -> Iterator[_Lineup]:
     """Term by term. One side may have added two of them up first."""
-    left, right = list(_as_sums(before)), list(_as_sums(after))
-    if not left or not right:
+    left, right = _as_sum(before), _as_sum(after)
+    if left is None or right is None:
         return
-    ways = [
-        ([value for _, value in terms], [value for _, value in order])
-        for (terms, constants), (others, other_constants) in (
-            *product(left[:1], right),
-            *product(left[1:], right[:1]),
-        )
-        if constants == other_constants and len(terms) == len(others)
-        for order in permutations(others)
-        if all(one[0] == other[0] for one, other in zip(terms, order, strict=True))
-    ]
-    for way in sorted(ways, key=lambda way: -_agreement(*way)):
-        yield zip(*way, strict=True)
+    for one, other in (
+        (left, right),
+        *product([left], _opened(right, after.block)),
+        *product(_opened(left, before.block), [right]),
+    ):
+        if one.constants == other.constants and len(one.terms) == len(other.terms):
+            for order in permutations(other.terms):
+                if all(map(_Term.is_scaled_like, one.terms, order)):
+                    yield _Lineup([term.value for term in one.terms], [term.value for term in order])
 
 
-def _as_sums(value: Value) -> Iterator[tuple[_Terms, frozenset[tuple[Hashable, int]]]]:
-    """As it stands, and then with each plain term opened that is itself a sum from the same block."""
-    own = _terms_of(value)
-    if own is None:
-        return
-    yield own
-    terms, constants = own
-    for number, (scale, term) in enumerate(terms):
-        inner = _terms_of(term) if scale == (1, 0) and term.block == value.block else None
-        if inner and not (constants and inner[1]):
-            yield [*terms[:number], *inner[0], *terms[number + 1 :]], constants | inner[1]
+def _opened(outer: _Sum, block: int) -> Iterator[_Sum]:
+    """The sum with each plain term opened in turn that is itself a sum from the same block."""
+    for number, (factor, shift, value) in enumerate(outer.terms):
+        inner = _as_sum(value) if factor == 1 and not shift and value.block == block else None
+        if inner and not (outer.constants and inner.constants):
+            terms = [*outer.terms[:number], *inner.terms, *outer.terms[number + 1 :]]
+            yield _Sum(terms, outer.constants | inner.constants)
 
 
-def _terms_of(value: Value) -> tuple[_Terms, frozenset[tuple[Hashable, int]]] | None:
-    step = value.step
-    linear = step.shape.linear if step and step.shape.role.pure else None
-    if step is None or linear is None or len(value.arguments) != len(step.reads):  # or it has a relocation
+def _as_sum(value: Value) -> _Sum | None:
+    linear = value.linear
+    if linear is None:
         return None
-    return [
-        ((each.factor, each.shift), value.arguments[each.read]) for each in linear.addends
-    ], linear.constants
-
-
-def _agreement(left: list[Value], right: list[Value]) -> int:
-    return sum([before.outline == after.outline for before, after in zip(left, right, strict=True)])
+    terms = [_Term(factor, shift, value.arguments[read]) for factor, shift, read in linear.addends]
+    return _Sum(terms, linear.constants)
 
 
 def needed_by(roots: Iterable[Pair], seen: set[Pair]) -> Iterator[Pair]:

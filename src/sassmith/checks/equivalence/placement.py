@@ -31,44 +31,52 @@ class _Use(NamedTuple):
 
 _Flights = tuple[_Use, ...]
 """What was used since WARPGROUP.ARRIVE; the uncommitted wgmmas; then committed groups, youngest first."""
-_Clash = tuple[Hashable, int, int, str]
-"""What identifies it in either kernel, a position, the registers, and a complaint."""
+
+
+class _Clash(NamedTuple):
+    place: Hashable
+    """What identifies it in either kernel."""
+    position: int
+    registers: int
+    complaint: str
 
 
 def check_wgmma(before: Execution, after: Execution) -> None:
     """A clash that A has in the same place lies on a path that its author knows is never taken."""
     if not any(step.operation.mnemonic in WGMMA for step in after.graph.steps):
         return
+    clashes = list(_clashes(after))
     allowed: Counter[Hashable] = Counter()
-    for key, _, registers, _ in _clashes(before):
-        allowed[key] += registers.bit_count()
-    for key, position, registers, complaint in _clashes(after):
-        allowed[key] -= registers.bit_count()
-        if allowed[key] < 0:
-            name = f"R{(registers & -registers).bit_length() - 1}"
-            raise UnprovedError("wgmma", complaint.format(name), None, position)
+    for clash in _clashes(before) if clashes else ():
+        allowed[clash.place] += clash.registers.bit_count()
+    for clash in clashes:
+        allowed[clash.place] -= clash.registers.bit_count()
+        if allowed[clash.place] < 0:
+            name = f"R{(clash.registers & -clash.registers).bit_length() - 1}"
+            raise UnprovedError("wgmma", clash.complaint.format(name), None, clash.position)
 
 
 def _clashes(execution: Execution) -> Iterator[_Clash]:
-    def through(block: Block, flights: _Flights, found: list[_Clash] | None = None) -> _Flights:
-        turn = 0
+    uses = [_Use(_mask(step.reads), _mask(step.writes)) for step in execution.graph.steps]
+
+    def past(event: Event, flights: _Flights) -> _Flights:
+        following = _after(event, uses[event.position], flights)
+        return _either(flights, following) if event.step.operation.guard else following
+
+    def through(block: Block, flights: _Flights) -> _Flights:
         for event in execution.events[block.number]:
-            use = _Use(_mask(event.step.reads), _mask(event.step.writes))
-            if found is not None:
-                key = block.number, turn, event.step.shape.label
-                found += (
-                    (key, event.position, *each) for each in _complaints(event, use, flights) if each[0]
-                )
-            turn += event.step.operation.mnemonic in (*WGMMA, "WARPGROUP")
-            following = _after(event, use, flights)
-            flights = _either(flights, following) if event.step.operation.guard else following
+            flights = past(event, flights)
         return flights
 
-    starts = execution.graph.solve((_Use(),) * (2 + _MOST_GROUPS), through, _either)
-    for block, flights in starts.items():
-        found: list[_Clash] = []
-        through(block, flights, found)
-        yield from found
+    for block, flights in execution.graph.solve((_Use(),) * (2 + _MOST_GROUPS), through, _either).items():
+        turn = 0
+        for event in execution.events[block.number]:
+            for registers, complaint in _complaints(event, uses[event.position], flights):
+                if registers:
+                    place = block.number, turn, event.step.shape.label
+                    yield _Clash(place, event.position, registers, complaint)
+            turn += event.step.operation.mnemonic in (*WGMMA, "WARPGROUP")
+            flights = past(event, flights)
 
 
 def _complaints(event: Event, use: _Use, flights: _Flights) -> Iterator[tuple[int, str]]:
@@ -88,6 +96,8 @@ def _complaints(event: Event, use: _Use, flights: _Flights) -> Iterator[tuple[in
 
 def _after(event: Event, use: _Use, flights: _Flights) -> _Flights:
     operation = event.step.operation
+    if operation.mnemonic not in WGMMA and operation.mnemonic != "WARPGROUP":
+        return flights[0].plus(use), *flights[1:]
     unfenced, uncommitted, *groups = flights
     if operation.mnemonic in WGMMA:
         uncommitted = uncommitted.plus(use)

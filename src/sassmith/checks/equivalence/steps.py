@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sassmith.checks.equivalence.locations import location_of
-from sassmith.checks.equivalence.shapes import Shape, anonymous, find_shape, name_in, registers_in
+from sassmith.checks.equivalence.shapes import Shape, Word, anonymous, find_shape, name_in, registers_in
+from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Operand
 from sassmith.isa.operation import HiddenBits, Operation
 from sassmith.isa.reference import Reference
@@ -38,30 +39,29 @@ _shapes: dict[tuple[Table, str, tuple[str, ...], HiddenBits | None, tuple[str, .
 
 
 def find_step(table: Table, operation: Operation) -> Step:
-    operands = [_look_up(operand) for operand in operation.operands]
-    key = (
-        table,
-        operation.mnemonic,
-        operation.modifiers,
-        operation.hidden,
-        tuple([each[0] for each in operands]),
-    )
+    mnemonic, modifiers, hidden = operation.mnemonic, operation.modifiers, operation.hidden
+    operands = _OPERANDS.of_each(operation.operands)
+    key = table, mnemonic, modifiers, hidden, tuple([each.anonymous for each in operands])
     shape = _shapes.get(key)
     if shape is None:
         if len(_shapes) > _MOST_SHAPES:
             _shapes.clear()
         stand_ins = tuple(each.stand_in for each in operands)
-        shape = _shapes[key] = find_shape(table, Operation(key[1], key[2], stand_ins, None, key[3]))
+        shape = _shapes[key] = find_shape(table, Operation(mnemonic, modifiers, stand_ins, None, hidden))
     guard = operation.guard
     return Step(
         operation,
         shape,
-        [distance + operands[at][2][part] if at >= 0 else distance for at, part, distance in shape.reads],
-        [distance + operands[at][2][part] if at >= 0 else distance for at, part, distance in shape.writes],
+        _locations(shape.reads, operands),
+        _locations(shape.writes, operands),
         None if guard is None or guard.index == ZERO else location_of(guard.file, guard.index),
         guard is not None and bool(guard.style.sign),
         [each.name for each in operands if each.name],
     )
+
+
+def _locations(words: tuple[Word, ...], operands: list[_Operand]) -> list[int]:
+    return [distance + operands[at].locations[part] if at >= 0 else distance for at, part, distance in words]
 
 
 @lru_cache(maxsize=1 << 16)
@@ -69,3 +69,6 @@ def _look_up(operand: Operand) -> _Operand:
     stand_in = anonymous(operand)
     locations = tuple(location_of(register.file, register.index) for register in registers_in(operand))
     return _Operand(repr(stand_in), stand_in, locations, name_in(operand))
+
+
+_OPERANDS = Memo(_look_up)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from enum import Enum, auto
 
 from sassmith.checks.equivalence.steps import Step
+from sassmith.checks.equivalence.sums import MODULUS, Linear
 
 _DEEPEST = 3
 
@@ -54,10 +55,18 @@ class Value:
         self.step: Step | None = None
         self.guard: Value | None = None
         """The predicate outside which the instruction's arguments do not matter."""
-        self.outline = hash(label) if kind is Kind.CONSTANT else 0
+        self.outline = hash(label) % MODULUS if kind is Kind.CONSTANT else 0
         """A hash that equal values mostly share. It only suggests which operands to try together."""
         self.same = self
         """After `simplify`, the value that stands for this one."""
+
+    @property
+    def linear(self) -> Linear | None:
+        """How it is a sum of its arguments, if it is. A relocation is an argument that no sum has."""
+        step = self.step
+        if step is None or not step.shape.role.pure or len(self.arguments) != len(step.reads):
+            return None
+        return step.shape.linear
 
 
 def simplify(values: list[Value]) -> None:
@@ -75,8 +84,16 @@ def simplify(values: list[Value]) -> None:
 
 
 def _set_outline(value: Value) -> None:
-    name = value.step.operation.mnemonic if value.step else value.label
-    value.outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+    """A sum's outline is that sum of outlines, so it does not depend on the instructions that add it up."""
+    if linear := value.linear:
+        outline = sum([factor * hash(constant) for constant, factor in linear.constants])
+        for factor, shift, read in linear.addends:
+            term = value.arguments[read].outline
+            outline += factor * (hash((term, shift)) if shift else term)
+    else:
+        name = value.step.operation.mnemonic if value.step else value.label
+        outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+    value.outline = outline % MODULUS
 
 
 def _given(value: Value, predicate: Value, truth: bool, values: list[Value], depth: int = _DEEPEST) -> Value:
