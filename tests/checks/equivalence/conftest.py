@@ -16,14 +16,15 @@ HEAD = """
 def kernel():
     """A kernel from lines that `|` or a line break separates. R0, R2, R3, UR4, UR5 and P0 are set first."""
 
-    def kernel(body, directives=""):
-        lines = [line.strip() for line in f"{HEAD}{body}\nEXIT".replace(" | ", "\n").splitlines()]
+    def kernel(body, directives="", target="sm_90a"):
+        head = HEAD.replace("ULDC", "LDCU") if target == "sm_120" else HEAD
+        lines = [line.strip() for line in f"{head}{body}\nEXIT".replace(" | ", "\n").splitlines()]
         lines = [line.replace("[G", "desc[UR4][R2.64") for line in lines]
         ended = (
             line if not line or line[0] == "." or line[-1] == ":" or ";" in line else f"{line} ;"
             for line in lines
         )
-        return sassmith.parse("\n".join([".target sm_90a", ".kernel k", directives, *ended])).kernels[0]
+        return sassmith.parse("\n".join([f".target {target}", ".kernel k", directives, *ended])).kernels[0]
 
     return kernel
 

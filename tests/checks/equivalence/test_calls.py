@@ -60,6 +60,48 @@ def test_an_unknown_callee_pins_the_calling_conventions_registers(compare, chang
     assert compare(OUTER.format(**registers), OUTER.format(**registers | changes)) == outcome
 
 
+@pytest.mark.parametrize(
+    ("ending", "outcome"),
+    [
+        ("RET.REL.NODEC R20 `(k)", "equal"),
+        ("RET.ABS.NODEC R20 0x0", "not-understood"),
+        ("MOV R9, `(unused) | RET.REL.NODEC R20 `(k)", "not-understood"),
+        ("EXIT", "not-understood"),
+    ],
+)
+def test_an_uncalled_subroutine_is_dead_unless_outside_code_could_call_it(compare, ending, outcome):
+    def text(later):
+        call = OUTER.format(kept=16, argument=4, pointer=22, later=later, result=4)
+        return f"{call} | EXIT | .subroutine unused | I2F R{later}, R4 | {ending}"
+
+    assert compare(text(8), text(9)) == outcome
+
+
+def test_subroutines_that_pointers_reach_may_not_exchange_names(compare):
+    text = """LDG.E.64 R4, [G] | MOV R20, `(back) | MOV R21, RZ | CALL.REL.NOINC R4 `(k) | back: | EXIT
+        .subroutine {} | STS [R0], R0 | RET.REL.NODEC R20 `(k)
+        .subroutine {} | STS [R0], RZ | RET.REL.NODEC R20 `(k)"""
+    assert (
+        compare(text.format("f", "g"), text.format("f", "g").replace("R4,", "R6,").replace("R4 ", "R6 "))
+        == "equal"
+    )
+    assert compare(text.format("f", "g"), text.format("g", "f")) == "control-flow"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "BRA `((a + 0x10)) | a: | {} STS [R0], R0 | STS [R0+0x4], R0",
+        "BSSY B0, `((a + 0x10)) | BSYNC B0 | a: | {} STS [R0], R0",
+        "BSSY B0, `(.+0x30) | {} STS [R0], R0 | BSYNC B0",
+        "{} BRX R2 -0x50 ; .targets(a) | a: | STS [R0], R0",
+        "{} LEPC R4 | STS [R0], R4",
+    ],
+)
+def test_a_code_address_that_an_inserted_line_would_move_is_not_followed(compare, text):
+    assert compare(text.format(""), text.format("MOV R9, R0 | ")) == "not-understood"
+
+
 FRAME = "LDC R1, c[0x0][0x28] | IADD3 R1, R1, -0x10, RZ | I2F R4, R0 | "
 KEPT = FRAME + "{} | BAR.SYNC 0x0 | STG.E [G], R4"
 SPILLED = FRAME + "STL [R1+0x4], R4 | {} | BAR.SYNC 0x0 | LDL.LU R6, [R1+0x4] | STG.E [G], R6"
@@ -72,6 +114,30 @@ def test_a_private_stack_slot_is_a_value_like_any_other(compare):
     assert compare(kept, SPILLED.format("NOP | @P0 STL.64 [R1], R2"), ".stack 16") == "value"
     assert compare(kept, SPILLED.format("NOP | LDL.LU R9, [R1+0x4]"), ".stack 16") == "value"
     assert compare(kept, spilled.replace("+0x4", "+0x10"), ".stack 16") == "effect"
+
+
+def test_a_misaligned_spill_is_not_a_copy(compare):
+    spilled = KEPT.format("STL.64 [R1+{0}], R2 | LDL.64 R2, [R1+{0}]")
+    assert compare(KEPT.format("MOV R9, R0"), spilled.format("0x8"), ".stack 16") == "equal"
+    assert compare(KEPT.format("MOV R9, R0"), spilled.format("0x4"), ".stack 16") == "effect"
+
+
+@pytest.mark.parametrize(
+    ("target", "read"),
+    [
+        ("sm_90", "LDC R1, c[0x0][0x28]"),
+        ("sm_120", "LDC R1, c[0x0][0x37c]"),
+        ("sm_120", "LDCU.64 UR6, c[0x0][0x378] | MOV R1, UR7"),
+    ],
+)
+def test_a_frame_may_shrink_only_if_its_address_does_not_escape(kernel, target, read):
+    def difference(stored):
+        text = f"{read} | STS [R0], {stored}"
+        return find_difference(*(kernel(text, f".stack {size}", target) for size in (16, 0)), target)
+
+    assert difference("R1").rule == "interface"
+    if "LDCU" not in read:
+        assert difference("R0") is None
 
 
 @pytest.mark.parametrize(

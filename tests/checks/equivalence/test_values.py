@@ -52,6 +52,24 @@ def test_what_only_resembles_a_copy_is_not_one(compare, other):
     assert compare(LOAD + "STG.E [G], R4", LOAD + other + STORE) == "value"
 
 
+def test_a_move_to_some_lanes_merges_with_the_old_value(compare):
+    text = "MOV R7, {} | MOV R7, R0, 0x3" + STORE
+    assert compare(text.format("0x1"), text.format("0x1").replace("R7", "R9")) == "equal"
+    assert compare(text.format("0x1"), text.format("0x2")) == "value"
+
+
+def test_a_long_chain_of_sums_in_other_instructions_is_proved(compare):
+    def chain(first, second):
+        mix = "LOP3.LUT R5, R4, R5, R6, 0x96, !PT"
+        return LOAD + " | ".join([first, mix, second] * 150) + " | STG.E [G], R6"
+
+    before = chain("IADD3 R4, R4, R5, R6", "IADD3 R6, R4, R5, R6")
+    after = chain(
+        "IMAD R9, R6, 0x1, R4 | IMAD R4, R5, 0x1, R9", "IMAD R9, R6, 0x1, R5 | IMAD R6, R9, 0x1, R4"
+    )
+    assert compare(before, after) == "equal"
+
+
 def test_predicates_and_uniform_registers_may_be_copied(compare):
     before = "S2UR UR6, SR_CTAID.X | IADD3 R7, R0, UR6, RZ | @P0 STG.E [G], R7"
     after = """S2UR UR6, SR_CTAID.X | UMOV UR9, UR6 | IADD3 R7, R0, UR9, RZ

@@ -19,6 +19,7 @@ That is all that one thread can see. The rest is checked apart:
 - `waits`: a scoreboard wait that orders memory is still there.
 - `sharing`: no uniform or barrier register is overwritten by other threads of a diverged warp.
 - `placement`: wgmma's registers in flight, `setmaxnreg`'s limits, and the registers of collectives.
+- `stack`: a frame whose slots were taken for values is private.
 - `interface`: parameters, shared memory, constants and jump tables.
 
 What is assumed

@@ -11,10 +11,12 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from sassmith.checks.equivalence.locations import is_predicate
 from sassmith.checks.equivalence.steps import Step
-from sassmith.isa.operands import ZERO, Register
+from sassmith.isa.operands import ZERO, Integer, Register, Relative
 from sassmith.isa.reference import Reference
 from sassmith.program.container import Address
 from sassmith.program.instruction import MarkKind
@@ -75,6 +77,8 @@ class Graph:
         self.calls: dict[int, list[Block]] = {}
         """By the same number, the blocks that call it."""
         self._labels = kernel.label_positions()
+        self._marked = self._marked_positions()
+        """The LEPCs that have a label of their own, numbered as they are reached; until then, -1."""
         self._named = self._named_positions()
         self._transfers: dict[int, _Transfer | None] = {}
         self._entries: dict[int, Block] = {}
@@ -99,6 +103,11 @@ class Graph:
         follows = self._transfers.get(position - 1)
         return self._first_at.get(position), follows is not None and follows.ending in _NAME_THEIR_END
 
+    def routine_of(self, subroutine: str) -> int | None:
+        """The number of its first block; None if nothing here calls it."""
+        entry = self._entries.get(self._labels[subroutine])
+        return entry.number if entry else None
+
     def solve(
         self, start: _T, transfer: Callable[[Block, _T], _T], join: Callable[[_T, _T], _T]
     ) -> dict[Block, _T]:
@@ -118,18 +127,21 @@ class Graph:
                             stale.add(successor)
         return facts
 
+    def _marked_positions(self) -> dict[int, int]:
+        marked = {}
+        for position, instruction in enumerate(self.kernel.instructions):
+            if instruction.marks and instruction.mark(MarkKind.LABEL):
+                if self.steps[position].operation.mnemonic != "LEPC":
+                    raise UnknownFlowError("an instruction other than LEPC has a label of its own", position)
+                marked[position] = -1
+        return marked
+
     def _named_positions(self) -> set[int]:
         """The places whose address is a value: return addresses, reconvergence points, table entries."""
         names = [item.label for item in self.kernel.constants if isinstance(item, Address)]
         for step in self.steps:
             if step.names and not self._jumps_to_name(step):
                 names += (reference.label or reference.name for reference in step.names)
-        self._marked: dict[int, int] = {}
-        for position, instruction in enumerate(self.kernel.instructions):
-            if instruction.marks and instruction.mark(MarkKind.LABEL):
-                if self.steps[position].operation.mnemonic != "LEPC":
-                    raise UnknownFlowError("an instruction other than LEPC has a label of its own", position)
-                self._marked[position] = -1
         positions = {
             self._labels[name] for name in names if name in self._labels and name != self.kernel.name
         }
@@ -139,7 +151,7 @@ class Graph:
         return step.operation.mnemonic == "BRA" or (
             step.operation.mnemonic == "CALL"
             and "REL" in step.operation.modifiers
-            and not _data_operands(step)
+            and not _has_data_operands(step)
         )
 
     def _transfer(self, position: int) -> _Transfer | None:
@@ -151,6 +163,8 @@ class Graph:
     def _find_transfer(self, position: int) -> _Transfer | None:
         step = self.steps[position]
         mnemonic, modifiers = step.operation.mnemonic, step.operation.modifiers
+        if (step.names or not step.shape.role.pure) and self._depends_on_layout(position):
+            raise UnknownFlowError("this code address is not just a label", position)
         if mnemonic not in _TRANSFERS:
             return _Transfer(Ending.BOUNDARY, [position + 1]) if step.shape.role.boundary else None
         onward = [position + 1] if _is_conditional(step) else []
@@ -169,13 +183,27 @@ class Graph:
             return _Transfer(Ending.BRANCH, [*targets, position + 1])
         return _Transfer(Ending.FALL if mnemonic == "BRA" else Ending.BRANCH, targets + onward)
 
+    def _depends_on_layout(self, position: int) -> bool:
+        """Whether the same line would mean another place if code were inserted."""
+        step = self.steps[position]
+        mnemonic, operands = step.operation.mnemonic, step.operation.operands
+        if any(each.addend and self.is_label(each.name) for each in step.names):
+            # ptxas may skew both labels whose difference it adds to an LEPC's address.
+            return not (self._marked and step.shape.role.pure)
+        if mnemonic in _COUNTERS and not step.names:
+            return position not in self._marked
+        return bool(operands) and (
+            isinstance(operands[-1], Relative)
+            or (mnemonic in _RELATIVE_JUMPS and isinstance(operands[-1], Integer))
+        )
+
     def _listed_targets(self, position: int) -> Sequence[str]:
-        is_relative = self.steps[position].operation.mnemonic in ("BRX", "BRXU")
+        is_relative = self.steps[position].operation.mnemonic in _RELATIVE_JUMPS
         return self.kernel.instructions[position].targets if is_relative else ()
 
     def _call(self, position: int, onward: list[int]) -> _Transfer:
         step = self.steps[position]
-        names = self.kernel.subroutines if _data_operands(step) else [each.name for each in step.names]
+        names = self.kernel.subroutines if _has_data_operands(step) else [each.name for each in step.names]
         is_inner = "REL" in step.operation.modifiers and names and all(name in self._labels for name in names)
         callees = [self._labels[name] for name in names] if is_inner else []
         if position + 1 in self._named:
@@ -254,34 +282,45 @@ class Graph:
                 block.onward += (call.successors[0] for call in self.calls.get(block.routine, ()))
 
     def _check_subroutines(self) -> None:
-        """Outside code could be handed the address of a subroutine that nothing here calls."""
-        if not self.kernel.entry or any(block.ending is Ending.EXTERNAL for block in self.blocks):
-            for name in self.kernel.subroutines:
-                if self._labels[name] not in self._entries and self._labels[name] < len(self.steps):
-                    raise UnknownFlowError(f"only outside code can call {name}", self._labels[name])
+        """Outside code could be handed the address of a subroutine that nothing here calls.
+
+        One that returns by an offset from this kernel's start could not return to it, so that one is dead.
+        """
+        if self.kernel.entry and not any(block.ending is Ending.EXTERNAL for block in self.blocks):
+            return
+        starts = {self._labels[name]: name for name in self.kernel.subroutines}
+        for start, stop in pairwise(sorted({*starts, len(self.steps)})):
+            if start in self._entries:
+                continue
+            operations = (step.operation for step in self.steps[start:stop])
+            are_relative = ["REL" in each.modifiers for each in operations if each.mnemonic == "RET"]
+            if start in self._named or not are_relative or not all(are_relative):
+                raise UnknownFlowError(f"only outside code can call {starts[start]}", start)
 
 
 _TRANSFERS = frozenset(
     {"BPT", "BRA", "BRX", "BRXU", "CALL", "EXIT", "JMP", "JMX", "JMXU", "KILL", "RET", "RTT"}
 )
+_RELATIVE_JUMPS = ("BRX", "BRXU")
+_COUNTERS = ("LEPC", "ULEPC")
 _NAME_THEIR_END = (Ending.BOUNDARY, Ending.CALL, Ending.EXTERNAL)
 
 
 def values_named(step: Step, ending: Ending | None) -> list[Reference]:
     """The names whose addresses are inputs of an instruction. The target of a jump is an edge instead."""
     is_edge = step.operation.mnemonic == "BRA" or (
-        step.operation.mnemonic == "CALL" and ending is not Ending.EXTERNAL and not _data_operands(step)
+        step.operation.mnemonic == "CALL" and ending is not Ending.EXTERNAL and not _has_data_operands(step)
     )
     return [] if is_edge else step.names
 
 
-def _data_operands(step: Step) -> bool:
-    return any(isinstance(each, Register) and "P" not in each.file for each in step.operation.operands)
+def _has_data_operands(step: Step) -> bool:
+    return any(isinstance(each, Register) and not is_predicate(each) for each in step.operation.operands)
 
 
 def _is_conditional(step: Step) -> bool:
     return step.operation.guard is not None or any(
-        isinstance(each, Register) and "P" in each.file and (each.index != ZERO or bool(each.style.sign))
+        isinstance(each, Register) and is_predicate(each) and (each.index != ZERO or bool(each.style.sign))
         for each in step.operation.operands
     )
 

@@ -11,7 +11,8 @@ from dataclasses import replace
 from itertools import permutations
 
 from sassmith.checks.equivalence.copies import TRUTH_TABLES, evaluate
-from sassmith.isa.operands import ZERO, Integer, Operand, Register
+from sassmith.checks.equivalence.locations import is_predicate
+from sassmith.isa.operands import ZERO, Integer, Register
 from sassmith.isa.operation import Operation
 
 _FLOAT = frozenset({"FTZ", "FMZ", "SAT", "RM", "RP", "RZ", "MMA", "BF16_V2"})
@@ -28,8 +29,8 @@ _MIRRORED |= {right: left for left, right in _MIRRORED.items()}
 def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
     """Other ways to write the operation, each with the old position of every operand. Not all encode."""
     mnemonic, modifiers, operands = operation.mnemonic, operation.modifiers, operation.operands
-    sources = [position for position in range(1, len(operands)) if not _is_predicate(operands[position])]
-    if _is_predicate(operands[0]) and mnemonic in ("LOP3", "ULOP3"):
+    sources = [position for position in range(1, len(operands)) if not is_predicate(operands[position])]
+    if is_predicate(operands[0]) and mnemonic in ("LOP3", "ULOP3"):
         sources = sources[1:]
     if len(sources) < 2:
         return
@@ -71,7 +72,3 @@ def _permuted_logic(
             operands = list(other.operands)
             operands[table_at] = Integer(evaluate(table.value, moved))
             yield replace(other, operands=tuple(operands)), order
-
-
-def _is_predicate(operand: Operand) -> bool:
-    return isinstance(operand, Register) and "P" in operand.file

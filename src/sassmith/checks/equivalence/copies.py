@@ -5,10 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
+from sassmith.checks.equivalence.locations import is_predicate
 from sassmith.isa.operands import PLAIN, ZERO, Integer, Keyword, Memory, Operand, Real, Register
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 
+_ALL_LANES = 0xF
 WORD_MASK = 0xFFFFFFFF
 TRUTH_TABLES = (0xF0, 0xCC, 0xAA)
 """Of the three inputs of LOP3 and PLOP3."""
@@ -37,6 +39,12 @@ def copied_by(operation: Operation) -> Copied | None:
     return Integer(0) if operand.index == ZERO else found
 
 
+def is_masked_move(operation: Operation) -> bool:
+    """`MOV R0, R1, 0x3` has a mask of the lanes in each four. The others are taken to keep what they had."""
+    operands = operation.operands
+    return operation.mnemonic == "MOV" and len(operands) == 3 and not _is_number(operands[2], _ALL_LANES)
+
+
 def _source(mnemonic: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...]) -> Copied | None:
     count = len(operands)
     match mnemonic, modifiers:
@@ -53,7 +61,7 @@ def _source(mnemonic: str, modifiers: tuple[str, ...], operands: tuple[Operand, 
             found = _logic(operands, (1, 2, 3), operands[4], zero_means=0)
             return Integer(WORD_MASK * found) if isinstance(found, bool) else found
         case ("PLOP3" | "UPLOP3", ("LUT",)) if count == 7 and _is_zero_register(operands[1]):
-            are_predicates = all(isinstance(each, Register) and "P" in each.file for each in operands[2:5])
+            are_predicates = all(map(is_predicate, operands[2:5]))
             return _logic(operands, (2, 3, 4), operands[5], zero_means=0xFF) if are_predicates else None
         case ("SEL" | "USEL", ()) if count == 4 and _is_zero_register(operands[3]):
             return 2 if isinstance(operands[3], Register) and operands[3].style.sign else 1

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from sassmith.checks.equivalence import roles
 from sassmith.checks.equivalence.blocks import Block, Ending
+from sassmith.checks.equivalence.copies import is_masked_move
 from sassmith.checks.equivalence.execution import Execution
 from sassmith.checks.equivalence.locations import belongs_to_warp
 from sassmith.checks.equivalence.values import Kind, Value
@@ -78,7 +79,7 @@ def _may_vary(value: Value, diverged: bool, varying: set[Value]) -> bool:
     if operation.mnemonic in roles.SPECIAL_READS:
         return not roles.reads_same_in_a_warp(operation)
     if step.shape.role in (roles.PURE, roles.CONSTANT_LOAD):
-        return inherited
+        return inherited or is_masked_move(operation)
     is_broadcast = (
         operation.mnemonic == "SHFL"
         and operation.modifiers == ("IDX",)

@@ -9,7 +9,7 @@ from itertools import zip_longest
 from sassmith.checks.equivalence.blocks import Block, Graph
 from sassmith.checks.equivalence.difference import UnprovedError
 from sassmith.checks.equivalence.execution import Execution, Place
-from sassmith.checks.equivalence.explaining import explain
+from sassmith.checks.equivalence.explaining import DIFFERENT_EFFECTS, explain
 from sassmith.checks.equivalence.matching import Matcher, Pair, needed_by
 from sassmith.checks.equivalence.values import Value
 
@@ -80,8 +80,9 @@ def _writers(placed: list[Value]) -> dict[Hashable, Value]:
 
 def _first_unlike(left: list[Value], right: list[Value]) -> UnprovedError:
     before, after = next((a, b) for a, b in zip_longest(left, right) if not (a and b and a.label == b.label))
-    message = "the kernels have different effects here, or have them in another order"
-    return UnprovedError("effect", message, *(each.position if each else None for each in (before, after)))
+    return UnprovedError(
+        "effect", DIFFERENT_EFFECTS, *(each.position if each else None for each in (before, after))
+    )
 
 
 def _reader_groups(left: list[Value], right: list[Value]) -> list[tuple[list[Value], list[Value]]]:

@@ -24,8 +24,19 @@ from sassmith.program.instruction import MarkKind
 CALL_INPUTS = tuple(location_of(RegisterFile.GENERAL, index) for index in (1, *range(4, 16), 20, 21))
 """The calling convention, as ptxas 13.0 compiles it: stack pointer, arguments and return address."""
 
+_BANK_BYTES = 1 << 16
 _State = dict[int, Value]
 _RELOCATIONS = (MarkKind.RELOCATION, MarkKind.RELOCATION_TYPE)
+
+
+class Place(NamedTuple):
+    """Where an instruction that is not pure stands."""
+
+    block: int
+    order: tuple[int, ...]
+    """How many instructions of the block have written each thing that this one writes, then reads."""
+    guarded: bool
+    negated: bool
 
 
 class Event(NamedTuple):
@@ -90,6 +101,9 @@ class Execution:
         for fresh in self.values[count:]:
             fresh.arguments = [argument.same for argument in fresh.arguments]
         return value.same
+
+    def bank_word(self, bank: int, offset: int) -> Value:
+        return self._constant("bank", bank, None, offset)
 
     def _new(
         self, kind: Kind, label: Hashable, arguments: list[Value], block: Block, position: int | None = None
@@ -235,7 +249,7 @@ class Execution:
             elif step.shape.copied is not None and not self._relocations(position):
                 results = self._copy(state, block, step)
             elif step.operation.mnemonic in ("LDC", "R2UR") and (
-                known := self._known(state, block, position)
+                known := self._known_constant(state, block, position)
             ):
                 results = known
             elif position not in setting.ignored and (is_last or step.operation.mnemonic != "BRA"):
@@ -284,7 +298,7 @@ class Execution:
         words = zip(step.shape.reads, step.reads, strict=True)
         return [self._read(state, block, next(at for word, at in words if word.operand == copied))] * count
 
-    def _known(self, state: _State, block: Block, position: int) -> list[Value]:
+    def _known_constant(self, state: _State, block: Block, position: int) -> list[Value]:
         """A constant is the same in whichever lane R2UR reads it; one that indexes a bank picks another."""
         step = self.graph.steps[position]
         name, operands = step.operation.name, step.operation.operands
@@ -295,18 +309,14 @@ class Execution:
             return []
         if name == "R2UR":
             return [source] if source.label[0] in ("bank", "number") else []
-        is_plain = isinstance(address, Memory) and address.base and isinstance(address.selector, int)
-        if name not in ("LDC", "LDC.64") or source.label[0] != "number" or not is_plain:
+        if name not in ("LDC", "LDC.64") or source.label[0] != "number" or not isinstance(address, Memory):
             return []
-        assert isinstance(address, Memory)
-        if (
-            not isinstance(address.offset, int)
-            or not 0 <= (offset := address.offset + source.label[1]) < 1 << 16
-        ):
+        if not (address.base and isinstance(address.selector, int) and isinstance(address.offset, int)):
             return []
-        return [
-            self._constant("bank", address.selector, None, offset + 4 * n) for n in range(len(step.writes))
-        ]
+        offset = address.offset + source.label[1]
+        if not 0 <= offset < _BANK_BYTES:
+            return []
+        return [self.bank_word(address.selector, offset + 4 * n) for n in range(len(step.writes))]
 
     def _move_slots(
         self, state: _State, block: Block, position: int, step: Step
@@ -377,11 +387,3 @@ class Execution:
             counts[space] += 1
         self.placed[block.number].append(value)
         return value
-
-
-class Place(NamedTuple):
-    block: int
-    order: tuple[int, ...]
-    """How many instructions of the block have written each thing that this one writes, then reads."""
-    guarded: bool
-    negated: bool

@@ -9,6 +9,8 @@ from sassmith.checks.equivalence.matching import Matcher, Pair
 from sassmith.checks.equivalence.values import Kind, Value
 from sassmith.program.kernel import Kernel
 
+DIFFERENT_EFFECTS = "the kernels have different effects here, or have them in another order"
+
 
 def explain(pair: Pair, matcher: Matcher, before: Kernel, after: Kernel) -> UnprovedError:
     """Follow the causes back for as long as neither value is equal to something else."""
@@ -40,12 +42,16 @@ def _comparable(pair: Pair) -> bool:
 def _mismatch(before: Value, after: Value) -> tuple[str, str]:
     if before.label == after.label or (before.step and after.label in before.step.shape.exchanges):
         left, right = before.place, after.place
-        if isinstance(left, Place) and isinstance(right, Place) and left[2:] != right[2:]:
+        if (
+            isinstance(left, Place)
+            and isinstance(right, Place)
+            and (left.guarded, left.negated) != (right.guarded, right.negated)
+        ):
             return "guard", "these are not guarded alike"
         if left != right:
             return "order", "this instruction, or another, has moved past something that it may not pass"
     if before.step and before.step.shape.role.writes:
-        return "effect", "the kernels have different effects here, or have them in another order"
+        return "effect", DIFFERENT_EFFECTS
     return "value", "these are not shown to compute the same value"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sassmith.isa.operands import RegisterFile
+from sassmith.isa.operands import Operand, Register, RegisterFile
 from sassmith.program.variables import FIRST_VARIABLE
 
 STRIDE = 8
@@ -12,6 +12,7 @@ _FILES = tuple(RegisterFile)
 _CODES = {file: code for code, file in enumerate(_FILES)}
 _STACK = STRIDE - 1
 _GENERAL = _CODES[RegisterFile.GENERAL]
+_PREDICATES = (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
 _OF_THE_WARP = frozenset(
     _CODES[file] for file in (RegisterFile.UNIFORM, RegisterFile.UNIFORM_PREDICATE, RegisterFile.BARRIER)
 )
@@ -40,6 +41,10 @@ def is_physical_general(location: int) -> bool:
 def belongs_to_warp(location: int) -> bool:
     """Whether all threads of a warp share the one register."""
     return location % STRIDE in _OF_THE_WARP
+
+
+def is_predicate(operand: Operand) -> bool:
+    return isinstance(operand, Register) and operand.file in _PREDICATES
 
 
 def name_of(location: int) -> str:

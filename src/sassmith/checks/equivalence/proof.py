@@ -14,7 +14,7 @@ from sassmith.checks.equivalence.interface import check_interface, constants_of
 from sassmith.checks.equivalence.matching import Matcher
 from sassmith.checks.equivalence.placement import check_collectives, check_register_limits, check_wgmma
 from sassmith.checks.equivalence.sharing import check_sharing
-from sassmith.checks.equivalence.stack import STACK_TOP, private_slots
+from sassmith.checks.equivalence.stack import private_slots
 from sassmith.checks.equivalence.steps import find_step
 from sassmith.checks.equivalence.values import Value
 from sassmith.checks.equivalence.waits import check_waits
@@ -38,9 +38,8 @@ def find_difference(
         check_interface(before, after, target)
         if not _is_same_code(before, after):
             table = load_table(target)
-            _prove(
-                _graph(before, table, is_after=False), _graph(after, table, is_after=True), any_for_undefined
-            )
+            graphs = _graph(before, table, is_after=False), _graph(after, table, is_after=True)
+            _prove(*graphs, target, any_for_undefined)
     except UnprovedError as unproved:
         return unproved.difference
     return None
@@ -85,7 +84,7 @@ def _graph(kernel: Kernel, table: Table, *, is_after: bool) -> Graph:
         raise unproved(str(error), error.position) from None
 
 
-def _prove(before: Graph, after: Graph, any_for_undefined: bool) -> None:
+def _prove(before: Graph, after: Graph, target: str, any_for_undefined: bool) -> None:
     _check_control_flow(before, after)
     if constants_of(before.kernel.constants, before.meaning) != constants_of(
         after.kernel.constants, after.meaning
@@ -99,7 +98,7 @@ def _prove(before: Graph, after: Graph, any_for_undefined: bool) -> None:
         _compare(*executions, any_for_undefined)
     except UnprovedError:
         # Perhaps spills were added, moved or removed.
-        old, new = (private_slots(each, constants.get(STACK_TOP)) for each in executions)
+        old, new = (private_slots(each, target) for each in executions)
         if old is None or new is None or not (old or new or before.kernel.stack):
             raise
         _compare(*_execute(before, after, constants, (old, new)), any_for_undefined)
@@ -112,21 +111,19 @@ def _check_control_flow(before: Graph, after: Graph) -> None:
         return block.ending, *([each.number for each in some] for some in (block.successors, block.callees))
 
     def place(graph: Graph, block: Block | None) -> int | None:
-        if block is None:
+        if block is None or not graph.steps:
             return None
-        return (
-            block.positions[-1]
-            if block.positions
-            else min(block.start, len(graph.steps) - 1)
-            if graph.steps
-            else None
-        )
+        return block.positions[-1] if block.positions else min(block.start, len(graph.steps) - 1)
 
     for old, new in zip_longest(before.blocks, after.blocks):
         if outline(old) != outline(new):
             raise UnprovedError(
                 "control-flow", "the control flow differs", place(before, old), place(after, new)
             )
+    # A function pointer in the module's data goes by the subroutine's name.
+    for name in before.kernel.subroutines:
+        if name in after.kernel.subroutines and before.routine_of(name) != after.routine_of(name):
+            raise UnprovedError("control-flow", f"{name} names another subroutine in B than in A")
 
 
 def _execute(

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassmith.checks.equivalence.commuting import respellings
-from sassmith.checks.equivalence.copies import Copied, copied_by
+from sassmith.checks.equivalence.copies import Copied, copied_by, is_masked_move
 from sassmith.checks.equivalence.locations import STRIDE, location_of
 from sassmith.checks.equivalence.roles import Role, role_of
 from sassmith.checks.equivalence.sums import Linear, linear_form
@@ -148,6 +148,8 @@ def _words(table: Table, operation: Operation) -> tuple[tuple[Word, ...], tuple[
                 reads |= words
                 if gathers or (is_first and register.file is not RegisterFile.PREDICATE):
                     writes |= words
+    if is_masked_move(operation):
+        reads |= writes
     return tuple(sorted(reads)), tuple(sorted(writes))
 
 

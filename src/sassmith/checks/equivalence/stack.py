@@ -4,48 +4,56 @@ from __future__ import annotations
 
 from sassmith.checks.equivalence.copies import WORD_MASK
 from sassmith.checks.equivalence.execution import Execution, slot_words
+from sassmith.checks.equivalence.steps import Step
 from sassmith.checks.equivalence.values import Kind, Value
-from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Register
+from sassmith.isa.operands import ZERO, Integer, Memory, Register
+from sassmith.isa.table import TABLE_OF
 
-STACK_TOP = ("bank", 0, None, 0x28)
-"""The constant from which every kernel takes its stack pointer."""
+_STACK_TOPS = {
+    **dict.fromkeys(("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"), 0x28),
+    "sm_120": 0x37C,
+}
+"""By instruction table, the word of c[0x0] from which ptxas 13.0 takes every kernel's stack pointer."""
 _SLOT_MODIFIERS = frozenset({"64", "128", "LU"})
+_REACH_ANY_FRAME = frozenset({"CCTLL", "GETLMEMBASE", "SETLMEMBASE"})
 _Offsets = dict[Value, int | None]
 """The values made from the stack pointer, and how far from the top each points, if that is known."""
 
 
-def private_slots(execution: Execution, top: Value | None) -> dict[int, int] | None:
+def private_slots(execution: Execution, target: str) -> dict[int, int] | None:
     """By position, the offset that each LDL and STL accesses; None if anything else could reach the frame."""
-    kernel = execution.graph.kernel
-    if not kernel.entry:
+    kernel, top = execution.graph.kernel, _STACK_TOPS.get(TABLE_OF[target])
+    if not kernel.entry or top is None:
         return None
-    offsets = _offsets(execution.values, top)
+    offsets = _offsets(execution.values, execution.bank_word(0, top))
     slots: dict[int, int] = {}
     for value in execution.values:
         step = value.step
         if step is None or value.position is None or (value in offsets and _added(value) is not None):
             continue
-        if any(map(_is_stack_top, step.operation.operands)):
+        if _reads_top(step, top):
             return None
         uses = value.arguments
         if step.operation.mnemonic in ("LDL", "STL"):
-            offset = _slot(value, offsets)
-            if offset is None or not -kernel.stack <= offset <= -4 * slot_words(step) or offset % 4:
+            offset, size = _slot(value, offsets), 4 * slot_words(step)
+            if offset is None or not -kernel.stack <= offset <= -size or offset % size:
                 return None
             if slots.setdefault(value.position, offset) != offset:
                 return None
             uses = uses[1:]
-        if step.operation.mnemonic in (
-            "CCTLL",
-            "GETLMEMBASE",
-            "SETLMEMBASE",
-        ) or not offsets.keys().isdisjoint(uses):
+        if step.operation.mnemonic in _REACH_ANY_FRAME or not offsets.keys().isdisjoint(uses):
             return None
     return slots
 
 
-def _is_stack_top(operand: Operand) -> bool:
-    return isinstance(operand, Memory) and ("bank", operand.selector, None, operand.offset) == STACK_TOP
+def _reads_top(step: Step, top: int) -> bool:
+    return any(
+        isinstance(operand, Memory)
+        and operand.selector == 0
+        and isinstance(operand.offset, int)
+        and 0 <= top - operand.offset < 4 * slot_words(step)
+        for operand in step.operation.operands
+    )
 
 
 def _slot(access: Value, offsets: _Offsets) -> int | None:
@@ -69,8 +77,8 @@ def _slot(access: Value, offsets: _Offsets) -> int | None:
     return None if base is None else base + address.offset
 
 
-def _offsets(values: list[Value], top: Value | None) -> _Offsets:
-    offsets: _Offsets = {top: 0} if top else {}
+def _offsets(values: list[Value], top: Value) -> _Offsets:
+    offsets: _Offsets = {top: 0}
     # The first round follows the stack pointer round loops and calls; the second finds what else joins it.
     for strict in (False, True):
         changed = True

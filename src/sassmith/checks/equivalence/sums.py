@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
+from sassmith.checks.equivalence.locations import is_predicate
 from sassmith.isa.operands import PLAIN, ZERO, Integer, Memory, Register, Style
 from sassmith.isa.operation import Operation
 
@@ -40,8 +41,7 @@ def linear_form(operation: Operation, reads: Mapping[int, int]) -> Linear | None
         operand = operation.operands[position]
         if not isinstance(operand, Register | Integer | Memory):
             return None
-        is_predicate = isinstance(operand, Register) and "P" in operand.file
-        if is_predicate and str(operand) == "!PT":
+        if str(operand) == "!PT":
             continue
         # With a carry coming in, the bit that is printed as a minus means the complement.
         if operand.style == Style("-") and not shift and "X" not in operation.modifiers:
@@ -51,7 +51,7 @@ def linear_form(operation: Operation, reads: Mapping[int, int]) -> Linear | None
         if isinstance(operand, Register):
             if operand.index != ZERO:
                 addends.append(Addend(factor % MODULUS, shift, reads[position]))
-            elif is_predicate:
+            elif is_predicate(operand):
                 return None
         elif shift or (
             isinstance(operand, Memory)
@@ -75,7 +75,7 @@ def _scaled_operands(operation: Operation) -> list[tuple[int, int, int]] | None:
     name, operands = ".".join((operation.mnemonic, *operation.modifiers)), operation.operands
     if name == "IADD3" and list(map(str, operands[1:3])) == ["PT", "PT"]:  # as it is printed from sm_100 on
         return [(position, 1, 0) for position in range(3, len(operands))]
-    if len(operands) < 3 or (isinstance(operands[1], Register) and "P" in operands[1].file):
+    if len(operands) < 3 or is_predicate(operands[1]):
         return None
     if (name, len(operands)) in (("IADD3", 4), ("IADD3.X", 6), ("VIADD", 3)):
         return [(position, 1, 0) for position in range(1, len(operands))]
@@ -85,13 +85,9 @@ def _scaled_operands(operation: Operation) -> list[tuple[int, int, int]] | None:
     number = middle.value % MODULUS if isinstance(middle, Integer) and middle.style == PLAIN else None
     if (name, len(operands)) in (("IMAD", 4), ("IMAD.U32", 4), ("IMAD.X", 5)):
         rest = [(position, 1, 0) for position in range(3, len(operands))]
-        return (
-            rest
-            if "RZ" in (str(operands[1]), str(middle))
-            else None
-            if number is None
-            else [(1, number, 0), *rest]
-        )
+        if "RZ" in (str(operands[1]), str(middle)):
+            return rest
+        return None if number is None else [(1, number, 0), *rest]
     if number is None or len(operands) != 4:
         return None
     if name == "IMAD.HI.U32" and number > 1 and number.bit_count() == 1 and str(operands[3]) == "RZ":

@@ -16,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, reduce
 from operator import or_
+from typing import NamedTuple
 
 from sassmith.checks.equivalence import roles
 from sassmith.checks.equivalence.blocks import Block, Ending
@@ -29,6 +30,16 @@ from sassmith.isa.operation import Operation
 _ACQUIRING = frozenset({"CCTL", "ERRBAR", "FENCE", "MEMBAR", "NOP"})
 _Pending = tuple[int, ...]
 """The tokens that may be pending: all, then those with at most 0, 1, 2... younger ones of their kind."""
+
+
+class _CountedWait(NamedTuple):
+    """`DEPBAR.LE SB0, 0x2, {3,1}`."""
+
+    scoreboard: int | None
+    allowed: int
+    """How many may still be pending on it."""
+    others: int
+    """A mask of the scoreboards that must be zero."""
 
 
 class _Scoreboards:
@@ -54,7 +65,7 @@ class _Scoreboards:
         }
         for events in execution.events:
             self._add_tokens(events)
-        depth = max((count for _, count, _ in self._counted.values()), default=0)
+        depth = max((wait.allowed for wait in self._counted.values()), default=0)
         self._starts = execution.graph.solve((0,) * (depth + 1), self._through, _either)
 
     def _add_tokens(self, events: Sequence[Event]) -> None:
@@ -63,7 +74,8 @@ class _Scoreboards:
             control, mnemonic = self._instructions[event.position].control, event.step.operation.mnemonic
             write, read = (control.write, control.read) if control else (None, None)
             if control is None and mnemonic == "LDGDEPBAR":
-                write = next((each for each, _, _ in self._counted.values() if each is not None), None)
+                awaited = (wait.scoreboard for wait in self._counted.values())
+                write = next((each for each in awaited if each is not None), None)
             placed = _is_placed(event)
             if event.position not in self.done and (placed or write is not None or read is not None):
                 done = self.done[event.position] = 1 << 2 * len(self.events)
@@ -82,8 +94,9 @@ class _Scoreboards:
     def walk(self, block: Block) -> Iterator[tuple[Event, int, int]]:
         """Each instruction, with what may be pending before its waits and after them."""
         pending = self._starts.get(block)
-        for event in self.execution.events[block.number] if pending else ():
-            assert pending is not None
+        if pending is None:
+            return
+        for event in self.execution.events[block.number]:
             waited = self._wait(event, pending)
             yield event, pending[0], waited[0]
             pending = self._issue(event, waited)
@@ -245,13 +258,13 @@ def _is_strong_load(event: Event) -> bool:
     )
 
 
-def _counted_wait(operation: Operation) -> tuple[int | None, int, int]:
-    """Of `DEPBAR.LE SB0, 0x2, {3,1}`: the scoreboard, the count, and a mask of those that must be zero."""
+def _counted_wait(operation: Operation) -> _CountedWait:
     operands = operation.operands
     scoreboard = next((each.index for each in operands if isinstance(each, Register)), None)
     count = next((each.value for each in operands if isinstance(each, Integer)), 0)
     listed = "".join(each.name for each in operands if isinstance(each, Keyword))
-    return scoreboard, count, sum(1 << number for number in range(SCOREBOARDS) if str(number) in listed)
+    others = sum(1 << number for number in range(SCOREBOARDS) if str(number) in listed)
+    return _CountedWait(scoreboard, count, others)
 
 
 def _either(left: _Pending, right: _Pending) -> _Pending:
