@@ -120,9 +120,8 @@ def _pinned(kernel: Kernel, usages: list[Usage]) -> set[Name]:
     pinned: set[Name] = set()
     for instruction, usage in zip(kernel.instructions, usages, strict=True):
         implicit = [access for access in usage.accesses if access.operand is None]
-        pinned.update(
-            access[0] for access in map(names_of, implicit[bool(operation_of(instruction).guard) :])
-        )
+        past_the_guard = implicit[bool(operation_of(instruction).guard) :]
+        pinned.update((access.file, access.index) for access in past_the_guard)
     flow = find_flow(kernel)
     if not flow.leaves:
         return pinned

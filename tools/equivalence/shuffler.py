@@ -13,6 +13,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from random import Random
 
+from sassmith.isa.control import SCOREBOARDS
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.program.flow import TRANSFERS
@@ -93,7 +94,7 @@ def _reorder(lines: list[Instruction], target: str, in_wgmma: set[Name], random:
         reads: set[Hashable] = {*usage.reads, *read}
         writes: set[Hashable] = {*usage.writes, *written}
         if control := line.control:
-            waits = [number for number in range(6) if control.wait >> number & 1]
+            waits = [number for number in range(SCOREBOARDS) if control.wait >> number & 1]
             writes.update(waits)
             reads.update(number for number in (control.read, control.write) if number is not None)
             if waits:

@@ -78,8 +78,7 @@ def survey_form(seed: int, reading: Operation, is_known: Callable[[int, Operatio
     """Survey the seed's form from a word whose numbers are far from those that change the spelling.
 
     A register, zero or all-ones number that cannot be changed without reaching a known form is what makes
-    the seed a special case,
-    such as `[RZ]`, and stays fixed.
+    the seed a special case, such as `[RZ]`, and stays fixed.
     """
     survey = yield from _flip_bits(seed, reading)
     fixed = 0

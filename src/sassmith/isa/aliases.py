@@ -10,6 +10,7 @@ _CONDITIONS = {
     "IADD": "the multiplier is 1",
     "SHL": "the multiplier is a power of two and nothing is added",
 }
+_NOT_PRINTED_AS_SHIFTS = (1 << 16, 1 << 31)
 
 
 def spell_modifiers(
@@ -24,7 +25,7 @@ def spell_modifiers(
             return modifiers
     fitting = _fitting(operands)
     multiplier = operands[2]
-    if not fitting or (fitting == ["SHL"] and getattr(multiplier, "value", 0) in (1 << 16, 1 << 31)):
+    if not fitting or (fitting == ["SHL"] and getattr(multiplier, "value", 0) in _NOT_PRINTED_AS_SHIFTS):
         return modifiers
     return (fitting[0], *modifiers)
 

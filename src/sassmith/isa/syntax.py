@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from sassmith.isa.aliases import strip_alias
@@ -160,7 +161,7 @@ def _parse_styled(match: re.Match[str]) -> Operand:
         sign, core = "", f"-{core}".replace("--", "")
     style = Style(sign, bool(opening), suffix, "reuse" in suffixes, quirks)
     if style == PLAIN:
-        style = PLAIN
+        style = PLAIN  # shared, so that it compares by identity
     if number:
         return Integer(int(core, 16), style)
     if core in _ZEROS:
@@ -174,7 +175,7 @@ def _parse_memory(core: str, style: Style) -> Memory:
     assert match, "the pattern is _BRACKETS with groups"
     space, first, gap, address = match.groups()
     if gap:
-        style = Style(style.sign, style.absolute, style.suffix, style.reuse, style.quirks | Quirk.SPACED)
+        style = replace(style, quirks=style.quirks | Quirk.SPACED)
     selector: Register | int | None = None
     if first is not None:
         base, uniform, bank = _parse_address(first)
