@@ -15,7 +15,7 @@ READY := $(VENV)/.ready
 INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check --editable
 endif
 
-.PHONY: test lint test-gpu demo corpus check-corpus fuzz reference suite
+.PHONY: test lint test-gpu demo cuda-12 corpus check-corpus fuzz reference suite
 
 test: lint
 	$(RUN) -m pytest --numprocesses auto --dist worksteal
@@ -33,10 +33,17 @@ test-gpu: $(READY)
 demo: $(READY)
 	$(RUN) examples/remove_bank_conflicts.py
 
+# CUDA 13 dropped sm_70. Without these tools, the tests that compare with them on that target skip.
+cuda-12: build/cuda-12
+
+build/cuda-12:
+	micromamba create --yes --quiet --prefix $(CURDIR)/$@ --channel conda-forge \
+		cuda-nvcc-impl=12.9 cuda-nvdisasm=12.9 cuda-cuobjdump=12.9
+
 corpus: $(READY)
 	$(RUN) -m tools.corpus
 
-check-corpus: corpus
+check-corpus: corpus cuda-12
 	$(RUN) -m tools.roundtrip
 	$(RUN) -m tools.tables.agreement
 	$(RUN) -m tools.check_corpus

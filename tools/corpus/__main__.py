@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from sassmith.diagnostics import SassmithError
 from sassmith.isa import table
-from tools.corpus import TARGETS, cases, cubins, headers, libraries, ptx, triton_part
+from tools.corpus import TARGETS, cases, cubins, headers, libraries, ptx, suite_part, triton_part
 
 INSTRUCTION_BYTES = 16
 BUILDERS: dict[str, Callable[[Sequence[str]], None]] = {
@@ -20,6 +20,7 @@ BUILDERS: dict[str, Callable[[Sequence[str]], None]] = {
     "cases": cases.build,
     "ptx": ptx.build,
     "triton": triton_part.build,
+    "suite": suite_part.build,
     "cub": headers.build_cub,
     "cutlass": headers.build_cutlass,
 }

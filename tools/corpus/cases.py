@@ -7,12 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tools.corpus.compilers import SOURCES, is_worth_compiling, newest_supported, to_cubin, to_ptx
-from tools.corpus.wheels import Wheel
-from tools.corpus.workspace import cubin_path, make, work_path
+from tools.corpus.compilers import (
+    OLDEST,
+    PTXAS_11,
+    PTXAS_12,
+    SOURCES,
+    OldPtxas,
+    fits,
+    is_worth_compiling,
+    newest_supported,
+    to_cubin,
+    to_ptx,
+)
+from tools.corpus.workspace import cubin_path, make
+from tools.toolkits import VOLTA
 
 PART = "cases"
-OLDEST = "sm_75"
 CASES = Path(__file__).resolve().parents[2] / "tests" / "cases"
 FEATURES = SOURCES / "features.cu"
 FEATURE_LEVELS = ("sm_75", "sm_80", "sm_90")
@@ -27,15 +37,6 @@ class Variant:
     ptxas: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class OldPtxas:
-    suffix: str
-    wheel: Wheel
-    ptx_version: str
-    targets: str
-    """A regular expression for those that it knows."""
-
-
 PLAIN = Variant("")
 RELOCATABLE = Variant(".rdc", ("-rdc=true",), ("--compile-only",))
 VARIANTS = (
@@ -45,12 +46,7 @@ VARIANTS = (
     Variant(".debug", ("-G",), ("-g", "--dont-merge-basicblocks", "--return-at-end")),
     Variant(".O0", (), ("-O0",)),
 )
-OLD_PTXAS = (
-    OldPtxas(
-        ".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", "sm_(7.|8[0679]|90)"
-    ),
-    OldPtxas(".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?!88|110).*"),
-)
+OLD_PTXAS = (PTXAS_11, PTXAS_12)
 
 
 def build(targets: Sequence[str]) -> None:
@@ -62,16 +58,17 @@ def build(targets: Sequence[str]) -> None:
                 _compile(source, target, variant)
             for old in OLD_PTXAS:
                 if re.fullmatch(old.targets, target):
-                    _compile_with_old(source, target, old, PLAIN)
+                    _compile(source, target, PLAIN, old)
     for target in targets:
-        _link(target)
+        if target != VOLTA:  # nvlink 13 does not know it
+            _link(target)
         # The older ELF dialect has relocations and line tables of its own. Of features.cu only the
         # relocatable build is added, since ptxas 11.8 crashes on it with -lineinfo for sm_90.
         for old in OLD_PTXAS:
             if re.fullmatch(old.targets, target):
-                _compile_with_old(FEATURES, target, old, RELOCATABLE)
+                _compile(FEATURES, target, RELOCATABLE, old)
                 for variant in VARIANTS:
-                    _compile_with_old(CASES / "calls.cu", target, old, variant)
+                    _compile(CASES / "calls.cu", target, variant, old)
 
 
 def _ptx(source: Path, target: str, variant: Variant) -> Path:
@@ -82,22 +79,16 @@ def _ptx(source: Path, target: str, variant: Variant) -> Path:
     return to_ptx(PART, name, source, minimum, *variant.front_end)
 
 
-def _compile(source: Path, target: str, variant: Variant) -> Path:
-    return to_cubin(PART, target, source.stem + variant.suffix, _ptx(source, target, variant), *variant.ptxas)
-
-
-def _compile_with_old(source: Path, target: str, old: OldPtxas, variant: Variant) -> None:
-    name = source.stem + old.suffix + variant.suffix
-    if cubin_path(PART, target, name).exists():
-        return
-    text = _ptx(source, target, variant).read_text()
-    lowered = work_path(PART, f"{name}.ptx")
-    lowered.write_text(re.sub(r"(?m)^\.version .*", f".version {old.ptx_version}", text))
-    ptxas = old.wheel.unpacked() / "nvidia/cuda_nvcc/bin/ptxas"
-    to_cubin(PART, target, name, lowered, *variant.ptxas, ptxas=ptxas)
+def _compile(source: Path, target: str, variant: Variant, old: OldPtxas | None = None) -> None:
+    ptx = _ptx(source, target, variant)
+    if fits(ptx.read_text(), target):
+        name = source.stem + (old.suffix if old else "") + variant.suffix
+        to_cubin(PART, target, name, ptx, *variant.ptxas, old=old)
 
 
 def _link(target: str) -> None:
     sources = (FEATURES, SOURCES / "elsewhere.cu", CASES / "calls.cu")
-    units = [_compile(source, target, RELOCATABLE) for source in sources]
+    for source in sources:
+        _compile(source, target, RELOCATABLE)
+    units = [cubin_path(PART, target, source.stem + RELOCATABLE.suffix) for source in sources]
     make(cubin_path(PART, target, "linked"), "nvlink", f"-arch={target}", *units)

@@ -2,11 +2,38 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
-from tools.corpus.workspace import cubin_path, make, work_path
+from tools.corpus.wheels import Wheel
+from tools.corpus.workspace import cubin_path, make, scratch, work_path
+from tools.toolkits import VOLTA
 
 SOURCES = Path(__file__).parent / "sources"
+OLDEST = "sm_75"
+"""The oldest target that nvcc 13 writes PTX for. Volta's code is that PTX, put through ptxas 12.9."""
+_NOT_ON_VOLTA = re.compile(
+    r"(ld|mov)matrix|tanh|ex2\.approx\.f16|\.m16n8k8|\.m8n8k(16|32|128)|mma\S*\.[su]8|wmma\S*\.s32|L2::\d+B"
+    r"|cvt\.pack"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class OldPtxas:
+    suffix: str
+    wheel: Wheel
+    ptx_version: str
+    targets: str
+    """A regular expression for those that it knows."""
+
+
+PTXAS_11 = OldPtxas(
+    ".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", "sm_(7.|8[0679]|90)"
+)
+PTXAS_12 = OldPtxas(
+    ".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?!88|110).*"
+)
 
 
 def capability(target: str) -> int:
@@ -23,7 +50,12 @@ def supports(target: str, minimum: str) -> bool:
         return target == minimum
     if minimum.endswith("f") and (target[-1] not in "af" or target[:-2] != minimum[:-2]):
         return False
-    return capability(target) >= capability(minimum)
+    return minimum == OLDEST or capability(target) >= capability(minimum)
+
+
+def fits(ptx: str, target: str) -> bool:
+    """Whether PTX for a minimum that the target supports has nothing that Turing added to Volta."""
+    return target != VOLTA or not _NOT_ON_VOLTA.search(ptx)
 
 
 def is_worth_compiling(target: str, minimum: str) -> bool:
@@ -42,6 +74,21 @@ def to_ptx(part: str, name: str, source: Path, minimum: str, *options: str | Pat
 
 
 def to_cubin(
-    part: str, target: str, name: str, ptx: Path, *options: str, ptxas: str | Path = "ptxas"
+    part: str, target: str, name: str, ptx: Path, *options: str, old: OldPtxas | None = None
 ) -> Path:
-    return make(cubin_path(part, target, name), ptxas, f"-arch={target}", *options, ptx)
+    cubin = cubin_path(part, target, name)
+    old = old or (PTXAS_12 if target == VOLTA else None)
+    if old is None or cubin.exists():
+        return make(cubin, "ptxas", f"-arch={target}", *options, ptx)
+    with scratch() as folder:
+        lowered = folder / ptx.name
+        lowered.write_text(_lower_ptx(ptx.read_text(), old.ptx_version, target))
+        ptxas = old.wheel.unpacked() / "nvidia/cuda_nvcc/bin/ptxas"
+        return make(cubin, ptxas, f"-arch={target}", *options, lowered)
+
+
+def _lower_ptx(text: str, version: str, target: str) -> str:
+    """The same PTX under a header that an older ptxas accepts."""
+    if target == VOLTA:
+        text = text.replace(f".target {OLDEST}", f".target {VOLTA}")
+    return re.sub(r"(?m)^\.version .*", f".version {version}", text)

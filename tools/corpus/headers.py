@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tools.corpus.compilers import SOURCES, is_worth_compiling, newest_supported, to_cubin, to_ptx
+from tools.corpus.compilers import SOURCES, fits, is_worth_compiling, newest_supported, to_cubin, to_ptx
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path
 
@@ -39,4 +39,6 @@ def _missing(
 
 
 def _compile(part: str, name: str, target: str, level: str, *options: str | Path) -> None:
-    to_cubin(part, target, name, to_ptx(part, name, SOURCES / f"{name}.cu", level, "-DNDEBUG", *options))
+    ptx = to_ptx(part, name, SOURCES / f"{name}.cu", level, "-DNDEBUG", *options)
+    if fits(ptx.read_text(), target):
+        to_cubin(part, target, name, ptx)

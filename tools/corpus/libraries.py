@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tools.corpus.wheels import TRITON, Wheel
 from tools.corpus.workspace import cubin_path, publish, run, scratch, work_path
+from tools.toolkits import VOLTA
 
 # Only each project's own code is named: torchvision's image library, for one, may hold NVIDIA's
 # closed nvJPEG, whose licence forbids disassembly.
@@ -15,10 +16,16 @@ LIBRARIES = {
     "bitsandbytes": Wheel("bitsandbytes", "0.50.2", "bitsandbytes/libbitsandbytes_cuda*.so"),
     "torchvision": Wheel("torchvision", "0.29.1", "torchvision/_C_stable.so"),
 }
+_LAST_FOR_VOLTA = {"torch": Wheel("torch", "2.8.0", "torch/lib/libtorch_cuda.so")}
 
 
 def build(part: str, targets: Sequence[str]) -> None:
-    wheel = LIBRARIES[part]
+    _extract(part, LIBRARIES[part], [target for target in targets if target != VOLTA])
+    if VOLTA in targets:
+        _extract(part, _LAST_FOR_VOLTA.get(part, LIBRARIES[part]), [VOLTA])
+
+
+def _extract(part: str, wheel: Wheel, targets: Sequence[str]) -> None:
     # A library need not have every target, so a stamp records which ones were looked for.
     stamps = {target: work_path("extracted", f"{wheel.name}.{target}") for target in targets}
     missing = [

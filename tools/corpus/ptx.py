@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
 
-from tools.corpus.compilers import is_worth_compiling, to_cubin
+from tools.corpus.compilers import fits, is_worth_compiling, to_cubin
 from tools.corpus.harness import Block, Source, module
 from tools.corpus.pairs import pair_blocks
 from tools.corpus.templates import SNIPPETS, Access, expand, operands, read_sections
@@ -87,6 +87,7 @@ def _compile(
         return
     ptx = work_path(PART, f"{name}.ptx")
     ptx.parent.mkdir(parents=True, exist_ok=True)
-    ptx.write_text(module(blocks, minimum, directives))
     for target in targets:
+        allowed = [block for block in blocks if fits(str(block), target)]
+        ptx.write_text(module(allowed, minimum, directives))
         to_cubin(PART, target, name, ptx, level)

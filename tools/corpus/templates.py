@@ -1,6 +1,7 @@
 """The notation of snippets/*.txt: PTX with choices to expand and operands to fill in.
 
     [sm_80] .maxntid 128    starts a section: its minimum target, then directives for its kernels
+    [sm_100f sm_110f]       a section for each of several minimums
     (.rn|.rz|)              a choice; the snippet is made once with each option
     (T:s32|u64)  $T         a choice with a name, and a further use of it
     (T,W:s16,s32|s32,s64)   names that are chosen together
@@ -22,7 +23,7 @@ from pathlib import Path
 SNIPPETS = Path(__file__).parent / "snippets"
 OPERAND = re.compile(r"([=?&])([a-z]\w*)(?:\*(\d+))?")
 _CHOICE = re.compile(r"\((?:([A-Z](?:,[A-Z])*):)?([^()]*\|[^()]*)\)")
-_SECTION = re.compile(r"\[(sm_\w+)\](.*)")
+_SECTION = re.compile(r"\[(sm_[\w ]+)\](.*)")
 
 
 class Access(StrEnum):
@@ -60,7 +61,8 @@ def read_sections(path: Path) -> list[Section]:
     _, *fields = _SECTION.split(text)
     return [
         Section(minimum, directives.strip(), tuple(filter(None, body.splitlines())))
-        for minimum, directives, body in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+        for minimums, directives, body in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+        for minimum in minimums.split()
     ]
 
 

@@ -49,7 +49,7 @@ BUILDS = (
         "*fp16 *fp16 *fp16 i32",
         "sm_90",
         {"SPECIALIZE": 1},
-        ("sm_120a", "sm_121a"),
+        ("sm_100a", "sm_103a", "sm_120a", "sm_121a"),
     ),
     Build("device_descriptor", "device_descriptor", "*fp16 *fp16 i32", "sm_90"),
 )
