@@ -15,6 +15,7 @@ _SPACES = ("c", "cx", "desc", "gdesc", "idesc", "tmem", "param")
 
 UNUSUAL = re.compile(
     r"\b(?:(?!reuse\b|g?desc\[|cx?\[[^]]{0,9}\] ?\[)[a-z_]|[1-9]\d*[a-z]+\b|[1-9]\d*X\d|[A-Z]\w*\dX\d"
+    r"|(?:LD|ST)TM|UTCCP|\d+B\b"
     rf"|(?:{'|'.join(word.upper() for word in _SPELLINGS)})\b)"
 )
 """Matches every instruction that `in_usual_case` would change or that has a name, and few others."""
@@ -25,7 +26,9 @@ _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?(\w*)")
 _NUMBERED = re.compile(r"(?:u?[rp]|s?b)\d+", re.IGNORECASE)
 _FIXED = re.compile(r"u?rz|u?pt|u?pr|srz|sr_\w+|inf|nan|gsb\d|\dd", re.IGNORECASE)
 _WORD_OF_NAME = re.compile(r"(\w+)(?:\[[^\[\]]{0,20}\])?$", re.ASCII)
-_TIMES = re.compile(r"(?<=\d)X(?=\d)")
+_SMALL_MODIFIER = re.compile(r"\w+dp\d+bit\w*|(?:7|9|10|13)b", re.IGNORECASE)
+_REPEATS = re.compile(r"x\d+", re.IGNORECASE)
+_TIMES = re.compile(r"(?<=\d)(?<!HIR0)X(?=\d)")  # nvdisasm has names such as __HIR0X1F0
 
 
 def in_usual_case(text: str, names: Collection[str]) -> str:
@@ -36,6 +39,7 @@ def in_usual_case(text: str, names: Collection[str]) -> str:
     head = _MNEMONIC.match(text)
     assert head, "the pattern matches the empty string"
     all_small = head[1].islower() and not names
+    repeats = head[1].upper() in ("LDTM", "STTM")  # elsewhere .X4 scales an address
 
     def spell(match: re.Match[str]) -> str:
         dot, word = match.groups()
@@ -43,6 +47,8 @@ def in_usual_case(text: str, names: Collection[str]) -> str:
             return "param" + match[0].removeprefix(space)
         if word is None or _NUMBER.fullmatch(word):
             return match[0]
+        if dot and (_SMALL_MODIFIER.fullmatch(word) or (repeats and _REPEATS.fullmatch(word))):
+            return match[0].lower()
         if dot:
             owner = _WORD_OF_NAME.search(text, max(match.start() - 256, 0), match.start())
             after_name = owner and owner[1] in names and owner.start() != head.start(1)

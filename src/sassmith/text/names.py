@@ -34,6 +34,8 @@ _USE = re.compile(
     rf"{REFERENCE}|\.bits\([^)]*\)|(?<![\w.])(?:cx?(?=\[[^\]]*\]\s*\[)|desc(?=\[(?:[^\[\]]|\[\w*\])*\]\s*\[))"
     rf"|\bparam\[(?P<parameter>[^\]]*)\]|{_NAME}(?:{_SUBSCRIPT})?(?:\.(?P<word>lo|hi|[xyzw])\b)?"
 )
+_SPACES = ("gdesc", "idesc", "tmem")
+_WITH_ATTRIBUTES = re.compile(r"\b(?:ALD|AST|IPA|LDTRAM)\b")  # a[0x10] is a shader's attribute
 _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?([\w.]*)")
 
 
@@ -134,7 +136,9 @@ class Names:
         name, subscript, word = match.group("name", "subscript", "word")
         variable = self.variables.get(name)
         bracket_follows = match.string.startswith("[", match.end())
-        if name == "gdesc" and bracket_follows and not subscript:
+        if name in _SPACES and (bracket_follows if variable else bracket_follows or subscript):
+            return None
+        if name == "a" and _WITH_ATTRIBUTES.search(match.string):
             return None
         if variable is None:
             self._refuse_undeclared(match)
