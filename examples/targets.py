@@ -21,11 +21,11 @@ class Spelling(NamedTuple):
 
 
 SPELLINGS = {
-    "sm_75": Spelling(scope="SYS"),
-    **dict.fromkeys(["sm_80", "sm_86", "sm_88", "sm_89"], Spelling(descriptor=0x118)),
+    **dict.fromkeys(["sm_70", "sm_75"], Spelling(scope="SYS")),
+    **dict.fromkeys(["sm_80", "sm_86", "sm_87", "sm_88", "sm_89"], Spelling(descriptor=0x118)),
     **dict.fromkeys(["sm_90", "sm_90a"], Spelling(descriptor=0x208)),
     **dict.fromkeys(
-        ["sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f"],
+        [f"sm_{number}{variant}" for number in (100, 103, 110, 120, 121) for variant in ("", "a", "f")],
         Spelling(
             threads_in_block=0x360, blocks_in_grid=0x370, stack=0x37C, descriptor=0x358, uniform_load="LDCU"
         ),

@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from sassmith import toolkit
+from sassmith.binary.dialect import target_of
+from sassmith.binary.elf import read_elf
+from tools import toolkits
 
 CASES = Path(__file__).parent / "cases"
 
@@ -23,7 +25,7 @@ def compile_case() -> Callable[..., bytes]:
 
     @functools.cache
     def compile_once(source: Path, target: str, options: tuple[str, ...]) -> bytes:
-        return toolkit.compile_file(source, target, options)
+        return toolkits.compile_file(source, target, options)
 
     def compile_case(name: str, target: str, *options: str) -> bytes:
         source = CASES / name if Path(name).suffix else next(CASES.glob(f"{name}.*"))
@@ -39,9 +41,8 @@ def inspect(tmp_path: Path) -> Callable[..., str]:
     def inspect(cubin, tool, *options):
         path = tmp_path / "inspected.cubin"
         path.write_bytes(cubin)
-        done = subprocess.run(
-            [toolkit.find_tool(tool), *options, path], capture_output=True, text=True, check=True
-        )
+        program = toolkits.find_tool(tool, target_of(read_elf(cubin)))
+        done = subprocess.run([program, *options, path], capture_output=True, text=True, check=True)
         assert not done.stderr
         return done.stdout
 
@@ -55,6 +56,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("no GPU")
+    if f"[{toolkits.VOLTA}" in item.name and not toolkits.CUDA_12.exists():
+        pytest.skip("needs `make cuda-12`")
 
 
 @functools.cache

@@ -256,3 +256,11 @@ def test_keep_order_alternates_a_load_with_four_mmas(target, wanted, listed):
     log = io.StringIO()
     assert pattern(sassmith.compile(CASES / "load_mma.cu", target, keep_order=True, log=log)) == wanted
     assert log.getvalue().count("could not be put back in its place: ld.global") == listed
+
+
+def test_a_kernel_that_ends_in_a_write_is_optimised_like_any_other():
+    text = (Path(__file__).parents[2] / "examples" / "saxpy.sass").read_text()
+    module = sassmith.parse(
+        text.replace("EXIT ;\n", "NOP ;\n") + "IMAD.WIDE.U32 x_address, index, 0x4, x_address ;"
+    )
+    assert sassmith.equiv(module, sassmith.optimize(module, max_registers=16))

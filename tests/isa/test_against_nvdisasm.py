@@ -7,6 +7,7 @@ import pytest
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.form import GUARD_MASK, GUARD_SHIFT
 from sassmith.isa.operands import ZERO, Keyword, RegisterFile
+from sassmith.isa.slot import reuse_flags
 from sassmith.isa.syntax import parse_operation
 from sassmith.isa.table import DISTINCT_TARGETS, load_table
 from tools.tables.effects import LEAVE_THE_KERNEL, PROBE_GUARD, is_load_condition, registers_of
@@ -92,13 +93,20 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
             ours = {use for use in ours if use.file in SHOWN or use in theirs}
         if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
             theirs -= {Use(conditions[0].file, True, conditions[0].index)} - ours
-        if (
-            "256" in operation.modifiers and ours >= theirs
-        ):  # words that a 256-bit access masks out count as used
-            continue
         if ours != theirs:
             disagreements.append((str(operation), sorted(ours ^ theirs)))
     assert disagreements == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["SEL R0, R1, R2.reuse, P0", "FADD R0, R1, -R2.reuse", "LOP3.LUT R0, R1, 0x1, R2.reuse, 0xe8, !PT"],
+)
+def test_an_operand_has_the_same_reuse_flag_on_volta_as_on_turing(line):
+    volta, turing = (load_table(target) for target in ("sm_70", "sm_75"))
+    operation = parse_operation(line)
+    assert reuse_flags(volta.encode(operation)) == reuse_flags(turing.encode(operation))
+    assert volta.accesses(operation) == turing.accesses(operation)
 
 
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)

@@ -126,3 +126,9 @@ def test_the_mean_error_on_loops_timed_on_a_card_stays_within_the_limit():
     record = json.loads(benchmark.RECORD.read_text())
     errors = benchmark.errors(record, benchmark.held_out(record["seed"])[::5])
     assert statistics.mean(map(abs, errors.values())) <= benchmark.LIMIT
+
+
+def test_a_scoreboard_that_does_not_exist_is_refused_with_its_line():
+    module = sassmith.parse(".target sm_90\n.kernel k\n[B------:R6:W-:-:S01] STS [RZ], RZ ;\nEXIT ;")
+    with pytest.raises(sassmith.SassmithError, match=r":3:.*no scoreboard 6"):
+        sassmith.analyze(module)

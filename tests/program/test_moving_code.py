@@ -190,3 +190,8 @@ def test_function_pointers_stored_as_bare_offsets_follow(compile_case):
     offsets = [int.from_bytes(before[start : start + 8], "little") for start in (0, 8)]
     assert all(offsets)
     assert after == b"".join((2 * offset).to_bytes(8, "little") for offset in offsets) + before[16:]
+
+
+def test_a_kernel_that_reads_its_own_address_into_a_uniform_register_is_pinned():
+    cubin = sassmith.parse(".target sm_90\n.kernel k\nULEPC UR4 ;\nEXIT ;").to_cubin()
+    assert "ULEPC" in sassmith.load(cubin).kernels[0].pinned

@@ -1,8 +1,11 @@
 """From sm_100 on, a cubin holds its code a second time, in sections that we carry along."""
 
+from dataclasses import replace
+
 import pytest
 
 import sassmith
+from sassmith.binary.elf import read_elf, write_elf
 from sassmith.isa.table import DISTINCT_TARGETS, TABLE_OF
 
 EDIT = "    [B------:R-:W-:Y:S15]  NOP ;\n"
@@ -60,7 +63,8 @@ def test_a_target_that_shares_a_table_assembles_under_its_own_name(target):
     assert sassmith.load(cubin).target == target.removesuffix("f")
 
 
-@pytest.mark.parametrize("target", ["sm_87", "sm_110"])
-def test_a_target_with_no_table_is_refused_by_name(compile_case, target):
-    with pytest.raises(sassmith.SassmithError, match=f"no instruction table for {target}"):
-        sassmith.load(compile_case("three_fma.ptx", target))
+def test_a_target_with_no_table_is_refused_by_name(compile_case):
+    elf = read_elf(compile_case("three_fma.ptx", "sm_75"))
+    pascal = replace(elf, header=replace(elf.header, flags=elf.header.flags & ~0xFF00 | 61 << 8))
+    with pytest.raises(sassmith.SassmithError, match="no instruction table for sm_61"):
+        sassmith.load(write_elf(pascal))

@@ -33,9 +33,9 @@ again:
 def test_nvidias_tools_read_kernels_written_from_nothing(inspect, target):
     cubin = sassmith.parse(f".target {target}{TWO_KERNELS}").to_cubin()
     listing = inspect(cubin, "nvdisasm")
-    later = {"sm_90": (5120, 0x218), "sm_120": (5120, 0x388)}
-    shared, data = later.get(target.removesuffix("a"), (4096, 0x168))
-    assert re.search(rf"\.target\s+{target}\n", listing)
+    number = int(target.strip("sm_a"))
+    shared, data = (5120, 0x388) if number >= 100 else (5120, 0x218) if number == 90 else (4096, 0x168)
+    assert re.search(rf"\.target\s+{target}\n|EF_CUDA_SM{number} ", listing)
     assert f"LDC.64 R6, c[0x0][{data:#x}]" in listing
     usage = inspect(cubin, "cuobjdump", "-res-usage")
     assert re.search(rf"first:\s+REG:10 STACK:0 SHARED:{shared} LOCAL:0 CONSTANT\[0\]:{data + 8}", usage)

@@ -1,9 +1,14 @@
+import random
 import re
 
 import pytest
 
 import sassmith
 from sassmith import SassmithError
+from sassmith.isa.table import DISTINCT_TARGETS, load_table
+from sassmith.text.case import UNUSUAL, in_usual_case
+from sassmith.text.names import Names
+from tests.isa.test_against_nvdisasm import random_word
 
 
 def instructions(change):
@@ -51,6 +56,33 @@ def kernel(*lines):
 )
 def test_modifiers_and_keywords_are_read_in_either_case(line):
     assert kernel(line.lower()) == kernel(line.upper()) == kernel(line)
+
+
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+def test_every_modifier_of_a_table_is_read_in_either_case(target):
+    names = {
+        ".".join((form.mnemonic, *modifiers))
+        for form in load_table(target).forms()
+        for choice in form.choices
+        for modifiers in choice.spellings.values()
+    }
+
+    def read(text):
+        return in_usual_case(text, ()) if UNUSUAL.search(text) else text
+
+    assert [name for name in names if {read(name), read(name.lower()), read(name.upper())} != {name}] == []
+
+
+@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+def test_every_form_is_read_as_it_is_printed(target):
+    generator = random.Random(target)
+    lines = [
+        str(form.decode(random_word(form, generator)))
+        for form in load_table(target).forms()
+        if "label" not in form.shape
+    ]
+    read = [Names().numbered(in_usual_case(line, ()), None)[0] for line in lines if UNUSUAL.search(line)]
+    assert sorted(set(read) - set(lines)) == []
 
 
 def test_names_keep_their_case():

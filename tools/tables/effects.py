@@ -122,6 +122,10 @@ def _stated_effects(form: Form) -> Iterator[Effect]:
             yield Effect(False, file, position, part, 0, {0: (0, 2 if is_address else 1)})
 
 
+def _has_word_mask(form: Form) -> bool:
+    return any("256" in spelling for choice in form.choices for spelling in choice.spellings.values())
+
+
 def _widest_code(form: Form, field: Field) -> int:
     own = [exclusion for exclusion in form.exclusions if not exclusion.mask & ~field.mask]
     codes = (
@@ -199,7 +203,9 @@ class Study:
             fields = self.form.slots[position].fields
             if file in _FIRST_AND_STEP and fields:
                 first, step = _FIRST_AND_STEP[file]
-                field, index = fields[part], first + step * sum(other is file for other, _ in self._owners)
+                # Followers take no room: nvdisasm shows no uniform register above UR63.
+                earlier = sum(other is file for other, _ in self._owners.keys() - self._followers)
+                field, index = fields[part], first + step * earlier
                 if field.mask & filled:
                     self._followers.add((file, field.read(self._frame)))
                 else:
@@ -212,9 +218,9 @@ class Study:
                 if isinstance(next(iter(slot.patterns.values())), Relative):
                     self._frame |= field.write(WORD_BYTES) or 0
                 elif (position, part) not in placed and field.runs:
-                    # A small immediate can decide a width: a texture fetch's channel mask does. A wide one is
-                    # set nearly to all ones, where the word mask of a 256-bit access selects the most.
-                    if field.width <= 4 and slot.shape == "number":
+                    # A small immediate can decide a width: a texture fetch's channel mask does. So does the
+                    # word mask of a 256-bit access. Any other is set nearly to all ones.
+                    if slot.shape == "number" and field.width <= (8 if _has_word_mask(self.form) else 4):
                         self._groups[field.mask] = list(codes_of(field.mask))
                     else:
                         self._frame |= _widest_code(self.form, field)

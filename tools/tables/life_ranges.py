@@ -9,11 +9,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from sassmith.binary.elf import INSTRUCTIONS, Elf, SectionType, read_elf, write_elf
 from sassmith.isa.control import WORD_BYTES, Control
 from sassmith.isa.operands import RegisterFile
-from sassmith.toolkit import compile_source, find_tool
+from tools.toolkits import compile_file, find_tool
 
 _FILES = {
     "GPR": RegisterFile.GENERAL,
@@ -61,11 +62,11 @@ def uses_in_listing(listing: str) -> Iterator[tuple[str, int, frozenset[Use]]]:
             yield section, int(instruction[1], 16), frozenset(uses)
 
 
-def list_life_ranges(cubin: bytes) -> str:
+def list_life_ranges(cubin: bytes, target: str) -> str:
     with tempfile.NamedTemporaryFile() as file:
         file.write(cubin)
         file.flush()
-        command = [str(find_tool("nvdisasm")), "-c", "-lrm", "narrow", file.name]
+        command = [str(find_tool("nvdisasm", target)), "-c", "-lrm", "narrow", file.name]
         run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode:
         raise RuntimeError(f"nvdisasm -lrm failed: {run.stderr[:1000]}")
@@ -77,7 +78,7 @@ def uses_of(words: Sequence[int], target: str) -> list[frozenset[Use]]:
     found: list[frozenset[Use]] = []
     for start in range(0, len(words), _BATCH):
         batch = words[start : start + _BATCH]
-        listing = list_life_ranges(_kernel_of([*batch, _EXIT], target))
+        listing = list_life_ranges(_kernel_of([*batch, _EXIT], target), target)
         by_offset = {offset: uses for _, offset, uses in uses_in_listing(listing)}
         found += [by_offset[index * WORD_BYTES] for index in range(len(batch))]
     return found
@@ -85,7 +86,7 @@ def uses_of(words: Sequence[int], target: str) -> list[frozenset[Use]]:
 
 @cache
 def _empty_kernel(target: str) -> Elf:
-    return read_elf(compile_source('extern "C" __global__ void probe() {}', target))
+    return read_elf(compile_file(Path(__file__).with_name("empty.cu"), target))
 
 
 def _kernel_of(words: list[int], target: str) -> bytes:

@@ -17,7 +17,7 @@ from sassmith.isa.form import OPCODE_MASK
 from sassmith.isa.operands import Integer, NotANumber, Operand, Real
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import parse_operation
-from sassmith.toolkit import find_tool
+from tools.toolkits import find_tool
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Oracle:
             file.flush()
             machine = self.target.replace("sm_", "SM")
             command = [
-                str(find_tool("nvdisasm")),
+                str(find_tool("nvdisasm", self.target)),
                 "-b",
                 machine,
                 "-ndf",

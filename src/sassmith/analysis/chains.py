@@ -13,7 +13,7 @@ from sassmith.machine.latencies import Hazard
 from sassmith.machine.units import Pipe
 from sassmith.program.liveness import members
 
-_HARMLESS = frozenset({"LDC", "LDS", "LDSM", "LDG", "LD", "LDL", "S2R", "S2UR", "SHFL", "TEX", "TLD"})
+_HARMLESS = frozenset({"LDC", "LDCU", "LDS", "LDSM", "LDG", "LD", "LDL", "S2R", "S2UR", "SHFL", "TEX", "TLD"})
 """The instructions of the memory pipe that later loads need not stay behind."""
 
 

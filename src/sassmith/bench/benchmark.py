@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from sassmith.api.completion import refuse_hazards
 from sassmith.bench.dependences import shortest_stall_in_chain
-from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
+from sassmith.bench.harness import FILLED_BYTES, build_harnesses
 from sassmith.bench.lines import settled, spaced
 from sassmith.bench.snippet import read_snippet, repeat
 from sassmith.bench.stopwatch import Cycles, Stopwatch, stopwatch_for, usual_copies
@@ -16,7 +16,7 @@ from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.isa.control import Control
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine, load_machine
-from sassmith.machine.occupancy import WARP
+from sassmith.machine.occupancy import MOST_THREADS, WARP
 from sassmith.passes.assign_control_codes import assign_control_codes
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Program

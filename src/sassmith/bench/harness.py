@@ -21,6 +21,7 @@ from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import ZERO, Memory, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
+from sassmith.machine.occupancy import MOST_THREADS
 from sassmith.program.conventions import conventions_of
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Parameter
@@ -35,7 +36,6 @@ PARAMETERS = (
 SHARED_BYTES = 16384
 FILLED_BYTES = 2 * SHARED_BYTES
 """Of global memory. In both memories each pointer-sized word starts as its own address."""
-MOST_THREADS = 1024
 _GUARD_LATENCY = 13
 _FILE_SIZES = {RegisterFile.GENERAL: 253, RegisterFile.UNIFORM: 63, RegisterFile.PREDICATE: 7}
 _CLEARING = {

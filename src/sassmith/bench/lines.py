@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import lru_cache
-from itertools import islice
 
 from sassmith.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD, SCOREBOARDS, Control
 from sassmith.isa.operation import Operation
@@ -13,9 +12,6 @@ from sassmith.program.conventions import conventions_of
 from sassmith.program.instruction import Instruction
 
 EVERY_SCOREBOARD = (1 << SCOREBOARDS) - 1
-_DESCRIPTORS = {100: 0x358, 90: 0x208, 80: 0x118}
-"""Where c[0x0] holds the descriptor of global memory, from each target on."""
-_FIRST_WITH_LDCU = 100
 
 Line = str | Operation
 
@@ -60,20 +56,18 @@ def parameter(target: str, offset: int) -> str:
 
 
 def load_descriptor(target: str, uniform: int) -> list[Instruction]:
-    number = conventions_of(target).number
-    places = (f"c[0x0][{place:#x}]" for first, place in _DESCRIPTORS.items() if number >= first)
-    return [load_uniform_pair(target, f"UR{uniform}", place) for place in islice(places, 1)]
+    place = conventions_of(target).descriptor
+    return [] if place is None else [load_uniform_pair(target, f"UR{uniform}", f"c[0x0][{place:#x}]")]
 
 
 def load_uniform_pair(target: str, pair: str, constant: str) -> Instruction:
-    if conventions_of(target).number >= _FIRST_WITH_LDCU:
-        return tracked(f"LDCU.64 {pair}, {constant}")
-    return settled(f"ULDC.64 {pair}, {constant}")
+    mnemonic = conventions_of(target).uniform_load
+    return (tracked if mnemonic == "LDCU" else settled)(f"{mnemonic}.64 {pair}, {constant}")
 
 
 def for_target(line: str, target: str) -> str:
     """A global access written with `desc[UR4][R2.64]`, respelled if the target has no descriptors."""
-    if conventions_of(target).number >= min(_DESCRIPTORS) or "desc[" not in line:
+    if conventions_of(target).descriptor or "desc[" not in line:
         return line
     before, after = line.split("desc[")
     name, operands = before.split(" ", 1)

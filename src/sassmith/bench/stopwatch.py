@@ -6,10 +6,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sassmith.bench.harness import FILLED_BYTES, MOST_THREADS, build_harnesses
+from sassmith.bench.harness import FILLED_BYTES, build_harnesses
 from sassmith.diagnostics import SassmithError
 from sassmith.machine.model import Machine
-from sassmith.machine.occupancy import SCHEDULERS, WARP
+from sassmith.machine.occupancy import MOST_THREADS, SCHEDULERS, WARP
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Program
 from sassmith.program.lower import lower

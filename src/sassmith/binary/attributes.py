@@ -11,6 +11,9 @@ from typing import NamedTuple
 from sassmith.binary.reader import CorruptError, Reader
 from sassmith.diagnostics import SassmithError
 
+PARAMETER_SIZE_SHIFT = 18
+"""Where the last word of a parameter's record has its size."""
+
 
 class Form(IntEnum):
     FLAG = 1
@@ -22,7 +25,6 @@ class Form(IntEnum):
 class Code(IntEnum):
     """The attributes that are derived from a kernel or that name symbols."""
 
-    USES_CTAID_Z = 0x04
     PARAMETER_BANK = 0x0A
     EXTERNS = 0x0F
     FRAME_SIZE = 0x11

@@ -41,12 +41,17 @@ class SectionType(IntEnum):
     GLOBAL = 0x70000007
     LOCAL = 0x70000009
     SHARED = 0x7000000A
+    RESERVED_SHARED = 0x70000015
     CONSTANT_BANK_0 = 0x70000064
     COMPATIBILITY = 0x70000086
 
 
-SPACE_TYPES = frozenset({SectionType.NOBITS, SectionType.GLOBAL, SectionType.LOCAL, SectionType.SHARED})
-"""Sections that have a size but no bytes. Relocatable cubins use the last three."""
+_SPACE_TYPES = frozenset({SectionType.NOBITS, SectionType.GLOBAL, SectionType.LOCAL, SectionType.SHARED})
+
+
+def is_space(kind: int, flags: int) -> bool:
+    """Whether a section has a size but no bytes. All but NOBITS are those of relocatable cubins."""
+    return kind in _SPACE_TYPES or (kind == SectionType.RESERVED_SHARED and not flags & SECOND_DESCRIPTION)
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,7 +197,7 @@ def _read_sections(data: bytes, headers: Sequence[tuple[int, ...]]) -> list[ElfS
                 ElfSection(name, kind, flags, address, size, link, info, align, entry, same_as=same_as)
             )
             continue
-        content = Reader(data, f"section {number}", offset).take(0 if kind in SPACE_TYPES else size)
+        content = Reader(data, f"section {number}", offset).take(0 if is_space(kind, flags) else size)
         gap = data[position:offset]
         if offset == align_up(position, align) and not any(gap):
             gap = b""

@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from sassmith.binary.attributes import Code, read_attributes
+from sassmith.binary.attributes import PARAMETER_SIZE_SHIFT, Code, read_attributes
 from sassmith.binary.dialect import REGISTER_SHIFT, SYMBOL_MASK
-from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, SPACE_TYPES, Elf, SectionType
+from sassmith.binary.elf import ALLOCATED, INSTRUCTIONS, Elf, SectionType, is_space
 from sassmith.binary.reader import CorruptError, to_bytes
 from sassmith.binary.symbols import ENTRY, SYMBOL_TYPES, NameReader, read_symbols
-
-_SIZE_SHIFT = 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,16 +54,15 @@ class Summary:
         parameters: dict[int, list[tuple[int, int]]] = {}
         shared = {}
         for section in sections:
-            if section.type in SPACE_TYPES and section.type != SectionType.LOCAL:
+            if is_space(section.type, section.flags) and section.type != SectionType.LOCAL:
                 shared[section.info] = section.size
             for attribute in read_attributes(section.data) if section.type == SectionType.INFO else ():
                 match attribute.code, attribute.numbers:
                     case Code.REGISTER_COUNT | Code.FRAME_SIZE, (symbol, value):
                         of_symbol[attribute.code, symbol] = value
                     case Code.PARAMETERS | Code.LARGE_PARAMETERS, (_, place, details):
-                        size = (
-                            details >> _SIZE_SHIFT if attribute.code == Code.PARAMETERS else details & 0xFFFF
-                        )
+                        is_small = attribute.code == Code.PARAMETERS
+                        size = details >> PARAMETER_SIZE_SHIFT if is_small else details & 0xFFFF
                         parameters.setdefault(section.info, []).append((place >> 16, size))
         kernels = []
         for name, number in self.code.items():

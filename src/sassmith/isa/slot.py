@@ -25,6 +25,10 @@ from sassmith.isa.suggest import nearest
 _REUSE_SHIFT = 122
 
 
+def reuse_flags(word: int) -> int:
+    return word >> _REUSE_SHIFT & 0xF
+
+
 def shape_of(operand: Operand) -> str:
     """The operand without its numbers and style, as the lists of legal forms show it."""
     if isinstance(operand, Register):
@@ -99,7 +103,7 @@ class Slot:
     @cached_property
     def port(self) -> int | None:
         """Which reuse flag is this operand's."""
-        flags = self.pattern_mask >> _REUSE_SHIFT & 0xF
+        flags = next(filter(None, map(reuse_flags, self.patterns)), 0)
         return flags.bit_length() - 1 if flags else None
 
     @cached_property

@@ -20,13 +20,18 @@ from sassmith.isa.table_file import TableFile
 __all__ = ["DISTINCT_TARGETS", "TABLE_OF", "TARGETS", "Access", "Table", "load_table", "table_path"]
 
 TABLE_OF = {
+    "sm_70": "sm_70",
     "sm_75": "sm_75",
     "sm_80": "sm_80",
     "sm_86": "sm_86",
+    "sm_87": "sm_86",
     "sm_88": "sm_86",
     "sm_89": "sm_89",
     "sm_90": "sm_90",
     "sm_90a": "sm_90a",
+    **dict.fromkeys(("sm_100", "sm_100a", "sm_100f"), "sm_100"),
+    **dict.fromkeys(("sm_103", "sm_103a", "sm_103f"), "sm_103"),
+    **dict.fromkeys(("sm_110", "sm_110a", "sm_110f"), "sm_110"),
     **dict.fromkeys(("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f"), "sm_120"),
 }
 """Targets share a table where nvdisasm reads every word alike: see `python -m tools.tables.sharing`."""

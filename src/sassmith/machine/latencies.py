@@ -114,7 +114,8 @@ class Latencies:
             first = self._row(Hazard.READ_AFTER_WRITE, _LATER_WORD.sub(r"\1.0", earlier))
             sightings = (*row.items(), *first.items())
             alike = (each.least for use, each in sightings if ("@" in use) == ("@" in later))
-            floor = min([floor, *alike])
+            bypassed = _stem_of(earlier) == _stem_of(later) and not (seen and seen.is_sharp)
+            floor = min([floor, *(least - _BYPASS * bypassed for least in alike)])
         return Latency(max(floor, 1), safe)
 
     def _estimates(self, earlier: str, later: str) -> list[int]:
@@ -176,6 +177,11 @@ class Latencies:
         counts = self._mined.get("units", {}).get(unit)
         on_fixed_pipe = "MMA" in unit or unit.startswith(("double", "half"))
         return bool(counts and counts["write scoreboard"] and not on_fixed_pipe)
+
+
+def _stem_of(use: str) -> str:
+    """What the units of one pipe share, as `imad` and `imad_wide` do."""
+    return re.split("[ _.]", use)[0]
 
 
 def _file_of(use: str) -> str:

@@ -20,19 +20,24 @@ from sassmith.program.registers import WHOLE_FILE
 
 DATA = Path(__file__).with_name("data")
 MODEL_OF = {
+    "sm_70": "sm_70",
     "sm_75": "sm_75",
     "sm_80": "sm_80",
     "sm_86": "sm_86",
+    "sm_87": "sm_87",
     "sm_88": "sm_86",
     "sm_89": "sm_86",
     "sm_90": "sm_90",
     "sm_90a": "sm_90",
+    **dict.fromkeys(("sm_100", "sm_100a", "sm_100f"), "sm_100"),
+    **dict.fromkeys(("sm_103", "sm_103a", "sm_103f"), "sm_103"),
+    **dict.fromkeys(("sm_110", "sm_110a", "sm_110f"), "sm_110"),
     **dict.fromkeys(("sm_120", "sm_120a", "sm_120f", "sm_121", "sm_121a", "sm_121f"), "sm_120"),
 }
 """Targets share a model where ptxas gives the same source the same code, control codes included."""
 _MOST_REMEMBERED = 1 << 18
 _SOMETIMES_SHARED = (Pipe.DOUBLE, Pipe.HALF, Pipe.TENSOR)
-_SLOW_FP64 = ("sm_86", "sm_120")
+_SLOW_FP64 = ("sm_86", "sm_87", "sm_103", "sm_110", "sm_120")
 """Here a DMMA's scoreboard is what counts, and the distances that ptxas leaves are accidents."""
 _EVERYTHING = sum(WHOLE_FILE.values())
 
@@ -122,10 +127,9 @@ class Machine:
         counts = self._mined["units"].get(unit.name)
         if not counts:
             return True
-        if (
-            unit.pipe in _SOMETIMES_SHARED
-        ):  # ptxas 11.8 sets scoreboards on some HMMAs where later ones do not
-            return bool(2 * counts["write scoreboard"] > counts["seen"])
+        if unit.pipe in _SOMETIMES_SHARED:
+            # ptxas 11.8 gives a few HMMAs a needless scoreboard. On sm_70 every fourth step has one.
+            return bool(4 * counts["write scoreboard"] > counts["seen"])
         return bool(counts["write scoreboard"] or counts["read scoreboard"])
 
     def _queue(self, unit: Unit, queues: Iterable[frozenset[str]]) -> frozenset[str]:

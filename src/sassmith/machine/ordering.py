@@ -33,11 +33,17 @@ def _queues(*own: str, memory: str = "") -> Queues:
 
 
 _AMPERE = _queues("double", "DMMA", memory="BAR B2R")
+_TENSOR_MEMORY = ("LDTM", "STTM", "UTCBAR UTCCP UTCHMMA UTCIMMA UTCOMMA UTCQMMA UTCSHIFT")
 _QUEUES = {
+    "sm_70": _queues("double", "HMMA", memory="BAR B2R"),
     "sm_75": _queues("double", "HMMA IMMA BMMA", memory="BAR B2R"),
     "sm_80": _AMPERE,
     "sm_86": _AMPERE,
     "sm_90": _queues("DMMA"),
+    "sm_87": _AMPERE,
+    "sm_100": _queues("DMMA", *_TENSOR_MEMORY, memory="UMEMSETS"),
+    "sm_103": _queues("double", "DMMA", "IMMA", *_TENSOR_MEMORY, memory="UMEMSETS"),
+    "sm_110": _queues("double", "DMMA", *_TENSOR_MEMORY, memory="UMEMSETS"),
     "sm_120": _queues("double", "DMMA", memory="UMEMSETS"),
 }
 
@@ -53,8 +59,8 @@ def family_of(unit: str) -> str:
 
 def late_reads(unit: Unit) -> int:
     """Predicates are read at issue, and so are uniform registers, except by instructions with no others."""
-    uniform = WHOLE_FILE[RegisterFile.UNIFORM] if unit.name in _UNIFORM_OPERANDS else 0
-    return WHOLE_FILE[RegisterFile.GENERAL] | uniform
+    has_no_others = unit.name in _UNIFORM_OPERANDS or unit.name.startswith("UTC")
+    return WHOLE_FILE[RegisterFile.GENERAL] | (WHOLE_FILE[RegisterFile.UNIFORM] if has_no_others else 0)
 
 
 def holds_the_warp(barrier: Operation) -> bool:

@@ -108,6 +108,9 @@ def _steps(
     if control is None:
         problem = "this instruction has no control code, so its timing is open"
         raise SassmithError(Diagnostic(problem, kernel.locate(instruction), "complete the module first"))
+    if SCOREBOARDS in (control.write, control.read):
+        problem = f"there is no scoreboard {SCOREBOARDS}: they are 0 to {SCOREBOARDS - 1}"
+        raise SassmithError(Diagnostic(problem, kernel.locate(instruction)))
     operation = instruction.operation if isinstance(instruction.operation, Operation) else _STAND_IN
     cost = cost_of(operation, machine, level, broadcast)
     passes = passes_of(operation, machine)

@@ -35,9 +35,10 @@ WGMMA = Unit("wgmma", Pipe.TENSOR)
 _GROUPS = {
     Unit(
         "alu", Pipe.ALU
-    ): "BMSK CSMTEST F2FP F2IP FMNMX FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3 IMNMX ISETP LEA "
+    ): "BMSK CSMTEST F2FP F2IP FMNMX FMNMX3 FSEL FSET FSETP I2FP I2I I2IP IABS IADD IADD3 IMNMX ISETP LEA "
     "LOP3 MOV P2R PLOP3 PRMT SEL SGXT SHF VABSDIFF VABSDIFF4 VHMNMX VIADDMNMX VIMNMX VIMNMX3",
     Unit("fma", Pipe.FMA): "FADD FFMA FMUL FSWZADD",
+    Unit("fma_pair", Pipe.FMA, by_word=True): "FADD2 FFMA2 FMUL2",
     Unit("imad", Pipe.FMA): "IDP IMAD IMUL VIADD",
     Unit("half", Pipe.HALF): "HADD2 HFMA2 HMUL2",
     Unit("half_compare", Pipe.ALU): "HMNMX2 HSET2 HSETP2",
@@ -74,12 +75,17 @@ _HALF_TO_FLOAT = Unit("half_widen", Pipe.FMA)
 _HALF_ON_TENSOR = Unit("half_mma", Pipe.TENSOR)
 _UNIFORM_MBARRIER = Unit("uniform_mbarrier", Pipe.MEMORY)
 _OTHER_PIPES = {
-    **dict.fromkeys(("CS2R", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
+    **dict.fromkeys(("CREDUX", "CS2R", "LEPC", "R2P", "RPCMOV", "VOTE"), Pipe.ALU),
     **dict.fromkeys(("CS2UR", "R2UR", "UFHADD", "UFHFMA", "VOTEU"), Pipe.UNIFORM),
     **dict.fromkeys(("BAR", "BMOV", "DEPBAR", "ENDCOLLECTIVE", "ERRBAR", "NOP", "WARPGROUP"), Pipe.CONTROL),
 }
 # What sets the time of a matrix instruction: its shape, sparsity, and the widths of its types.
 _MATRIX_TIMING = re.compile(r"\d+(x\d+)*|SP|T?F(16|32)")
+
+
+def uses_tensor_memory(mnemonic: str) -> bool:
+    """PTX's tcgen05. Its work goes on after every scoreboard has fallen, in ways that are not modelled."""
+    return mnemonic.startswith("UTC") or mnemonic in ("LDTM", "STTM")
 
 
 def unit_of(operation: Operation) -> Unit:
@@ -102,7 +108,7 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _WIDE[mnemonic]
     if mnemonic in _UNITS:
         return _UNITS[mnemonic]
-    if mnemonic.endswith("MMA"):
+    if mnemonic.endswith("MMA") and not uses_tensor_memory(mnemonic):
         nibbles = ["I4"] if not {"S4", "U4"}.isdisjoint(modifiers) else []
         name = ".".join((mnemonic, *filter(_MATRIX_TIMING.fullmatch, modifiers), *nibbles))
         return Unit(name, Pipe.TENSOR, by_word=True)

@@ -84,6 +84,8 @@ def collective_positions(operations: Sequence[Operation]) -> set[int]:
 def _effect(mnemonic: str, modifiers: tuple[str, ...]) -> Effect:
     if "COLLECTIVE" in modifiers:
         return _WALL
+    if any(each.startswith("STEP") for each in modifiers):  # of one matrix product, so they keep their order
+        return _BY_MNEMONIC["LDSM"]
     effect = _BY_MNEMONIC.get(mnemonic)
     if effect is None:
         return ARITHMETIC if unit_of(Operation(mnemonic, modifiers)).pipe in _ARITHMETIC_PIPES else _BARRIER

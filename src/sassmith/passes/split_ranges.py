@@ -58,16 +58,18 @@ def _can_be_copied(webs: Webs, position: int, use: Use) -> bool:
     if webs.weights[position] > 1 or webs.kernel.instructions[position].marks:
         return False
     is_plain_write = not webs.operations[position].guard and webs.may_overwrite_sources(position)
-    return not use.written or (is_plain_write and webs.flow.predecessors[position + 1] == (position,))
+    return not use.written or (is_plain_write and _runs_straight_on(webs, position))
+
+
+def _runs_straight_on(webs: Webs, position: int) -> bool:
+    return position + 1 < len(webs.operations) and webs.flow.predecessors[position + 1] == (position,)
 
 
 def _first_need(webs: Webs, position: int, word: int) -> int:
     """As late as the block allows, since a copy would wait for a load."""
     position += 1
     while not (
-        word in webs.read[position]
-        or webs.effects[position].is_wall
-        or webs.flow.predecessors[position + 1] != (position,)
+        word in webs.read[position] or webs.effects[position].is_wall or not _runs_straight_on(webs, position)
     ):
         position += 1
     return position

@@ -32,6 +32,8 @@ def lift_branches(draft: Draft, table: Table) -> None:
             addresses.lift_call(position, operation)
         elif operation.mnemonic == "LEPC" and len(operation.operands) == 1:
             addresses.lift_counter(position, operation)
+        elif operation.mnemonic == "ULEPC" and len(operation.operands) == 1:
+            draft.pin(f"the use of the address that ULEPC reads at {position * WORD_BYTES:#x} is unknown")
         elif operation.mnemonic in ("JMP", "JMX", "JMXU"):
             draft.pin(f"the {operation.mnemonic} at {position * WORD_BYTES:#x} takes an absolute address")
     for position, operation in operations:

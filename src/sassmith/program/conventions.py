@@ -1,4 +1,4 @@
-"""What ptxas does differently in the cubins of each target, as seen in the output of CUDA 13.0."""
+"""What ptxas does differently in the cubins of each target, as seen in CUDA 13.0 (12.9 for sm_70)."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from sassmith.binary.attributes import Attribute
+from sassmith.binary.dialect import NEW_ABI, OLD_ABI
 from sassmith.binary.reader import align_up
 from sassmith.diagnostics import SassmithError
+from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.table import TARGETS
 from sassmith.program.kernel import TYPE_BYTES, Kernel, Parameter
 
-API_VERSION = 130
+API_VERSION, OLD_API_VERSION = 130, 129
 SMALL_PARAMETER_BYTES = 4352
 """Beyond this, parameters are listed in another attribute, and before sm_90 start elsewhere."""
 MAX_PARAMETER_BYTES = 32764
@@ -38,6 +40,16 @@ class Conventions(NamedTuple):
     uniform_registers: int = 63
     uniform_zero: int = 63
     """The number that stands for URZ."""
+    stack_top: int = 0x28
+    """Where c[0x0] holds the stack pointer."""
+    descriptor: int | None = None
+    """Where c[0x0] holds the descriptor of global memory, if accesses take one."""
+    uniform_load: str = "ULDC"
+    states_compatibility: bool = False
+    """Whether a cubin has a .nv.compat section."""
+    dialect: int = NEW_ABI
+    preset: tuple[Register, ...] = ()
+    """What the driver has written when a kernel starts."""
 
 
 _named = Attribute.named
@@ -55,14 +67,16 @@ _HOPPER = Conventions(
     registers_in_header=False,
     flags_ctaid_z=False,
     constants_last=True,
+    descriptor=0x208,
+    states_compatibility=True,
 )
 
 
-def _blackwell(number: int) -> dict[str, Conventions]:
+def _blackwell(number: int, workarounds: int) -> dict[str, Conventions]:
     attributes = (
         *_HOPPER.attributes[:-1],
         _named("virtual_resources", 0),
-        _named("workarounds", 0),
+        _named("workarounds", workarounds),
     )
     conventions = _HOPPER._replace(
         number=number,
@@ -72,20 +86,34 @@ def _blackwell(number: int) -> dict[str, Conventions]:
         header_flags=0x2,
         uniform_registers=80,
         uniform_zero=255,
+        stack_top=0x37C,
+        descriptor=0x358,
+        uniform_load="LDCU",
     )
     return {f"sm_{number}{variant}": conventions for variant in ("", "a", "f")}
 
 
 _CONVENTIONS = {
+    "sm_70": Conventions(
+        70,
+        (_named("api_version", OLD_API_VERSION), _named("max_registers", 255), _named("workarounds", 1)),
+        padding=0,
+        uniform_registers=0,
+        dialect=OLD_ABI,
+    ),
     "sm_75": Conventions(75, (*_BEFORE_HOPPER, _named("workarounds", 1)), padding=0),
-    "sm_80": Conventions(80, _AMPERE),
-    "sm_86": Conventions(86, _AMPERE),
-    "sm_88": Conventions(88, _AMPERE),
-    "sm_89": Conventions(89, _BEFORE_HOPPER),
+    "sm_80": Conventions(80, _AMPERE, descriptor=0x118),
+    "sm_86": Conventions(86, _AMPERE, descriptor=0x118),
+    "sm_87": Conventions(87, _BEFORE_HOPPER, descriptor=0x118, preset=(Register(RegisterFile.UNIFORM, 2),)),
+    "sm_88": Conventions(88, _AMPERE, descriptor=0x118),
+    "sm_89": Conventions(89, _BEFORE_HOPPER, descriptor=0x118),
     "sm_90": _HOPPER,
     "sm_90a": _HOPPER,
-    **_blackwell(120),
-    **_blackwell(121),
+    **_blackwell(100, workarounds=8),
+    **_blackwell(103, workarounds=8),
+    **_blackwell(110, workarounds=8),
+    **_blackwell(120, workarounds=0),
+    **_blackwell(121, workarounds=0),
 }
 
 

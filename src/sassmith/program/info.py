@@ -7,7 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from sassmith.binary.attributes import DESCRIBED_CODE, KIND_OF_CODE, Attribute, Code, Form, kind_named
+from sassmith.binary.attributes import (
+    DESCRIBED_CODE,
+    KIND_OF_CODE,
+    PARAMETER_SIZE_SHIFT,
+    Attribute,
+    Code,
+    Form,
+    kind_named,
+)
 from sassmith.binary.reader import align_up
 from sassmith.program.branches import check_indirect_branches
 from sassmith.program.conventions import (
@@ -28,7 +36,6 @@ _PARAMETER_CODES = (Code.PARAMETERS, Code.LARGE_PARAMETERS, Code.PARAMETER_BYTES
 _PARAMETER_LISTS = _PARAMETER_CODES[:2]
 _ASCENDING = "ascending"  # ptxas lists the last parameter first, and nvlink turns that round
 _IN_CONSTANT_BANK = 0x1F000
-_SIZE_SHIFT = 18
 _NAMES = {code: kind.name for code, kind in KIND_OF_CODE.items()} | {code: code.name.lower() for code in Code}
 
 
@@ -91,7 +98,7 @@ def parameter_attributes(
                 Code.LARGE_PARAMETERS, Form.WORDS, (0, place, parameter.size | parameter.flags << 16)
             )
         else:
-            details = parameter.size << _SIZE_SHIFT | parameter.flags ^ _IN_CONSTANT_BANK
+            details = parameter.size << PARAMETER_SIZE_SHIFT | parameter.flags ^ _IN_CONSTANT_BANK
             yield Attribute(Code.PARAMETERS, Form.WORDS, (0, place, details))
     yield Attribute(Code.PARAMETER_BYTES, Form.HALF, (layout.size,))
     yield Attribute(Code.PARAMETER_BANK, Form.WORDS, (bank, layout.size << 16 | layout.base))
@@ -133,7 +140,7 @@ def _lift_parameters(draft: Draft, groups: Mapping[int, list[Attribute]], image:
         if large:
             size, flags = details & 0xFFFF, details >> 16
         else:
-            size, flags = details >> _SIZE_SHIFT, details & (1 << _SIZE_SHIFT) - 1 ^ _IN_CONSTANT_BANK
+            size, flags = divmod(details ^ _IN_CONSTANT_BANK, 1 << PARAMETER_SIZE_SHIFT)
         parameters.append(
             _parameter(f"param_{len(parameters)}", size, flags, end, base + (place >> 16), base)
         )

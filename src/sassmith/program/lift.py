@@ -13,9 +13,9 @@ from sassmith.binary.elf import (
     ALLOCATED,
     INSTRUCTIONS,
     SECOND_DESCRIPTION,
-    SPACE_TYPES,
     ElfSegment,
     SectionType,
+    is_space,
     read_elf,
 )
 from sassmith.binary.reader import CorruptError, Reader
@@ -172,7 +172,7 @@ class _Lifter:
         kind, name = self.image.sections[number].type, self.image.section_names[number]
         if number in self.drafts:
             return Role.CODE
-        if kind in SPACE_TYPES:
+        if is_space(kind, self.image.sections[number].flags):
             return Role.SHARED if kernel and name == f".nv.shared.{kernel}" else Role.SPACE
         if kernel and kind == SectionType.INFO and name == f".nv.info.{kernel}":
             return Role.INFO

@@ -13,13 +13,14 @@ from sassmith.binary.elf import ALLOCATED, INFO_IS_SECTION, INSTRUCTIONS, WRITAB
 from sassmith.binary.reader import align_up
 from sassmith.program.calls import EMPTY_GRAPH, with_new_calls
 from sassmith.program.container import Container, Item, LineSequence, LineUnit, Role, Section, Segment, Symbol
-from sassmith.program.conventions import API_VERSION, Conventions, conventions_of
+from sassmith.program.conventions import API_VERSION, OLD_API_VERSION, Conventions, conventions_of
 from sassmith.program.encode import Encoded
 from sassmith.program.kernel import Kernel, Program
 from sassmith.program.padding import CODE_ALIGNMENT
 from sassmith.program.prune import prune
 
-_OS_ABI = 0x41
+_OS_ABI, _OLD_OS_ABI = 0x41, 0x33
+_OLD_FLAGS = 0x500  # unified texture mode, and 64-bit addresses
 _TOOL_NOTE = ".note.nv.tkinfo"
 _STRINGS, _SYMBOLS = ".strtab", ".symtab"
 
@@ -186,26 +187,52 @@ class _Builder:
         if not section.flags & ALLOCATED:
             return 0
         if section.flags & WRITABLE:
-            return 4 if section.type in elf.SPACE_TYPES else 3
+            return 4 if elf.is_space(section.type, section.flags) else 3
         if section.role is Role.PARAMETERS and self._conventions.constants_last:
             return 5
         return 2 if section.role is Role.CODE else 1
 
 
 def _empty_container(target: str) -> Container:
-    """In CUDA 13's dialect: its nvdisasm warns about the older one."""
+    """In CUDA 13's dialect if that knows the target: its nvdisasm warns about the older one."""
     conventions = conventions_of(target)
-    notes = (_TOOL_NOTE, dialect.NOTE)
-    symbols = tuple(Symbol(name, "section", "local", name) for name in (*notes, ".nv.callgraph"))
-    # A version and the offsets of five strings: the input, the tool, its release, its build and its options.
-    tool = struct.pack("<6I", 2, 0, 1, 0, 0, 0) + b"\0sassmith\0"
     compatibility = list(_compatibility(target))
+    if conventions.dialect == dialect.OLD_ABI:
+        notes: tuple[Section, ...] = ()
+        flags = conventions.number << 16 | _OLD_FLAGS | conventions.number
+        header = Header(_OLD_OS_ABI, dialect.OLD_ABI, elf.EXECUTABLE, OLD_API_VERSION, flags)
+    else:
+        notes = _notes(conventions, compatibility[0].name if compatibility else None)
+        flags = conventions.number << 8 | conventions.header_flags
+        header = Header(_OS_ABI, dialect.NEW_ABI, elf.EXECUTABLE, 1, flags)
+    graph = Section(
+        ".nv.callgraph",
+        Role.CALLS,
+        SectionType.CALL_GRAPH,
+        link=_SYMBOLS,
+        align=4,
+        entry_size=8,
+        items=EMPTY_GRAPH,
+    )
+    symbols = tuple(Symbol(each.name, "section", "local", each.name) for each in (*notes, graph))
     sections = (
         Section(".shstrtab", Role.STRINGS, SectionType.STRINGS),
         Section(_STRINGS, Role.STRINGS, SectionType.STRINGS),
         Section(
             _SYMBOLS, Role.SYMBOLS, SectionType.SYMBOLS, link=_STRINGS, align=8, entry_size=24, items=symbols
         ),
+        *notes,
+        Section(".nv.info", Role.ATTRIBUTES, SectionType.INFO, link=_SYMBOLS, align=4),
+        *compatibility,
+        graph,
+    )
+    return Container(header, sections)
+
+
+def _notes(conventions: Conventions, compatibility: str | None) -> tuple[Section, ...]:
+    # A version and the offsets of five strings: the input, the tool, its release, its build and its options.
+    tool = struct.pack("<6I", 2, 0, 1, 0, 0, 0) + b"\0sassmith\0"
+    return (
         Section(
             _TOOL_NOTE, Role.DATA, SectionType.NOTE, flags=0x2000000, align=4, items=(_note(2000, tool),)
         ),
@@ -215,29 +242,16 @@ def _empty_container(target: str) -> Container:
             SectionType.NOTE,
             flags=0x1000000 | (INFO_IS_SECTION if compatibility else 0),
             link=_TOOL_NOTE,
-            info=compatibility[0].name if compatibility else None,
+            info=compatibility,
             align=4,
             items=(_note(1000, struct.pack("<HHI", 2, conventions.number, API_VERSION)),),
         ),
-        Section(".nv.info", Role.ATTRIBUTES, SectionType.INFO, link=_SYMBOLS, align=4),
-        *compatibility,
-        Section(
-            ".nv.callgraph",
-            Role.CALLS,
-            SectionType.CALL_GRAPH,
-            link=_SYMBOLS,
-            align=4,
-            entry_size=8,
-            items=EMPTY_GRAPH,
-        ),
     )
-    flags = conventions.number << 8 | conventions.header_flags
-    return Container(Header(_OS_ABI, dialect.NEW_ABI, elf.EXECUTABLE, 1, flags), sections)
 
 
 def _compatibility(target: str) -> Iterator[Section]:
     """What ptxas 13.0 writes from sm_90 on, of which only the first record depends on the target."""
-    if conventions_of(target).constants_last:
+    if conventions_of(target).states_compatibility:
         bytes_ = {dialect.SPECIFIC_TARGET: int(target.endswith("a")), 0x2: 1, 0x5: 5}
         records = (
             *(Attribute(code, Form.BYTE, (value,)) for code, value in bytes_.items()),

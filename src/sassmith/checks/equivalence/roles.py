@@ -97,6 +97,8 @@ def role_of(operation: Operation) -> Role:
         return BOUNDARY if any(timer in name for timer in _TIMERS) else BARRIER
     if "COLLECTIVE" in modifiers:
         return BOUNDARY
+    if any(each.startswith("STEP") for each in modifiers):  # the steps of a product may share state
+        return SHARED_MATRIX
     role = _ROLES.get(operation.mnemonic, BARRIER)
     if role is PURE and any(map(_is_indexed, operation.operands)):
         return CONSTANT_LOAD

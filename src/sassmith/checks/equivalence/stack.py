@@ -7,13 +7,8 @@ from sassmith.checks.equivalence.execution import Execution, slot_words
 from sassmith.checks.equivalence.steps import Step
 from sassmith.checks.equivalence.values import Kind, Value
 from sassmith.isa.operands import ZERO, Integer, Memory, Register
-from sassmith.isa.table import TABLE_OF
+from sassmith.program.conventions import conventions_of
 
-_STACK_TOPS = {
-    **dict.fromkeys(("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a"), 0x28),
-    "sm_120": 0x37C,
-}
-"""By instruction table, the word of c[0x0] from which ptxas 13.0 takes every kernel's stack pointer."""
 _SLOT_MODIFIERS = frozenset({"64", "128", "LU"})
 _REACH_ANY_FRAME = frozenset({"CCTLL", "GETLMEMBASE", "SETLMEMBASE"})
 _Offsets = dict[Value, int | None]
@@ -22,8 +17,8 @@ _Offsets = dict[Value, int | None]
 
 def private_slots(execution: Execution, target: str) -> dict[int, int] | None:
     """By position, the offset that each LDL and STL accesses; None if anything else could reach the frame."""
-    kernel, top = execution.graph.kernel, _STACK_TOPS.get(TABLE_OF[target])
-    if not kernel.entry or top is None:
+    kernel, top = execution.graph.kernel, conventions_of(target).stack_top
+    if not kernel.entry:
         return None
     offsets = _offsets(execution.values, execution.bank_word(0, top))
     slots: dict[int, int] = {}

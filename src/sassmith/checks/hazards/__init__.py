@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sassmith.checks.hazards.description import stale_description
+from sassmith.checks.hazards.ending import missing_exit
 from sassmith.checks.hazards.finding import Finding, HazardError
 from sassmith.checks.hazards.ordering import missing_order, uncounted_copies
 from sassmith.checks.hazards.registers import misaligned, never_written, undeclared
@@ -31,6 +32,7 @@ _RULES = (
     misaligned,
     undeclared,
     never_written,
+    missing_exit,
     stale_description,
     unchecked,
 )

@@ -89,7 +89,8 @@ def never_written(code: Code) -> Iterator[Finding]:
     for start, block in blocks.items():
         for position in block:
             writes[start] |= _TRACKED if position in code.flow.leaves else code.traits[position].writes
-    written = {0: 0}
+    preset = conventions_of(code.machine.target).preset
+    written = {0: sum(register_set(each.file, each.index) for each in preset)}
     changed = {0}
     while changed:
         start = min(changed)

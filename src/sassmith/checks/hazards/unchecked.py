@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from sassmith.checks.hazards.finding import Finding, finding
 from sassmith.diagnostics import Severity
 from sassmith.machine.code import Code
+from sassmith.machine.units import uses_tensor_memory
 from sassmith.program.instruction import Raw
 
 
@@ -25,7 +26,11 @@ def unchecked(code: Code) -> Iterator[Finding]:
     for position in sorted(code.flow.unknown):
         yield note(position, f"where this {code.operations[position].name} leads is not known")
     first_of_unit = {code.traits[at].unit.name: at for at in reversed(code.reachable)}
-    for position in sorted(first_of_unit.values()):
-        if not code.machine.knows(code.traits[position].unit):
+    firsts = sorted(first_of_unit.values())
+    in_tensor_memory = [at for at in firsts if uses_tensor_memory(code.operations[at].mnemonic)]
+    for position in in_tensor_memory[:1]:
+        yield note(position, "the hazards of tensor memory (tcgen05) are not modelled")
+    for position in firsts:
+        if position not in in_tensor_memory and not code.machine.knows(code.traits[position].unit):
             name = code.operations[position].name
             yield note(position, f"the timing of {name} on {code.machine.target} is not known")

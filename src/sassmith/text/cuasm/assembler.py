@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from sassmith.binary import dialect, limits
 from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT, SYMBOL_MASK
-from sassmith.binary.elf import EXECUTABLE, SPACE_TYPES, Elf, ElfSection, ElfSegment, Header, write_elf
+from sassmith.binary.elf import EXECUTABLE, Elf, ElfSection, ElfSegment, Header, is_space, write_elf
 from sassmith.binary.symbols import ElfRelocation, read_symbols, string_at, write_relocations, write_symbols
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.control import WORD_BYTES
@@ -239,7 +239,7 @@ def _section(section: SourceSection) -> ElfSection:
         info = info & SYMBOL_MASK | fields["SHI_REGISTERS"] << REGISTER_SHIFT
     if "SHF_BARRIERS" in section.fields:
         flags = flags & ~(BARRIER_MASK << BARRIER_SHIFT) | fields["SHF_BARRIERS"] << BARRIER_SHIFT
-    space = fields["type"] in SPACE_TYPES
+    space = is_space(fields["type"], flags)
     return ElfSection(
         name_offset=fields["name"],
         type=fields["type"],

@@ -1,0 +1,42 @@
+"""Keeps one reuse flag for each operand. On sm_70 nvdisasm prints `.reuse` for either of two.
+
+The flags belong to different ports, so the wrong one would keep another register than the text says. Wherever
+ptxas sets one on sm_70, it is the only one that the same instruction has on sm_75.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from sassmith.isa.form import OPCODE_MASK, Form
+from sassmith.isa.slot import Slot, reuse_flags
+from sassmith.isa.table import load_table
+
+_UNAMBIGUOUS = "sm_75"
+
+
+def with_one_reuse_flag(form: Form) -> Form:
+    slots = (
+        _narrowed(slot, _flag_on_turing(form, slot))
+        if reuse_flags(slot.pattern_mask).bit_count() > 1
+        else slot
+        for slot in form.slots
+    )
+    return replace(form, slots=tuple(slots))
+
+
+def _flag_on_turing(form: Form, slot: Slot) -> int:
+    """0 if sm_75 has no such operand, which then gets no flag at all."""
+    flags = {
+        reuse_flags(other.pattern_mask)
+        for alike in load_table(_UNAMBIGUOUS).forms(form.mnemonic)
+        if not (alike.default ^ form.default) & OPCODE_MASK
+        for other in alike.slots
+        if other.fields == slot.fields
+    }
+    return max(flags, default=0)
+
+
+def _narrowed(slot: Slot, flag: int) -> Slot:
+    patterns = {code: each for code, each in slot.patterns.items() if reuse_flags(code) in (0, flag)}
+    return replace(slot, patterns=patterns)
