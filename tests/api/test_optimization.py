@@ -264,3 +264,37 @@ def test_a_kernel_that_ends_in_a_write_is_optimised_like_any_other():
         text.replace("EXIT ;\n", "NOP ;\n") + "IMAD.WIDE.U32 x_address, index, 0x4, x_address ;"
     )
     assert sassmith.equiv(module, sassmith.optimize(module, max_registers=16))
+
+
+MIXING = """
+extern "C" __global__ void mix(unsigned* data, int rounds) {
+    unsigned a = data[threadIdx.x], b = a + 1, c = a + 2, d = a + 3;
+    for (int round = 0; round < rounds; round++)
+        _Pragma("unroll") for (int step = 0; step < 8; step++) {
+            unsigned long long p = 0xd2511f53ull * a, q = 0xcd9e8d57ull * c;
+            a = unsigned(q >> 32) ^ b ^ round, b = q, c = unsigned(p >> 32) ^ d ^ step, d = p;
+        }
+    data[threadIdx.x] = a ^ b ^ c ^ d;
+}"""
+
+
+def test_a_wide_product_is_not_multiplied_again_and_the_next_follows_at_the_pipes_rate():
+    def plain_products(module):
+        return sum(each.operation.name == "IMAD" for each in main_loop(module))
+
+    module = sassmith.load(toolkit.compile_source(MIXING, "sm_90"))
+    result, _ = optimized(module, threads=128, blocks_per_sm=1)
+    assert plain_products(result) == 0 < plain_products(module)
+    assert cycles(result, 1).cycles < 0.9 * cycles(module, 1).cycles
+
+
+def test_the_condition_of_a_loop_is_computed_long_before_its_branch():
+    sums = "".join(f"FFMA R{n}, R{n}, R2, R3 ;\n" for n in range(8, 40))
+    stores = "".join(f"STS.128 [{4 * n:#x}], R{n} ;\n" for n in range(8, 40, 4))
+    loads = "".join(f"LDS.128 R{n}, [{4 * n:#x}] ;\n" for n in range(0, 40, 4))
+    count = "IADD3 R4, R4, -0x1, RZ ;\nISETP.NE.AND P0, PT, R4, RZ, PT ;\n@P0 BRA `(again) ;\n"
+    module = sassmith.parse(
+        f".target sm_90\n.kernel k\n{loads}again:\n{sums}{count}{stores}EXIT ;"
+    ).completed()
+    result, _ = optimized(module, threads=128, blocks_per_sm=1)
+    assert "ISETP" not in [each.operation.mnemonic for each in main_loop(result)[-12:]]

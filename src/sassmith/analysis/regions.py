@@ -12,8 +12,6 @@ _OFF_PATH = 0.25
 """How often code beside the usual path is taken to run, for each time that the path does."""
 _SHORT = 8
 """A block this short that calls is the rare case of a division or the like."""
-_RETRIED = frozenset({"ELECT", "SYNCS", "USETMAXREG"})
-"""ptxas wraps these in a loop that mostly runs once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,10 +86,8 @@ class Nest:
 
     def _region(self, loop: Loop) -> Region:
         positions = [position for block in loop.blocks for position in block]
-        mnemonics = [self._code.operations[position].mnemonic for position in positions]
-        if loop.depth and len(positions) <= _SHORT and not _RETRIED.isdisjoint(mnemonics):
-            # It is a wait within the loop around it, and not a hotter loop.
-            return Region(loop.depth - 1, (), tuple(positions), Loop(loop.depth - 1, (), False).weight)
+        if loop.retries:
+            return Region(loop.depth - 1, (), tuple(positions), loop.weight)
         path = tuple(position for start in self._route(loop) for position in self._blocks[start])
         return Region(loop.depth, path, tuple(sorted(set(positions).difference(path))), loop.weight)
 

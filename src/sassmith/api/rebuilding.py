@@ -26,6 +26,7 @@ from sassmith.passes.lift_waits import lift_waits
 from sassmith.passes.promote_spills import promote_spills
 from sassmith.passes.registers.limits import OverBudgetError
 from sassmith.passes.remove_copies import remove_copies
+from sassmith.passes.remove_repeats import remove_repeats
 from sassmith.passes.schedule import schedule
 from sassmith.passes.split_ranges import split_ranges
 from sassmith.program.flow import find_flow
@@ -47,7 +48,7 @@ class LeftAloneError(SassmithError):
 @dataclass(frozen=True, slots=True)
 class Plan:
     tidies: bool = True
-    """Whether to remove copies, spills and invariants, and to split ranges for the banks' sake."""
+    """Whether to remove copies, repeats, spills and invariants, and to split ranges for the banks' sake."""
     balances: bool = False
     hiding: int = 0
     """The warps that the scheduler counts on to cover latencies; 0 keeps the order."""
@@ -88,6 +89,7 @@ class Rebuilder:
             self._lifted = _run_pass(each, self._lifted)
         self._lifted = arrange(self._lifted, machine, launch.budget)
         self._prepared = cache(self._prepare)
+        self._schedules: dict[tuple[int, int, int], Kernel] = {}
         self._finished: dict[int, tuple[Kernel, Kernel]] = {}
         """By a kernel's id: that kernel, kept so that no other gets its id, and what became of it."""
 
@@ -102,9 +104,7 @@ class Rebuilder:
             return self._finish(kernel, plan, random)
         for margin in _MARGINS if plan.hiding else ():
             try:
-                return self._finish(
-                    schedule(kernel, machine, budget, hiding=plan.hiding, margin=round(margin * budget)), plan
-                )
+                return self._finish(self._scheduled(kernel, plan.hiding, round(margin * budget)), plan)
             except OverBudgetError:
                 continue
         return self._finish(kernel, plan)
@@ -116,9 +116,16 @@ class Rebuilder:
         if not tidies:
             return self._lifted
         budget = self._launch.budget
-        return hoist_invariants(
-            remove_copies(promote_spills(self._lifted, machine, budget), machine), machine, budget
-        )
+        kernel = remove_repeats(promote_spills(self._lifted, machine, budget), machine)
+        return hoist_invariants(remove_copies(kernel, machine), machine, budget)
+
+    def _scheduled(self, kernel: Kernel, hiding: int, margin: int) -> Kernel:
+        key = id(kernel), hiding, margin
+        if key not in self._schedules:
+            self._schedules[key] = schedule(
+                kernel, self._machine, self._launch.budget, hiding=hiding, margin=margin
+            )
+        return self._schedules[key]
 
     def _finish(self, kernel: Kernel, plan: Plan, random: Random | None = None) -> Kernel:
         if id(kernel) not in self._finished or random:

@@ -15,7 +15,6 @@ from sassmith.isa.control import Control
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
-from sassmith.machine.units import Pipe
 
 PASS_CYCLES = 2
 """A wide multiply or a matrix instruction reads its operands in two passes, this far apart."""
@@ -91,7 +90,7 @@ class Ports:
 def passes_of(operation: Operation, machine: Machine) -> tuple[tuple[Read, ...], ...]:
     """What an instruction reads from the general registers, in one pass or two."""
     traits = machine.traits(operation)
-    twice = traits.unit.by_word and traits.unit.pipe is Pipe.FMA
+    twice = traits.unit.issues_twice
     first: list[Read] = []
     second: list[Read] = []
     for access in traits.accesses:

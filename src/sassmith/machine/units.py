@@ -30,6 +30,10 @@ class Unit:
     by_word: bool = False
     """The words of a result are ready, and those of its operands needed, at different times."""
 
+    @property
+    def issues_twice(self) -> bool:
+        return self.by_word and self.pipe is Pipe.FMA
+
 
 WGMMA = Unit("wgmma", Pipe.TENSOR)
 _GROUPS = {

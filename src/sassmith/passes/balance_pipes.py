@@ -1,4 +1,4 @@
-"""Moves integer work between the ALU and the multiplier, when one bounds a loop and the other idles."""
+"""Moves integer sums and packed halves from a pipe that bounds a loop to one that idles."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import NamedTuple
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
-from sassmith.machine.costs import Lane, Level, cost_of
+from sassmith.machine.costs import Lane, Level, cost_of, is_measured
 from sassmith.machine.model import Machine
 from sassmith.machine.ports import PASS_CYCLES
+from sassmith.passes.half_precision import on_the_other_pipe
 from sassmith.passes.integer_sums import on_the_alu, on_the_multiplier, read_sum
 from sassmith.passes.registers.copies import substitute
 from sassmith.passes.registers.naming import NewVariables
@@ -33,6 +34,7 @@ class Load(NamedTuple):
     multiplier: int = 0
     floats: int = 0
     issue: int = 0
+    tensor: int = 0
 
     def plus(self, other: Load, times: int = 1) -> Load:
         return Load(*(a + times * b for a, b in zip(self, other, strict=True)))
@@ -40,7 +42,7 @@ class Load(NamedTuple):
     @property
     def cycles(self) -> float:
         """An in-order warp cannot fill several nearly full resources at once, so all near the top count."""
-        shares = self.alu, self.multiplier, self.floats + self.multiplier / 2, self.issue
+        shares = self.alu, self.multiplier, self.floats + self.multiplier / 2, self.issue, self.tensor
         return float(sum(share**16 for share in shares) ** (1 / 16))
 
 
@@ -73,11 +75,9 @@ def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
         return load
 
     before = load = load_of(webs.operations[at] for at in positions)
-    others: Counter[Lane] = Counter()
-    for at in positions:
-        cost = cost_of(finder.find(webs.operations[at])[0], machine, Level.L1, True)
-        others[cost.lane] += cost.interval * (cost.lane in (Lane.SPECIAL, Lane.TENSOR))
-    if max(before.alu, before.multiplier) <= max(before.issue, *others.values(), 0):
+    costs = (cost_of(webs.stand_ins[at], machine, Level.L1, True) for at in positions)
+    special = sum(cost.interval for cost in costs if cost.lane is Lane.SPECIAL)
+    if max(before.alu, before.multiplier, before.tensor) <= max(before.issue, special):
         return
     kinds: dict[Load, list[int]] = defaultdict(list)
     for at in positions:
@@ -99,19 +99,21 @@ def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
 
 
 def _respelled(webs: Webs, position: int, temporary: Callable[[], Register]) -> list[Operation]:
-    """The same sum on the other pipe, or nothing."""
+    """The same on the other pipe, or nothing."""
     operation, instruction = webs.operations[position], webs.kernel.instructions[position]
-    total = read_sum(operation)
-    if total is None or instruction.marks or instruction.intent:
+    if instruction.marks or instruction.intent:
         return []
-    found = (
-        on_the_alu(total) if operation.mnemonic in ("IMAD", "VIADD") else on_the_multiplier(total, temporary)
-    )
-    return (
-        [replace(each, guard=operation.guard) for each in found or ()]
-        if not operation.guard or len(found or ()) == 1
-        else []
-    )
+    # That both pipes give the same halves has been seen on hardware only.
+    if is_measured(webs.machine) and (halves := on_the_other_pipe(operation)):
+        return [halves]
+    total = read_sum(operation)
+    if total is None:
+        return []
+    is_multiplied = operation.mnemonic in ("IMAD", "VIADD")
+    found = (on_the_alu(total) if is_multiplied else on_the_multiplier(total, temporary)) or []
+    if operation.guard and len(found) > 1:
+        return []
+    return [replace(each, guard=operation.guard) for each in found]
 
 
 def _load(operation: Operation, machine: Machine) -> Load:
@@ -121,4 +123,6 @@ def _load(operation: Operation, machine: Machine) -> Load:
         return Load(PASS_CYCLES, cost.interval, 0, PASS_CYCLES + 1)
     if cost.lane in (Lane.HEAVY, Lane.BOTH):
         return Load(0, cost.interval, cost.interval // 2 * (cost.lane is Lane.BOTH), 1)
+    if cost.lane is Lane.TENSOR:
+        return Load(issue=1, tensor=cost.interval)
     return Load(cost.interval * (cost.lane is Lane.ALU), 0, cost.lane is Lane.EITHER, 1)

@@ -11,7 +11,10 @@ from sassmith.program.flow import Flow
 from sassmith.program.kernel import Kernel
 
 _TURNS = 32
-_MOST_DEPTH = 5
+_MOST_WEIGHT = _TURNS**5
+_RETRIED = frozenset({"ELECT", "SYNCS", "USETMAXREG"})
+"""ptxas wraps these in a short loop that mostly runs once."""
+_SHORT = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,11 +25,10 @@ class Loop:
     blocks: tuple[range, ...]
     """In the order of the code, without those of the loops inside it."""
     innermost: bool
-
-    @property
-    def weight(self) -> int:
-        """How often it is guessed to run."""
-        return int(_TURNS ** min(self.depth, _MOST_DEPTH))
+    weight: int
+    """How often it is guessed to run."""
+    retries: bool
+    """Whether it is only a wait within the code around it, and so weighs no more than that."""
 
 
 def find_loops(kernel: Kernel, flow: Flow) -> list[Loop]:
@@ -36,16 +38,32 @@ def find_loops(kernel: Kernel, flow: Flow) -> list[Loop]:
     bodies = dict(_bodies(following))
     homes: dict[int, int | None] = dict.fromkeys(blocks)
     depths: dict[int | None, int] = defaultdict(int)
+    weights: dict[int | None, int] = {None: 1}
+    waits = {header for header, body in bodies.items() if _retries(kernel, [blocks[start] for start in body])}
     for header in sorted(bodies, key=lambda header: -len(bodies[header])):
         depths[header] = depths[homes[header]] + 1
+        weights[header] = min(weights[homes[header]] * (1 if header in waits else _TURNS), _MOST_WEIGHT)
         homes.update(dict.fromkeys(bodies[header], header))
     owned: dict[int | None, list[range]] = {header: [] for header in (None, *sorted(bodies))}
     for start, block in blocks.items():
         owned[homes[start]].append(block)
     return [
-        Loop(depths[header], tuple(own), not bodies if header is None else len(own) == len(bodies[header]))
+        Loop(
+            depths[header],
+            tuple(own),
+            not bodies if header is None else len(own) == len(bodies[header]),
+            weights[header],
+            header in waits,
+        )
         for header, own in owned.items()
     ]
+
+
+def _retries(kernel: Kernel, blocks: list[range]) -> bool:
+    operations = (kernel.instructions[position].operation for block in blocks for position in block)
+    return sum(map(len, blocks)) <= _SHORT and any(
+        isinstance(each, Operation) and each.mnemonic in _RETRIED for each in operations
+    )
 
 
 def weights_of(kernel: Kernel, flow: Flow) -> list[int]:

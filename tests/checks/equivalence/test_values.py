@@ -225,3 +225,43 @@ def test_the_first_value_that_differs_is_named_with_both_instructions(kernel):
     message = find_difference(before, after, "sm_90a").diagnose(before, after).message
     for part in ("A: `FADD R7, R8, R4`", "B: `FADD R7, R9, R4`", "`FMUL R8, R4, R5`", "`FMUL R9, R5, R6`"):
         assert part in message
+
+
+@pytest.mark.parametrize("factor", ["R5", "-0x326172a9", "UR8"])
+@pytest.mark.parametrize("wide", ["IMAD.WIDE", "IMAD.WIDE.U32"])
+def test_the_low_word_of_a_wide_product_is_the_plain_product(compare, wide, factor):
+    start = LOAD + "ULDC UR8, c[0x0][0x0] | "
+    plain = start + f"IMAD R7, R4, {factor}, RZ" + STORE
+
+    def word(number, addend="RZ", first="R4"):
+        return start + f"{wide} R8, {first}, {factor}, {addend} | MOV R7, R{8 + number}" + STORE
+
+    assert compare(plain, word(0)) == compare(word(0), plain) == "equal"
+    assert {compare(plain, each) for each in (word(1), word(0, addend="R4"), word(0, first="R6"))} == {
+        "value"
+    }
+
+
+@pytest.mark.parametrize(("number", "verdict"), [("URZ", "equal"), ("0x0", "equal"), ("0x1", "value")])
+def test_adding_a_register_that_holds_zero_is_a_copy(compare, number, verdict):
+    added, copied = LOAD + f"UMOV UR8, {number} | IADD3 R7, R4, UR8, RZ" + STORE, LOAD + "STG.E [G], R4"
+    assert compare(added, copied) == compare(copied, added) == verdict
+    assert compare(added.replace("R7, R4", "R7, -R4"), copied) == "value"
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "verdict"),
+    [
+        ("HFMA2 R7, R4, R5, -R6", "HFMA2.MMA R7, R4, R5, -R6", "equal"),
+        ("HFMA2.MMA.BF16_V2 R7, R4, R5, R6", "HFMA2.BF16_V2 R7, R4, R5, R6", "equal"),
+        ("HMUL2 R7, R4, R5", "HFMA2.MMA R7, R4, R5, -RZ", "equal"),
+        ("HADD2 R7, R4, -R5", "HFMA2.MMA R7, R4, 1, 1, -R5", "equal"),
+        ("HMUL2 R7, R4, R5", "HFMA2.MMA R7, R4, R5, RZ", "value"),
+        ("HADD2 R7, R4, R5", "HFMA2.MMA R7, R4, 1, 2, R5", "value"),
+        ("HFMA2 R7, R4, R5, R6", "HFMA2.MMA.BF16_V2 R7, R4, R5, R6", "value"),
+        ("HFMA2 R7, R4, R5, R6", "HFMA2.MMA R7, R4, R6, R5", "value"),
+        ("HFMA2 R7, R4.H0_H0, R5, R6", "HFMA2.MMA R7, R4, R5, R6", "value"),
+    ],
+)
+def test_packed_halves_may_move_to_their_other_pipe(compare, one, other, verdict):
+    assert compare(LOAD + one + STORE, LOAD + other + STORE) == verdict

@@ -2,6 +2,7 @@
 
 Single and half precision give one canonical NaN, so their sums and products commute. Double precision passes
 on an operand's NaN, so its operands stay where they are. Nothing is ever reassociated.
+Packed halves come out the same from either of their two pipes: `tests/passes/test_half_precision.py` tries that.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from itertools import permutations
 
 from sassmith.checks.equivalence.copies import TRUTH_TABLES, evaluate
 from sassmith.checks.equivalence.locations import is_predicate
-from sassmith.isa.operands import ZERO, Integer, Register
+from sassmith.isa.operands import ZERO, Integer, Real, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 
 _FLOAT = frozenset({"FTZ", "FMZ", "SAT", "RM", "RP", "RZ", "MMA", "BF16_V2"})
@@ -34,6 +35,7 @@ def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
         sources = sources[1:]
     if len(sources) < 2:
         return
+    yield from _on_the_other_pipe(operation)
     if mnemonic in _PAIRS and _PAIRS[mnemonic].issuperset(modifiers):
         yield from _permuted(operation, sources[:2])
     elif mnemonic in ("IADD3", "UIADD3") and set(modifiers) <= {"X"}:
@@ -52,6 +54,22 @@ def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
         yield from _permuted(replace(operation, operands=(*operands[:-1], opposite)), sources[:2])
     elif mnemonic in ("LOP3", "ULOP3") and len(sources) == 4:
         yield from _permuted_logic(operation, sources[:3], sources[3])
+
+
+def _on_the_other_pipe(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
+    """As ptxas itself alternates them: a * b is a * b + -0, and a + b is a * 1 + b."""
+    modifiers, operands = operation.modifiers, operation.operands
+    if operation.mnemonic not in ("HADD2", "HFMA2", "HMUL2") or not {"MMA", "BF16_V2"}.issuperset(modifiers):
+        return
+    order = list(range(len(operands) + 1))
+    if operation.mnemonic == "HMUL2":
+        operands = (*operands, Register(RegisterFile.GENERAL, ZERO, Style("-")))
+    elif operation.mnemonic == "HADD2":
+        if len(operands) != 3:
+            return
+        operands, order = (*operands[:2], Real.of(1), Real.of(1), operands[2]), [0, 1, -1, -1, 2]
+    toggled = modifiers[1:] if modifiers[:1] == ("MMA",) else ("MMA", *modifiers)
+    yield replace(operation, mnemonic="HFMA2", modifiers=toggled, operands=operands), order
 
 
 def _permuted(operation: Operation, positions: list[int]) -> Iterator[tuple[Operation, list[int]]]:

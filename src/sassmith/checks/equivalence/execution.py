@@ -15,7 +15,7 @@ from sassmith.checks.equivalence.locations import (
     stack_slot,
 )
 from sassmith.checks.equivalence.roles import SPACES
-from sassmith.checks.equivalence.steps import Step
+from sassmith.checks.equivalence.steps import Step, low_word_of
 from sassmith.checks.equivalence.values import Kind, Value, simplify
 from sassmith.isa.operands import Integer, Memory, RegisterFile
 from sassmith.isa.reference import Reference
@@ -257,6 +257,7 @@ class Execution:
                 results = [value] * len(step.writes)
                 if len(results) > 1:
                     results = [self._new(Kind.PART, n, [value], block, position) for n in range(len(results))]
+                    results[0] = self._low_word(value, block) or results[0]
             if never_runs:
                 results = []
             elif guard is None:
@@ -268,6 +269,16 @@ class Execution:
         if block.ending is Ending.BOUNDARY:
             state.update(dict.fromkeys(self._given_up(steps[block.positions[-1]]), self._lost))
         self._ends[block] = state
+
+    def _low_word(self, product: Value, block: Block) -> Value | None:
+        """That of a wide product is the plain product of the same factors."""
+        assert product.step is not None
+        step = low_word_of(product.step)
+        if step is None or len(product.arguments) != len(step.reads):
+            return None
+        low = self._new(Kind.INSTRUCTION, step.shape.label, list(product.arguments), block, product.position)
+        low.step, low.guard, low.place = step, product.guard, product.place
+        return low
 
     def _guarded(
         self, state: _State, block: Block, position: int, guard: Value, location: int, new: Value

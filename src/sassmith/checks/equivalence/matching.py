@@ -100,6 +100,10 @@ class Matcher:
                 yield from _ways_of_instructions(before, after)
             elif before.label == after.label and len(left) == len(right) and before.kind is not Kind.CONSTANT:
                 yield zip(left, right, strict=True)
+        if (term := _passed_on(before)) is not None:
+            yield ((term, after),)
+        if (term := _passed_on(after)) is not None:
+            yield ((before, term),)
         # A merge also equals a value that each of its arms equals, if that value is not made anew in between.
         if self._may_open(before, after):
             yield ((arm, after) for arm in left[before.kind is Kind.CHOICE :])
@@ -187,8 +191,16 @@ def _as_sum(value: Value) -> _Sum | None:
     linear = value.linear
     if linear is None:
         return None
-    terms = [_Term(factor, shift, value.arguments[read]) for factor, shift, read in linear.addends]
-    return _Sum(terms, linear.constants)
+    terms = (_Term(factor, shift, value.arguments[read]) for factor, shift, read in linear.addends)
+    return _Sum([term for term in terms if not term.value.is_zero], linear.constants)
+
+
+def _passed_on(value: Value) -> Value | None:
+    """The one term of a sum whose others are zero."""
+    match _as_sum(value):
+        case _Sum([_Term(1, 0, term)], constants) if not constants:
+            return term
+    return None
 
 
 def needed_by(roots: Iterable[Pair], seen: set[Pair]) -> Iterator[Pair]:

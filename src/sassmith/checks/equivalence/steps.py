@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 from sassmith.checks.equivalence.locations import location_of
 from sassmith.checks.equivalence.shapes import Shape, Word, anonymous, find_shape, name_in, registers_in
 from sassmith.isa.memo import Memo
-from sassmith.isa.operands import ZERO, Operand
+from sassmith.isa.operands import PLAIN, ZERO, Operand
 from sassmith.isa.operation import HiddenBits, Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
@@ -34,6 +35,7 @@ class _Operand(NamedTuple):
     name: Reference | None
 
 
+_REUSED = replace(PLAIN, reuse=True)
 _MOST_SHAPES = 1 << 16
 _shapes: dict[tuple[Table, str, tuple[str, ...], HiddenBits | None, tuple[str, ...]], Shape] = {}
 
@@ -58,6 +60,18 @@ def find_step(table: Table, operation: Operation) -> Step:
         guard is not None and bool(guard.style.sign),
         [each.name for each in operands if each.name],
     )
+
+
+def low_word_of(step: Step) -> Step | None:
+    """The IMAD that gives the low word of an IMAD.WIDE with no addend and no carry."""
+    operation = step.operation
+    is_wide = operation.mnemonic == "IMAD" and operation.modifiers in (("WIDE",), ("WIDE", "U32"))
+    if not is_wide or operation.hidden or [str(each) for each in operation.operands[3:]] != ["RZ"]:
+        return None
+    factors = operation.operands[1:3]
+    if any(getattr(each, "style", None) not in (PLAIN, _REUSED) for each in factors):
+        return None
+    return find_step(step.shape.table, replace(operation, modifiers=()))
 
 
 def _locations(words: tuple[Word, ...], operands: list[_Operand]) -> list[int]:

@@ -55,10 +55,14 @@ class Value:
         self.step: Step | None = None
         self.guard: Value | None = None
         """The predicate outside which the instruction's arguments do not matter."""
-        self.outline = hash(label) % MODULUS if kind is Kind.CONSTANT else 0
+        self.outline = hash(label) % MODULUS if kind is Kind.CONSTANT and not self.is_zero else 0
         """A hash that equal values mostly share. It only suggests which operands to try together."""
         self.same = self
         """After `simplify`, the value that stands for this one."""
+
+    @property
+    def is_zero(self) -> bool:
+        return self.kind is Kind.CONSTANT and self.label == ("number", 0)
 
     @property
     def linear(self) -> Linear | None:

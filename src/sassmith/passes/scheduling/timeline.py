@@ -46,19 +46,29 @@ class Graph:
     """`hiding` warps take turns, so to each of them a scoreboard's latency looks that much shorter."""
 
     def __init__(self, webs: Webs, region: range, edges: Edges, hiding: int) -> None:
+        self._start = region.start
         self.nodes = [_node(webs, position, hiding) for position in region]
         self.earlier: list[list[tuple[int, int]]] = []
         self.later: list[list[tuple[int, int]]] = [[] for _ in region]
         for number, own in enumerate(edges):
             self.earlier.append(
-                [(other, self._latency(webs, region, other, number, word)) for other, word in own.items()]
+                [
+                    (other, self._latency(webs, region[other], region[number], word))
+                    for other, word in own.items()
+                ]
             )
             for other, latency in self.earlier[-1]:
                 self.later[other].append((number, latency))
         self.carried: list[tuple[int, int, int]] = []
         """In a loop: a writer, its reader in the next turn, and the latency."""
         last = {word: number for number, at in enumerate(region) for word in webs.touches[at].writes}
-        self.leaving = set(last.values())
+        self.leaving = {number: self.nodes[number].latency for number in last.values()}
+        """The writers of what outlasts the region, and their latencies."""
+        self.awaited: dict[int, int] = {}
+        """Those among them that the next instruction must wait for, such as a branch for its condition."""
+        for touch in webs.touches[region.stop : region.stop + 1]:
+            for word in last.keys() & {*touch.reads, touch.guard}:
+                self.awaited[last[word]] = self._latency(webs, region[last[word]], region.stop, word)
         for number, position in enumerate(region if webs.weights[region.start] > 1 else ()):
             touch = webs.touches[position]
             self.carried += (
@@ -78,7 +88,8 @@ class Graph:
 
     def heights(self) -> list[int]:
         """The longest chain from each instruction to the end, and on into the next turn of the loop."""
-        tails = [node.latency if number in self.leaving else 0 for number, node in enumerate(self.nodes)]
+        ends = self.leaving | self.awaited
+        tails = [ends.get(number, 0) for number in range(len(self.nodes))]
         for _ in range(1 + bool(self.carried)):
             heights = list(tails)
             for number in reversed(range(len(heights))):
@@ -99,21 +110,23 @@ class Graph:
                     [waits[number], *(done[other] + latency for other, latency in self.earlier[number])]
                 )
                 done[number] = warp.issue(self.nodes[number], ready)
+            warp.now = max([warp.now, *(done[number] + latency for number, latency in self.awaited.items())])
             if not turn:
                 for writer, reader, latency in self.carried:
                     waits[reader] = max(waits[reader], done[writer] + latency - warp.now)
         return warp.now, waits
 
-    def _latency(self, webs: Webs, region: range, first: int, second: int, word: int | None) -> int:
+    def _latency(self, webs: Webs, first: int, second: int, word: int | None) -> int:
+        """Between two positions of the kernel, of which the first is in the region."""
         if word is None:
             return 0
-        producer, consumer = webs.traits[region[first]], webs.traits[region[second]]
+        node, producer, consumer = self.nodes[first - self._start], webs.traits[first], webs.traits[second]
         if producer.timing.scoreboarded:
-            return self.nodes[first].latency
+            return node.latency
         file = webs.names[word][0]
-        is_guard = word == webs.touches[region[second]].guard
+        is_guard = word == webs.touches[second].guard
         latency = _fixed_latency(webs.machine, producer.results, consumer.sources, file, is_guard)
-        return latency + self.nodes[first].slots - 1
+        return latency + node.slots - 1
 
 
 class Warp:
@@ -193,7 +206,7 @@ def _node(webs: Webs, position: int, hiding: int) -> Node:
             for use in webs.uses[position]
             if use.port is not None and use.file is GENERAL and not use.written
         )
-    twice = traits.unit.by_word and traits.unit.pipe is Pipe.FMA
+    twice = traits.unit.issues_twice
     swappable = len(sources) > 1 and commutes(operation) and RZ not in operation.operands[1:3]
     return Node(
         cost.lane,
