@@ -298,3 +298,24 @@ def test_the_condition_of_a_loop_is_computed_long_before_its_branch():
     ).completed()
     result, _ = optimized(module, threads=128, blocks_per_sm=1)
     assert "ISETP" not in [each.operation.mnemonic for each in main_loop(result)[-12:]]
+
+
+SORTING = """
+extern "C" __global__ void sort(int* data, int rounds) {
+    int keys[8];
+    _Pragma("unroll") for (int i = 0; i < 8; i++) keys[i] = data[threadIdx.x + 128 * i];
+    _Pragma("unroll 1") for (int round = 0; round < rounds; round++)
+        _Pragma("unroll") for (int step = 0; step < 8; step++)
+            _Pragma("unroll") for (int i = step % 2; i < 7; i += 2) {
+                const int low = min(keys[i], keys[i + 1]);
+                keys[i + 1] = max(keys[i], keys[i + 1]), keys[i] = low;
+            }
+    _Pragma("unroll") for (int i = 0; i < 8; i++) data[threadIdx.x + 128 * i] = keys[i];
+}"""
+
+
+def test_a_sorting_network_gives_half_of_some_exchanges_to_the_multiplier():
+    module = sassmith.load(toolkit.compile_source(SORTING, "sm_90"))
+    assert (
+        cycles(optimized(module, threads=512, blocks_per_sm=1)[0], 4).cycles < 0.9 * cycles(module, 4).cycles
+    )

@@ -68,3 +68,39 @@ def test_both_pipes_give_the_same_bits(line):
         kernel.launch(results[-1], grid=len(inputs) // 256, block=256)
     assert not np.array_equal(results[0], inputs)
     assert np.array_equal(*results)
+
+
+ROUNDING = """
+.target sm_90
+.kernel rounding
+.param u64 differing
+    S2R R0, SR_TID.X ;
+    S2R R1, SR_CTAID.X ;
+    LDC.64 R2, param[differing] ;
+    ULDC.64 UR4, c[0x0][0x208] ;
+    LEA R4, R1, R0, 0x8 ;
+    MOV R10, -0x1 ;
+    MOV R11, 0x55555555 ;
+    {} ;
+    {} ;
+    ISETP.NE.AND P0, PT, R10, R11, PT ;
+    @P0 STG.E desc[UR4][R2.64], R4 ;
+    EXIT ;
+"""
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("source", ["R4", "-|R4|"])
+@pytest.mark.parametrize("kind", ["F16", "BF16"])
+def test_both_pipes_round_every_float_alike(kind, source):
+    if gpu.current_device().target != "sm_90":
+        pytest.skip("needs sm_90")
+
+    def differs(other):
+        differing = np.zeros(1, np.uint32)
+        module = sassmith.parse(ROUNDING.format(f"F2F.{kind}.F32 R10, {source}", other))
+        gpu.load(module.to_cubin()).kernel().launch(differing, grid=1 << 24, block=256)
+        return int(differing[0])
+
+    assert not differs(on_the_other_pipe(parse_operation(f"F2F.{kind}.F32 R11, {source}")))
+    assert differs(f"F2F.{kind}.F32.RZ R11, {source}")

@@ -1,9 +1,9 @@
-"""Moves integer sums and packed halves from a pipe that bounds a loop to one that idles."""
+"""Moves integer sums and half precision from a pipe that bounds a loop to one that idles."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,8 +13,9 @@ from sassmith.isa.operation import Operation
 from sassmith.machine.costs import Lane, Level, cost_of, is_measured
 from sassmith.machine.model import Machine
 from sassmith.machine.ports import PASS_CYCLES
+from sassmith.passes.extrema import sums_for_extrema
 from sassmith.passes.half_precision import on_the_other_pipe
-from sassmith.passes.integer_sums import on_the_alu, on_the_multiplier, read_sum
+from sassmith.passes.integer_sums import Sum, on_the_alu, on_the_multiplier, read_sum
 from sassmith.passes.registers.copies import substitute
 from sassmith.passes.registers.naming import NewVariables
 from sassmith.passes.registers.webs import GENERAL, Webs
@@ -35,6 +36,7 @@ class Load(NamedTuple):
     floats: int = 0
     issue: int = 0
     tensor: int = 0
+    special: int = 0
 
     def plus(self, other: Load, times: int = 1) -> Load:
         return Load(*(a + times * b for a, b in zip(self, other, strict=True)))
@@ -42,7 +44,14 @@ class Load(NamedTuple):
     @property
     def cycles(self) -> float:
         """An in-order warp cannot fill several nearly full resources at once, so all near the top count."""
-        shares = self.alu, self.multiplier, self.floats + self.multiplier / 2, self.issue, self.tensor
+        shares = (
+            self.alu,
+            self.multiplier,
+            self.floats + self.multiplier / 2,
+            self.issue,
+            self.tensor,
+            self.special,
+        )
         return float(sum(share**16 for share in shares) ** (1 / 16))
 
 
@@ -50,21 +59,24 @@ def balance_pipes(kernel: Kernel, machine: Machine) -> Kernel:
     """Returns the same object if nothing is worth moving."""
     webs = Webs(kernel, machine)
     variables = NewVariables(kernel)
+    extrema = sums_for_extrema(webs)
     moved: set[int] = set()
     for loop in find_loops(kernel, webs.flow):
-        moved.update(_worth_moving(webs, [at for block in loop.blocks for at in block if webs.hot[at]]))
+        moved.update(
+            _worth_moving(webs, extrema, [at for block in loop.blocks for at in block if webs.hot[at]])
+        )
     if not moved:
         return kernel
     replacements = [[each] for each in kernel.instructions]
     for at in sorted(moved):
-        operations = _respelled(webs, at, lambda: Register(GENERAL, variables.declare("part")))
+        operations = _respelled(webs, extrema, at, lambda: Register(GENERAL, variables.declare("part")))
         replacements[at] = [replace(kernel.instructions[at], operation=each) for each in operations]
     return replace(
         kernel, instructions=substitute(kernel.instructions, replacements), variables=variables.all
     )
 
 
-def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
+def _worth_moving(webs: Webs, extrema: Mapping[int, Sum], positions: Sequence[int]) -> Iterator[int]:
     machine = webs.machine
     finder = UseFinder(machine.table, Variables(webs.kernel.variables))
 
@@ -75,14 +87,12 @@ def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
         return load
 
     before = load = load_of(webs.operations[at] for at in positions)
-    costs = (cost_of(webs.stand_ins[at], machine, Level.L1, True) for at in positions)
-    special = sum(cost.interval for cost in costs if cost.lane is Lane.SPECIAL)
-    if max(before.alu, before.multiplier, before.tensor) <= max(before.issue, special):
+    if max(before) <= before.issue:
         return
     kinds: dict[Load, list[int]] = defaultdict(list)
     for at in positions:
         try:
-            if operations := _respelled(webs, at, lambda: _SCRATCH):
+            if operations := _respelled(webs, extrema, at, lambda: _SCRATCH):
                 kinds[load_of(operations).plus(load_of([webs.operations[at]]), -1)].append(at)
         except InstructionError:  # the target has no such form
             continue
@@ -98,7 +108,9 @@ def _worth_moving(webs: Webs, positions: Sequence[int]) -> Iterator[int]:
             yield from (kinds[kind][(2 * n + 1) * len(kinds[kind]) // (2 * count)] for n in range(count))
 
 
-def _respelled(webs: Webs, position: int, temporary: Callable[[], Register]) -> list[Operation]:
+def _respelled(
+    webs: Webs, extrema: Mapping[int, Sum], position: int, temporary: Callable[[], Register]
+) -> list[Operation]:
     """The same on the other pipe, or nothing."""
     operation, instruction = webs.operations[position], webs.kernel.instructions[position]
     if instruction.marks or instruction.intent:
@@ -106,7 +118,7 @@ def _respelled(webs: Webs, position: int, temporary: Callable[[], Register]) -> 
     # That both pipes give the same halves has been seen on hardware only.
     if is_measured(webs.machine) and (halves := on_the_other_pipe(operation)):
         return [halves]
-    total = read_sum(operation)
+    total = extrema.get(position) or read_sum(operation)
     if total is None:
         return []
     is_multiplied = operation.mnemonic in ("IMAD", "VIADD")
@@ -123,6 +135,8 @@ def _load(operation: Operation, machine: Machine) -> Load:
         return Load(PASS_CYCLES, cost.interval, 0, PASS_CYCLES + 1)
     if cost.lane in (Lane.HEAVY, Lane.BOTH):
         return Load(0, cost.interval, cost.interval // 2 * (cost.lane is Lane.BOTH), 1)
+    if cost.lane is Lane.SPECIAL:
+        return Load(issue=1, special=cost.interval)
     if cost.lane is Lane.TENSOR:
         return Load(issue=1, tensor=cost.interval)
     return Load(cost.interval * (cost.lane is Lane.ALU), 0, cost.lane is Lane.EITHER, 1)

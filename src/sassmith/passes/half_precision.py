@@ -1,4 +1,7 @@
-"""Arithmetic on packed halves, which either the FMA pipe or the tensor cores' can do, with the same bits."""
+"""Half precision on another pipe, with the same bits.
+
+Packed arithmetic runs on the FMA pipe or the tensor cores', and rounding on the special unit or the ALU.
+"""
 
 from __future__ import annotations
 
@@ -9,11 +12,15 @@ from sassmith.isa.operation import Operation
 from sassmith.passes.registers.copies import RZ
 
 _MINUS_ZERO = replace(RZ, style=Style("-"))
+_ROUNDINGS = (("F16", "F32"), ("BF16", "F32"))
 _ONE = Real.of(1)
 
 
 def on_the_other_pipe(operation: Operation) -> Operation | None:
     """It may not encode: the tensor cores' pipe takes no swizzles."""
+    if operation.mnemonic == "F2F" and operation.modifiers in _ROUNDINGS and not operation.hidden:
+        result, source = operation.operands
+        return Operation("F2FP", (*operation.modifiers, "PACK_AB"), (result, RZ, source), operation.guard)
     formats = tuple(each for each in operation.modifiers if each != "MMA")
     if formats not in ((), ("BF16_V2",)) or operation.hidden:
         return None

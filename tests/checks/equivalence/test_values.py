@@ -256,6 +256,10 @@ def test_adding_a_register_that_holds_zero_is_a_copy(compare, number, verdict):
         ("HFMA2.MMA.BF16_V2 R7, R4, R5, R6", "HFMA2.BF16_V2 R7, R4, R5, R6", "equal"),
         ("HMUL2 R7, R4, R5", "HFMA2.MMA R7, R4, R5, -RZ", "equal"),
         ("HADD2 R7, R4, -R5", "HFMA2.MMA R7, R4, 1, 1, -R5", "equal"),
+        ("F2F.BF16.F32 R7, -R4", "F2FP.BF16.F32.PACK_AB R7, RZ, -R4", "equal"),
+        ("F2F.BF16.F32 R7, R4", "F2FP.BF16.F32.PACK_AB R7, R4, RZ", "value"),
+        ("F2F.BF16.F32 R7, R4", "F2FP.F16.F32.PACK_AB R7, RZ, R4", "value"),
+        ("F2F.F16.F32.RZ R7, R4", "F2FP.F16.F32.PACK_AB R7, RZ, R4", "value"),
         ("HMUL2 R7, R4, R5", "HFMA2.MMA R7, R4, R5, RZ", "value"),
         ("HADD2 R7, R4, R5", "HFMA2.MMA R7, R4, 1, 2, R5", "value"),
         ("HFMA2 R7, R4, R5, R6", "HFMA2.MMA.BF16_V2 R7, R4, R5, R6", "value"),
@@ -263,5 +267,24 @@ def test_adding_a_register_that_holds_zero_is_a_copy(compare, number, verdict):
         ("HFMA2 R7, R4.H0_H0, R5, R6", "HFMA2.MMA R7, R4, R5, R6", "value"),
     ],
 )
-def test_packed_halves_may_move_to_their_other_pipe(compare, one, other, verdict):
+def test_half_precision_may_move_to_its_other_pipe(compare, one, other, verdict):
     assert compare(LOAD + one + STORE, LOAD + other + STORE) == verdict
+
+
+@pytest.mark.parametrize(
+    ("wanted", "first", "factor", "verdict"),
+    [
+        ("VIMNMX R7, R4, R5, !PT", "VIMNMX R8, R5, R4, PT", -1, "equal"),
+        ("VIMNMX.U32 R7, R4, R5, PT", "VIMNMX.U32 R8, R4, R5, !PT", -1, "equal"),
+        ("VIMNMX R7, R4, R5, !PT", "VIMNMX R8, R4, R5, !PT", -1, "value"),
+        ("VIMNMX R7, R4, R5, !PT", "VIMNMX.U32 R8, R4, R5, PT", -1, "value"),
+        ("VIMNMX R7, R4, R5, !PT", "VIMNMX R8, R4, R6, PT", -1, "value"),
+        ("VIMNMX R7, R4, R5, !PT", "VIMNMX R8, R4, R5, PT", 1, "value"),
+        ("VIMNMX.RELU R7, R4, R5, !PT", "VIMNMX.RELU R8, R4, R5, PT", -1, "value"),
+        ("VIMNMX.S16x2 R7, R4, R5, !PT", "VIMNMX.S16x2 R8, R4, R5, PT", -1, "value"),
+        ("FMNMX R7, R4, R5, !PT", "FMNMX R8, R4, R5, PT", -1, "value"),
+    ],
+)
+def test_a_maximum_is_the_sum_less_the_minimum(compare, wanted, first, factor, verdict):
+    by_sum = f"{first} | IMAD.IADD R9, R4, 0x1, R5 | IMAD R7, R8, {factor:#x}, R9"
+    assert compare(LOAD + wanted + STORE, LOAD + by_sum + STORE) == verdict

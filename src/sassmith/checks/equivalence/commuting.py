@@ -2,7 +2,7 @@
 
 Single and half precision give one canonical NaN, so their sums and products commute. Double precision passes
 on an operand's NaN, so its operands stay where they are. Nothing is ever reassociated.
-Packed halves come out the same from either of their two pipes: `tests/passes/test_half_precision.py` tries that.
+Halves come out the same from either of their pipes, as `tests/passes/test_half_precision.py` tries on a GPU.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from sassmith.checks.equivalence.locations import is_predicate
 from sassmith.isa.operands import ZERO, Integer, Real, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 
+_RZ = Register(RegisterFile.GENERAL, ZERO)
 _FLOAT = frozenset({"FTZ", "FMZ", "SAT", "RM", "RP", "RZ", "MMA", "BF16_V2"})
 _INTEGER = frozenset({"U32", "WIDE", "HI", "X"})
 # The modifiers under which the first two sources commute. FMUL's scale factors and HADD2.F32 are not here.
@@ -33,9 +34,9 @@ def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
     sources = [position for position in range(1, len(operands)) if not is_predicate(operands[position])]
     if is_predicate(operands[0]) and mnemonic in ("LOP3", "ULOP3"):
         sources = sources[1:]
+    yield from _on_the_other_pipe(operation)
     if len(sources) < 2:
         return
-    yield from _on_the_other_pipe(operation)
     if mnemonic in _PAIRS and _PAIRS[mnemonic].issuperset(modifiers):
         yield from _permuted(operation, sources[:2])
     elif mnemonic in ("IADD3", "UIADD3") and set(modifiers) <= {"X"}:
@@ -59,11 +60,14 @@ def respellings(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
 def _on_the_other_pipe(operation: Operation) -> Iterator[tuple[Operation, list[int]]]:
     """As ptxas itself alternates them: a * b is a * b + -0, and a + b is a * 1 + b."""
     modifiers, operands = operation.modifiers, operation.operands
+    if operation.mnemonic == "F2F" and modifiers in (("F16", "F32"), ("BF16", "F32")):
+        packed = (operands[0], _RZ, *operands[1:])
+        yield Operation("F2FP", (*modifiers, "PACK_AB"), packed, hidden=operation.hidden), [0, -1, 1]
     if operation.mnemonic not in ("HADD2", "HFMA2", "HMUL2") or not {"MMA", "BF16_V2"}.issuperset(modifiers):
         return
     order = list(range(len(operands) + 1))
     if operation.mnemonic == "HMUL2":
-        operands = (*operands, Register(RegisterFile.GENERAL, ZERO, Style("-")))
+        operands = (*operands, replace(_RZ, style=Style("-")))
     elif operation.mnemonic == "HADD2":
         if len(operands) != 3:
             return

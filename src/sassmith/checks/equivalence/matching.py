@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from sassmith.checks.equivalence.blocks import Block
 from sassmith.checks.equivalence.difference import UnprovedError
-from sassmith.checks.equivalence.values import Kind, Value
+from sassmith.checks.equivalence.steps import is_extremum
+from sassmith.checks.equivalence.sums import MODULUS
+from sassmith.checks.equivalence.values import Kind, Value, complement_of
 
 _Way = Iterable[tuple[Value, Value]]
 _MERGING = (Kind.CHOICE, Kind.MERGE, Kind.LINK)
@@ -165,6 +167,13 @@ class _Sum(NamedTuple):
 def _lineups_of_sums(before: Value, after: Value) -> Iterator[_Lineup]:
     """Term by term. One side may have added two of them up first."""
     left, right = _as_sum(before), _as_sum(after)
+    # Only against a real sum, whose terms are earlier values: two complements would prove each other.
+    if right and before.step and is_extremum(before.step) and len(before.arguments) == len(before.step.reads):
+        terms = [
+            *(_Term(1, 0, each) for each in before.arguments),
+            _Term(MODULUS - 1, 0, complement_of(before)),
+        ]
+        left = _Sum([term for term in terms if not term.value.is_zero], frozenset())
     if left is None or right is None:
         return
     for one, other in (

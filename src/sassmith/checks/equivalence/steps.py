@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sassmith.checks.equivalence.locations import location_of
 from sassmith.checks.equivalence.shapes import Shape, Word, anonymous, find_shape, name_in, registers_in
 from sassmith.isa.memo import Memo
-from sassmith.isa.operands import PLAIN, ZERO, Operand
+from sassmith.isa.operands import PLAIN, ZERO, Operand, Register, Style
 from sassmith.isa.operation import HiddenBits, Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
@@ -36,6 +36,8 @@ class _Operand(NamedTuple):
 
 
 _REUSED = replace(PLAIN, reuse=True)
+_MINIMUM, _MAXIMUM = (["R8", "R8", "R8", choice] for choice in ("PT", "!PT"))
+"""The operands of their shapes."""
 _MOST_SHAPES = 1 << 16
 _shapes: dict[tuple[Table, str, tuple[str, ...], HiddenBits | None, tuple[str, ...]], Shape] = {}
 
@@ -72,6 +74,28 @@ def low_word_of(step: Step) -> Step | None:
     if any(getattr(each, "style", None) not in (PLAIN, _REUSED) for each in factors):
         return None
     return find_step(step.shape.table, replace(operation, modifiers=()))
+
+
+def is_extremum(step: Step) -> bool:
+    """Whether it is the plain minimum, or with `!PT` the maximum, of two 32-bit integers in registers."""
+    operation = step.operation
+    return (
+        operation.mnemonic in ("IMNMX", "VIMNMX")
+        and operation.modifiers in ((), ("U32",))
+        and not operation.hidden
+        and [str(each) for each in step.shape.operation.operands] in (_MINIMUM, _MAXIMUM)
+    )
+
+
+def is_maximum(step: Step) -> bool:
+    return is_extremum(step) and str(step.operation.operands[-1]) == "!PT"
+
+
+def other_extremum(step: Step) -> Step:
+    *rest, choice = step.operation.operands
+    assert isinstance(choice, Register)
+    opposite = replace(choice, style=PLAIN if choice.style.sign else Style("!"))
+    return find_step(step.shape.table, replace(step.operation, operands=(*rest, opposite)))
 
 
 def _locations(words: tuple[Word, ...], operands: list[_Operand]) -> list[int]:

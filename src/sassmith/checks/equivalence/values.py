@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from enum import Enum, auto
 
-from sassmith.checks.equivalence.steps import Step
+from sassmith.checks.equivalence.steps import Step, is_maximum, other_extremum
 from sassmith.checks.equivalence.sums import MODULUS, Linear
 
 _DEEPEST = 3
@@ -73,6 +73,16 @@ class Value:
         return step.shape.linear
 
 
+def complement_of(extremum: Value) -> Value:
+    """The maximum for a minimum, and the reverse. The two add up to the sum of their arguments."""
+    assert extremum.step is not None
+    step = other_extremum(extremum.step)
+    other = Value(Kind.INSTRUCTION, step.shape.label, extremum.arguments, extremum.block, extremum.position)
+    other.step, other.place = step, extremum.place
+    _set_outline(other)
+    return other
+
+
 def simplify(values: list[Value]) -> None:
     """`values` is in the order of execution, so only merges and links refer forward."""
     _remove_idle_merges([value for value in values if value.kind in (Kind.MERGE, Kind.CHOICE)])
@@ -96,7 +106,10 @@ def _set_outline(value: Value) -> None:
             outline += factor * (hash((term, shift)) if shift else term)
     else:
         name = value.step.operation.mnemonic if value.step else value.label
-        outline = hash((name, value.place, sum([argument.outline for argument in value.arguments])))
+        total = sum([argument.outline for argument in value.arguments])
+        outline = hash((name, value.place, total % MODULUS))
+        if value.step and is_maximum(value.step):
+            outline = total - outline
     value.outline = outline % MODULUS
 
 
