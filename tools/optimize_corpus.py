@@ -28,6 +28,7 @@ from tools import corpus
 from tools.equivalence.trial import uses_wgmma_or_tma
 
 _FROM_A_CUBIN = 3
+_COLUMNS = ("kernels", "instructions", "lifted", "changed", "crashed")
 
 
 def is_hopper(kernel: Kernel) -> bool:
@@ -92,13 +93,14 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--hopper", action="store_true", help="only kernels with wgmma, TMA or setmaxnreg")
     options = parser.parse_args()
-    counts: Counter[str] = Counter()
+    by_part: dict[str, Counter[str]] = {part: Counter() for part in options.parts}
     reasons: Counter[str] = Counter()
     samples = (
         sample(part, options.each_part, Random(options.seed), hopper=options.hopper) for part in options.parts
     )
     for path, module, kernel in chain.from_iterable(samples):
         place = f"{path.relative_to(corpus.ROOT)} {kernel.name}"
+        counts = by_part[path.parent.parent.name]
         counts.update(kernels=1, instructions=len(kernel.instructions))
         try:
             with about(""):
@@ -113,13 +115,10 @@ def main() -> int:
             print(f"{place}: {reason}", flush=True)
     for reason, count in reasons.most_common():
         print(f"{count:>6}  {reason}")
-    print(
-        ", ".join(
-            f"{name}: {counts[name]:,}"
-            for name in ("kernels", "instructions", "lifted", "changed", "crashed")
-        )
-    )
-    return int(bool(counts["crashed"]))
+    total = sum(by_part.values(), Counter[str]())
+    for part, counts in (*by_part.items(), ("all", total)):
+        print(f"{part:<14}", ", ".join(f"{name}: {counts[name]:,}" for name in _COLUMNS))
+    return int(bool(total["crashed"]))
 
 
 if __name__ == "__main__":

@@ -319,3 +319,26 @@ def test_a_sorting_network_gives_half_of_some_exchanges_to_the_multiplier():
     assert (
         cycles(optimized(module, threads=512, blocks_per_sm=1)[0], 4).cycles < 0.9 * cycles(module, 4).cycles
     )
+
+
+SWINGING = """
+extern "C" __global__ void swing(float* data, int steps) {
+    float x[8];
+    _Pragma("unroll") for (int i = 0; i < 8; i++) x[i] = data[threadIdx.x + 128 * i];
+    _Pragma("unroll 1") for (int step = 0; step < steps; step++)
+        _Pragma("unroll") for (int i = 0; i < 8; i++) {
+            const float angle = (x[i] * 0.9f + 0.1f) * x[i] + 0.3f;
+            x[i] = (__sinf(angle) * x[i] + __cosf(angle)) * 0.5f + 0.25f;
+        }
+    _Pragma("unroll") for (int i = 0; i < 8; i++) data[threadIdx.x + 128 * i] = x[i];
+}"""
+
+
+def test_a_turn_of_a_loop_starts_during_the_one_before_where_a_pipe_would_idle():
+    def sines(instructions):
+        return sum(each.operation.mnemonic == "MUFU" for each in instructions)
+
+    module = sassmith.load(toolkit.compile_source(SWINGING, "sm_90"))
+    result, _ = optimized(module, threads=128, blocks_per_sm=1)
+    assert sines(result.kernels[0].instructions) > sines(main_loop(result)) == sines(main_loop(module))
+    assert cycles(result, 1).cycles < 0.9 * cycles(module, 1).cycles

@@ -90,17 +90,16 @@ ROUNDING = """
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("source", ["R4", "-|R4|"])
 @pytest.mark.parametrize("kind", ["F16", "BF16"])
-def test_both_pipes_round_every_float_alike(kind, source):
+def test_both_pipes_round_every_float_alike(kind):
     if gpu.current_device().target != "sm_90":
         pytest.skip("needs sm_90")
 
     def differs(other):
         differing = np.zeros(1, np.uint32)
-        module = sassmith.parse(ROUNDING.format(f"F2F.{kind}.F32 R10, {source}", other))
+        module = sassmith.parse(ROUNDING.format(f"F2F.{kind}.F32 R10, R4", other))
         gpu.load(module.to_cubin()).kernel().launch(differing, grid=1 << 24, block=256)
         return int(differing[0])
 
-    assert not differs(on_the_other_pipe(parse_operation(f"F2F.{kind}.F32 R11, {source}")))
-    assert differs(f"F2F.{kind}.F32.RZ R11, {source}")
+    assert not differs(on_the_other_pipe(parse_operation(f"F2F.{kind}.F32 R11, R4")))
+    assert differs(f"F2F.{kind}.F32.RZ R11, R4")

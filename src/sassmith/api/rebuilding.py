@@ -27,6 +27,7 @@ from sassmith.passes.promote_spills import promote_spills
 from sassmith.passes.registers.limits import OverBudgetError
 from sassmith.passes.remove_copies import remove_copies
 from sassmith.passes.remove_repeats import remove_repeats
+from sassmith.passes.rotate_loops import rotate_loops
 from sassmith.passes.schedule import schedule
 from sassmith.passes.split_ranges import split_ranges
 from sassmith.program.flow import find_flow
@@ -52,6 +53,8 @@ class Plan:
     balances: bool = False
     hiding: int = 0
     """The warps that the scheduler counts on to cover latencies; 0 keeps the order."""
+    rotation: float = 0
+    """The share of a scheduled loop that is then moved into the turn before."""
     seed: int | None = None
     """For a random order and random registers."""
 
@@ -89,7 +92,7 @@ class Rebuilder:
             self._lifted = _run_pass(each, self._lifted)
         self._lifted = arrange(self._lifted, machine, launch.budget)
         self._prepared = cache(self._prepare)
-        self._schedules: dict[tuple[int, int, int], Kernel] = {}
+        self._schedules: dict[tuple[int, int, int, float], Kernel] = {}
         self._finished: dict[int, tuple[Kernel, Kernel]] = {}
         """By a kernel's id: that kernel, kept so that no other gets its id, and what became of it."""
 
@@ -104,7 +107,9 @@ class Rebuilder:
             return self._finish(kernel, plan, random)
         for margin in _MARGINS if plan.hiding else ():
             try:
-                return self._finish(self._scheduled(kernel, plan.hiding, round(margin * budget)), plan)
+                return self._finish(
+                    self._scheduled(kernel, plan.hiding, round(margin * budget), plan.rotation), plan
+                )
             except OverBudgetError:
                 continue
         return self._finish(kernel, plan)
@@ -119,9 +124,14 @@ class Rebuilder:
         kernel = remove_repeats(promote_spills(self._lifted, machine, budget), machine)
         return hoist_invariants(remove_copies(kernel, machine), machine, budget)
 
-    def _scheduled(self, kernel: Kernel, hiding: int, margin: int) -> Kernel:
-        key = id(kernel), hiding, margin
+    def _scheduled(self, kernel: Kernel, hiding: int, margin: int, rotation: float) -> Kernel:
+        key = id(kernel), hiding, margin, rotation
         if key not in self._schedules:
+            if rotation:
+                plain = self._scheduled(kernel, hiding, margin, 0)
+                kernel = rotate_loops(plain, self._machine, rotation)
+                if kernel is plain:
+                    return plain
             self._schedules[key] = schedule(
                 kernel, self._machine, self._launch.budget, hiding=hiding, margin=margin
             )

@@ -28,6 +28,7 @@ class Variant:
     spreads_loads: bool = False
     yields_every: int | None = None
     seed: int | None = None
+    rotation: float = 0
 
     def __str__(self) -> str:
         words = [
@@ -35,14 +36,10 @@ class Variant:
             f"scheduled for {self.hiding} warps" if self.hiding else "same order",
         ]
         words += ["pipes balanced"] * self.balances + ["loads spread"] * self.spreads_loads
-        return ", ".join(
-            words
-            + (
-                []
-                if self.yields_every is None
-                else [f"yield every {self.yields_every}" if self.yields_every else "no yields"]
-            )
-        )
+        words += [f"loops rotated by {self.rotation:.0%}"] * bool(self.rotation)
+        if self.yields_every is not None:
+            words.append(f"yield every {self.yields_every}" if self.yields_every else "no yields")
+        return ", ".join(words)
 
 
 def variants_for(kernel: Kernel, target: str, threads: int, blocks: int, shared: int) -> Iterator[Variant]:
@@ -59,6 +56,8 @@ def variants_for(kernel: Kernel, target: str, threads: int, blocks: int, shared:
     warps = min(-(-resident * threads // 128), 4)
     for hiding in dict.fromkeys((1, warps, 0)):
         yield from (replace(plain, hiding=hiding, balances=balances) for balances in (False, True))
+    for hiding, rotation in dict.fromkeys(((1, 0.2), (1, 0.3), (warps, 0.3), (warps, 0.5), (1, 0.7))):
+        yield replace(plain, hiding=hiding, balances=True, rotation=rotation)
     yield replace(plain, hiding=1, spreads_loads=True)
     yield from (replace(plain, hiding=hiding, yields_every=every) for hiding in (0, 1) for every in (0, 8))
     for fewer in dict.fromkeys((resident - 1, resident // 2)):
@@ -82,14 +81,16 @@ class VariantBuilder:
     def build(self, variant: Variant) -> Module:
         """The module with the kernel rebuilt and proved. The error says why it cannot be."""
         kernel, machine, module = self._kernel, self._machine, self._module
-        start = replace(variant, balances=False, hiding=0, seed=None)
+        start = replace(variant, balances=False, hiding=0, seed=None, rotation=0)
         if start not in self._rebuilders:
             own = [spread(_LOADS, _ARITHMETIC)] if variant.spreads_loads else []
             own += [] if variant.yields_every is None else [set_yields(every=variant.yields_every)]
             launch = plan_launch(kernel, machine, Bounds(variant.threads, None, variant.max_registers))
             self._rebuilders[start] = Rebuilder(kernel, machine, launch, (*self._passes, *own))
         rebuilt = self._rebuilders[start].build(
-            Plan(balances=variant.balances, hiding=variant.hiding, seed=variant.seed)
+            Plan(
+                balances=variant.balances, hiding=variant.hiding, rotation=variant.rotation, seed=variant.seed
+            )
         )
         if id(rebuilt) not in self._proved:
             prove(kernel, rebuilt, machine)

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sassmith.isa.operation import Operation
+from sassmith.machine.costs import Lane, cost_of
 from sassmith.machine.model import Machine
-from sassmith.machine.simulator import Level, simulate
-from sassmith.machine.units import unit_of
+from sassmith.machine.simulator import Cause, Level, simulate
+from sassmith.machine.units import WGMMA, unit_of
 from sassmith.program.flow import find_flow
-from sassmith.program.instruction import Raw
 from sassmith.program.kernel import Kernel
 from sassmith.program.loops import Loop, find_loops
 
 _FAR_UNITS = ("global", "texture", "tensor_copy")
+_WORDS = {"64": 2, "128": 4, "256": 8}
 _MOST_WARPS = 4
-"""More change little but the time that the simulation takes. They are made up for by a nearer cache."""
+"""The simulation takes longer with each. More are made up for by a nearer cache and by less waiting."""
+_LATENCIES = (Cause.STALL, Cause.BRANCH, Cause.SCOREBOARD)
 _MINOR_SHARE = 0.1
 """Code that is less of the work than this is simulated with one warp."""
+_COLUMNS = re.compile(r"64x(\d+)x\d+")
+_COLUMNS_A_CYCLE = 2
+"""Of a wgmma, at the tensor cores' rated speed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +33,13 @@ class Forecast:
     loops: tuple[Loop, ...]
     cycles: tuple[float, ...]
     """Of a scheduler, for one turn of one warp through each loop's own blocks."""
+    bounds: tuple[float, ...]
+    """The cycles that issue or the busiest pipe would take in any order."""
     global_share: float
-    """Of the instructions that run, those that access global memory, whose bandwidth is not modelled."""
+    """The words of global memory that a thread moves for each instruction. Bandwidth is not modelled."""
     minor: tuple[bool, ...]
+    covered: tuple[bool, ...]
+    """Whether the tensor cores' time hides whatever else the loop does."""
 
     @property
     def total(self) -> float:
@@ -40,31 +52,73 @@ def forecast(
 ) -> Forecast:
     """`warps` is a scheduler's, from `blocks` blocks. `like` is the forecast that this will be compared with.
 
-    Both arms of a branch count, but not a block that calls: most calls are slow paths, as of a division.
+    Both arms of a branch count, but not a slow path.
     """
     loops = find_loops(kernel, find_flow(kernel))
-    paths = [[at for block in loop.blocks if not _calls(kernel, block) for at in block] for loop in loops]
+    paths = [
+        [at for block in loop.blocks if not _is_slow_path(kernel, block) for at in block] for loop in loops
+    ]
     work = [loop.weight * len(path) for loop, path in zip(loops, paths, strict=True)]
     minor = like.minor if like else tuple(each < _MINOR_SHARE * sum(work) for each in work)
+    codes = [
+        [each for at in path if isinstance(each := kernel.instructions[at].operation, Operation)]
+        for path in paths
+    ]
+    products = list(map(_wgmma_cycles, codes))
+    covered = (
+        like.covered
+        if like
+        else tuple(2 * len(code) <= each for code, each in zip(codes, products, strict=True))
+    )
+    bounds = [products[n] if covered[n] else _bound(code, machine) for n, code in enumerate(codes)]
+    cycles = [
+        bound
+        if is_covered or not path
+        else max(_simulated(kernel, machine, path, warps, blocks, is_minor), bound)
+        for path, bound, is_covered, is_minor in zip(paths, bounds, covered, minor, strict=True)
+    ]
+    far = sum(loop.weight * sum(map(_global_words, code)) for loop, code in zip(loops, codes, strict=True))
+    return Forecast(tuple(loops), tuple(cycles), tuple(bounds), far / (sum(work) or 1), minor, covered)
+
+
+def _simulated(
+    kernel: Kernel, machine: Machine, path: Sequence[int], warps: int, blocks: int, is_minor: bool
+) -> float:
+    count = 1 if is_minor else min(warps, _MOST_WARPS)
     level = Level.L2 if warps <= 2 * _MOST_WARPS else Level.L1
-    warps = min(warps, _MOST_WARPS)
-    cycles, far = [], 0
-    for loop, path, is_minor in zip(loops, paths, minor, strict=True):
-        count = 1 if is_minor else warps
-        found = path and simulate(kernel, machine, path, count, blocks=min(blocks, count), level=level).cycles
-        cycles.append(max(found / warps, len(path)) if found else 0)
-        far += loop.weight * sum(_is_global(kernel.instructions[at].operation) for at in path)
-    return Forecast(tuple(loops), tuple(cycles), far / (sum(work) or 1), minor)
+    found = simulate(kernel, machine, path, count, blocks=min(blocks, count), level=level)
+    hidden = sum(map(found.lost_to, _LATENCIES)) * max(1 - _MOST_WARPS / warps, 0)
+    return (found.cycles - hidden) / min(warps, _MOST_WARPS)
 
 
-def _is_global(operation: Operation | Raw) -> bool:
-    return (
-        isinstance(operation, Operation)
-        and unit_of(operation).name in _FAR_UNITS
-        and operation.mnemonic not in ("LDL", "STL")
+def _bound(operations: Sequence[Operation], machine: Machine) -> float:
+    busy: Counter[Lane] = Counter()
+    for operation in operations:
+        cost = cost_of(operation, machine, Level.L1, True)
+        busy[Lane.HEAVY if cost.lane is Lane.BOTH else cost.lane] += cost.interval * cost.known
+    return max(
+        len(operations),
+        *(busy[lane] for lane in (Lane.ALU, Lane.HEAVY, Lane.TENSOR, Lane.SPECIAL, Lane.MEMORY)),
     )
 
 
-def _calls(kernel: Kernel, block: range) -> bool:
-    last = kernel.instructions[block[-1]].operation
-    return isinstance(last, Operation) and last.mnemonic == "CALL" and not last.guard
+def _wgmma_cycles(operations: Sequence[Operation]) -> float:
+    shapes = (_COLUMNS.search(each.name) for each in operations if unit_of(each) is WGMMA)
+    return sum(int(shape[1]) for shape in shapes if shape) / _COLUMNS_A_CYCLE
+
+
+def _global_words(operation: Operation) -> int:
+    if unit_of(operation).name not in _FAR_UNITS or operation.mnemonic in ("LDL", "STL"):
+        return 0
+    return max((_WORDS.get(each, 1) for each in operation.modifiers), default=1)
+
+
+def _is_slow_path(kernel: Kernel, block: range) -> bool:
+    """Most calls are, as of a division, and so is the way that a diverged warp takes through a shuffle."""
+    return any(
+        (operation.mnemonic == "CALL" and not operation.guard)
+        or operation.mnemonic == "ENDCOLLECTIVE"
+        or "COLLECTIVE" in operation.modifiers
+        for at in block
+        if isinstance(operation := kernel.instructions[at].operation, Operation)
+    )

@@ -115,11 +115,30 @@ def run(program, seed):
     return trace
 
 
-def check(seed):
-    """Whether the edit was proved harmless."""
-    random = Random(seed)
+def program_and_edit(random):
     before = random_program(random)
-    after = edited(before, random)
+    return before, edited(before, random)
+
+
+def loop_and_rotation(random):
+    """Some lines go before the loop and again to its end, whether or not they may, and perhaps not alike."""
+    kinds = ["copy", "add", "multiply", "select", "test"]
+    head, rest = ([random_line(random, kinds) for _ in range(random.randrange(1, 4))] for _ in range(2))
+    rest += [random_line(random, ["store"]) for _ in range(2)]
+    first, again = (
+        edited([[*head, *rest[:1]]], random)[0][:-1] if random.random() < 0.2 else head for _ in "ab"
+    )
+    label, branch = ("label", "", "a", ""), ("branch", "@P1", "a", "")
+    behind, inner = [random_line(random, ["store"])], [random_line(random)]
+    return [[label, *head, *rest, branch, *behind], inner], [
+        [*first, label, *rest, *again, branch, *behind],
+        inner,
+    ]
+
+
+def check(seed, make=program_and_edit):
+    """Whether the edit was proved harmless."""
+    before, after = make(Random(seed))
     kernels = [sassmith.parse(text_of(program)).kernels[0] for program in (before, after)]
     if find_difference(*kernels, "sm_80"):
         return False
@@ -130,3 +149,7 @@ def check(seed):
 
 def test_what_is_proved_equal_runs_the_same():
     assert 100 < sum(map(check, range(500))) < 450
+
+
+def test_a_rotated_loop_that_is_proved_equal_runs_the_same():
+    assert 60 < sum(check(seed, loop_and_rotation) for seed in range(400)) < 340

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from sassmith.checks.equivalence.blocks import Block
 from sassmith.checks.equivalence.difference import UnprovedError
+from sassmith.checks.equivalence.rewinding import Rewinder
 from sassmith.checks.equivalence.steps import is_extremum
 from sassmith.checks.equivalence.sums import MODULUS
 from sassmith.checks.equivalence.values import Kind, Value, complement_of
@@ -41,6 +42,7 @@ class Matcher:
     def __init__(self, blocks: Sequence[Block], budget: int, *, any_for_undefined: bool) -> None:
         self.pairs: dict[tuple[Value, Value], Pair] = {}
         self._blocks = blocks
+        self._rewinder = Rewinder(blocks)
         self._budget = budget
         self._any_for_undefined = any_for_undefined
         self._waiting: list[Pair] = []
@@ -111,6 +113,11 @@ class Matcher:
             yield ((arm, after) for arm in left[before.kind is Kind.CHOICE :])
         if self._may_open(after, before):
             yield ((before, arm) for arm in right[after.kind is Kind.CHOICE :])
+        is_computed_later = (
+            after.kind is Kind.MERGE and before.block == after.block and before.kind is not Kind.MERGE
+        )
+        if is_computed_later and (rewound := self._rewinder.rewind(before)):
+            yield zip(rewound, right, strict=True)
         of_subroutine = before.kind is Kind.LINK and before.position is None
         if of_subroutine and left and all(arm.kind is Kind.UNDEFINED for arm in left):
             yield zip(left, left, strict=True)

@@ -79,7 +79,7 @@ def complement_of(extremum: Value) -> Value:
     step = other_extremum(extremum.step)
     other = Value(Kind.INSTRUCTION, step.shape.label, extremum.arguments, extremum.block, extremum.position)
     other.step, other.place = step, extremum.place
-    _set_outline(other)
+    set_outline(other)
     return other
 
 
@@ -94,10 +94,10 @@ def simplify(values: list[Value]) -> None:
         elif value.guard is not None and value.step is not None:
             guard, truth = value.guard.same, not value.step.negated
             value.arguments = [_given(argument, guard, truth, values) for argument in arguments]
-        _set_outline(value)
+        set_outline(value)
 
 
-def _set_outline(value: Value) -> None:
+def set_outline(value: Value) -> None:
     """A sum's outline is that sum of outlines, so it does not depend on the instructions that add it up."""
     if linear := value.linear:
         outline = sum([factor * hash(constant) for constant, factor in linear.constants])
@@ -124,7 +124,7 @@ def _given(value: Value, predicate: Value, truth: bool, values: list[Value], dep
     if narrowed == arms:
         return value
     values.append(Value(Kind.CHOICE, None, [other, *narrowed], value.block, value.position))
-    _set_outline(values[-1])
+    set_outline(values[-1])
     return values[-1]
 
 
