@@ -19,7 +19,7 @@ _USUAL = Plan(balances=True, hiding=1)
 _ROTATIONS = (0.3, 0.5)
 _FALLBACKS = (Plan(hiding=1), Plan(), Plan(tidies=False))
 """Each asks less of the registers and of the proof than the one before."""
-_GOOD_ENOUGH = 1.03
+_LEAST_GAIN_OF_ROTATION = 1.03
 _SLACK = 1.12
 """A loop that takes this much longer than its busiest pipe is worth another plan."""
 # The simulator is not to be believed about less than these, and it knows nothing of bandwidth.
@@ -76,10 +76,10 @@ class _Search:
         if best and not has_traffic:
             for rotation in _ROTATIONS:
                 rotated = self._build(replace(_USUAL, rotation=rotation)) if _has_slack(best) else None
-                if not rotated or rotated.forecast.total * _GOOD_ENOUGH > best.forecast.total:
+                if not rotated or rotated.forecast.total * _LEAST_GAIN_OF_ROTATION > best.forecast.total:
                     break
                 best = rotated
-            if best.forecast.total * _GOOD_ENOUGH > self._before.total:
+            if not _gains(self._before, best.forecast):
                 self._build(replace(_USUAL, hiding=0))
             self.refusal = None
         yield from sorted(self._built.values(), key=lambda each: each.forecast.total)

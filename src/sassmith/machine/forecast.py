@@ -71,24 +71,18 @@ def forecast(
         else tuple(2 * len(code) <= each for code, each in zip(codes, products, strict=True))
     )
     bounds = [products[n] if covered[n] else _bound(code, machine) for n, code in enumerate(codes)]
-    cycles = [
-        bound
-        if is_covered or not path
-        else max(_simulated(kernel, machine, path, warps, blocks, is_minor), bound)
-        for path, bound, is_covered, is_minor in zip(paths, bounds, covered, minor, strict=True)
-    ]
+    level = Level.L2 if warps <= 2 * _MOST_WARPS else Level.L1
+    cycles = list(bounds)
+    for number, (loop, path) in enumerate(zip(loops, paths, strict=True)):
+        if path and not covered[number]:
+            count = 1 if minor[number] else min(warps, _MOST_WARPS)
+            found = simulate(
+                kernel, machine, path, count, blocks=min(blocks, count), level=level, once=not loop.depth
+            )
+            hidden = sum(map(found.lost_to, _LATENCIES)) * max(1 - _MOST_WARPS / warps, 0)
+            cycles[number] = max((found.cycles - hidden) / min(warps, _MOST_WARPS), bounds[number])
     far = sum(loop.weight * sum(map(_global_words, code)) for loop, code in zip(loops, codes, strict=True))
     return Forecast(tuple(loops), tuple(cycles), tuple(bounds), far / (sum(work) or 1), minor, covered)
-
-
-def _simulated(
-    kernel: Kernel, machine: Machine, path: Sequence[int], warps: int, blocks: int, is_minor: bool
-) -> float:
-    count = 1 if is_minor else min(warps, _MOST_WARPS)
-    level = Level.L2 if warps <= 2 * _MOST_WARPS else Level.L1
-    found = simulate(kernel, machine, path, count, blocks=min(blocks, count), level=level)
-    hidden = sum(map(found.lost_to, _LATENCIES)) * max(1 - _MOST_WARPS / warps, 0)
-    return (found.cycles - hidden) / min(warps, _MOST_WARPS)
 
 
 def _bound(operations: Sequence[Operation], machine: Machine) -> float:

@@ -68,11 +68,13 @@ def simulate(
     blocks: int = 1,
     level: Level = Level.L1,
     broadcast: bool = True,
+    once: bool = False,
 ) -> Simulation:
     """`loop` is the positions of one iteration in the order that they run; a gap in it is a taken branch.
 
     Each of the four schedulers has `warps` warps, which come from `blocks` blocks. Global loads are served
     by `level`. With `broadcast`, a wide shared load gives several lanes the same data, as a tile's does.
+    With `once`, it is code that does not repeat.
     """
     if not (1 <= blocks <= warps <= MOST_WARPS):
         raise SassmithError(f"a scheduler has 1 to {MOST_WARPS} warps, from no more blocks than that")
@@ -84,7 +86,7 @@ def simulate(
         for step in _steps(kernel, machine, position, following != position + 1, level, broadcast)
     ]
     # Warps drift apart before they settle, and the last ones finish alone. A difference holds neither.
-    fewer, more = (2, 6) if warps > 1 and len(steps) < _SHORT_LOOP else (1, 3)
+    fewer, more = (0, 1) if once else (2, 6) if warps > 1 and len(steps) < _SHORT_LOOP else (1, 3)
     short, long = (WarpScheduler(steps, warps, blocks, iterations) for iterations in (fewer, more))
     issued = len(steps) * warps
     cycles = max((long.run() - short.run()) / (more - fewer), issued)

@@ -80,7 +80,7 @@ class WarpScheduler:
 
     def run(self) -> int:
         """The cycles until every warp is done."""
-        steps, waiting = self._steps, list(self._warps)
+        steps, waiting = self._steps, [warp for warp in self._warps if warp.left]
         last = favoured = held = None
         while waiting:
             warp, when = self._choose([held] if held else [favoured, *waiting] if favoured else waiting)

@@ -18,7 +18,7 @@ from sassmith.passes.half_precision import on_the_other_pipe
 from sassmith.passes.integer_sums import Sum, on_the_alu, on_the_multiplier, read_sum
 from sassmith.passes.registers.copies import substitute
 from sassmith.passes.registers.naming import NewVariables
-from sassmith.passes.registers.webs import GENERAL, Webs
+from sassmith.passes.registers.webs import GENERAL, Webs, shared_webs
 from sassmith.program.kernel import Kernel
 from sassmith.program.loops import find_loops
 from sassmith.program.uses import UseFinder
@@ -57,7 +57,7 @@ class Load(NamedTuple):
 
 def balance_pipes(kernel: Kernel, machine: Machine) -> Kernel:
     """Returns the same object if nothing is worth moving."""
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     variables = NewVariables(kernel)
     extrema = sums_for_extrema(webs)
     moved: set[int] = set()

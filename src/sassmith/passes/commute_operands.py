@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from operator import is_
 
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Register
@@ -59,4 +60,8 @@ def commute_operands(kernel: Kernel, machine: Machine) -> Kernel:
                     pass
         for port, register in reads.values():
             recent[port] = (*recent.get(port, ())[-1:], register)
-    return replace(kernel, instructions=tuple(instructions))
+    return (
+        kernel
+        if all(map(is_, instructions, kernel.instructions))
+        else replace(kernel, instructions=tuple(instructions))
+    )

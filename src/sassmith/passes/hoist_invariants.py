@@ -8,7 +8,7 @@ from dataclasses import replace
 from sassmith.machine.model import Machine
 from sassmith.passes.registers.copies import substitute
 from sassmith.passes.registers.limits import pressure, usable_registers
-from sassmith.passes.registers.webs import GENERAL, Webs, is_named
+from sassmith.passes.registers.webs import GENERAL, Webs, is_named, shared_webs
 from sassmith.passes.speculation import is_plain_loop, may_run_needlessly
 from sassmith.program.kernel import Kernel
 from sassmith.program.loops import find_loops
@@ -18,7 +18,7 @@ _MARGIN = 4
 
 def hoist_invariants(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
     """From innermost loops. Returns the same object if nothing moves."""
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     counts, usable = pressure(webs, GENERAL), usable_registers(webs, budget)
     writes = Counter(word for touch in webs.touches for word in touch.writes)
     replacements = [[each] for each in kernel.instructions]

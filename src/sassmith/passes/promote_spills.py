@@ -11,7 +11,7 @@ from sassmith.machine.model import Machine
 from sassmith.passes.registers.copies import copy_of, substitute
 from sassmith.passes.registers.limits import pressure, usable_registers
 from sassmith.passes.registers.naming import NewVariables
-from sassmith.passes.registers.webs import GENERAL, STACK_POINTER, Webs
+from sassmith.passes.registers.webs import GENERAL, STACK_POINTER, Webs, shared_webs
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
 
@@ -24,7 +24,7 @@ def promote_spills(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
     """The most used slots first. Returns the same object if none can be."""
     if not kernel.stack:
         return kernel
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     accesses = _private_accesses(webs)
     room = min(usable_registers(webs, budget)) - max(pressure(webs, GENERAL)) - _MARGIN
     uses: Counter[int] = Counter()

@@ -14,7 +14,7 @@ from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.passes.integer_sums import Term, read_sum
 from sassmith.passes.registers.copies import RZ, copy_of, is_copy
-from sassmith.passes.registers.webs import GENERAL, Webs
+from sassmith.passes.registers.webs import GENERAL, Webs, shared_webs
 from sassmith.program.instruction import Raw
 from sassmith.program.kernel import Kernel
 
@@ -25,7 +25,7 @@ def remove_repeats(kernel: Kernel, machine: Machine) -> Kernel:
     """In hot code. Returns the same object if there are none."""
     if not any(_is_product(each.operation, "WIDE") for each in kernel.instructions):
         return kernel
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     repeats = {
         position: source
         for block in webs.flow.reachable_blocks

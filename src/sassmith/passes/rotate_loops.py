@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from sassmith.machine.model import Machine
 from sassmith.passes.registers.copies import substitute
-from sassmith.passes.registers.webs import Webs, is_named
+from sassmith.passes.registers.webs import Webs, is_named, shared_webs
 from sassmith.passes.scheduling.regions import find_edges
 from sassmith.passes.speculation import is_plain_loop, may_run_needlessly
 from sassmith.program.kernel import Kernel
@@ -19,7 +19,7 @@ from sassmith.program.loops import find_loops
 
 def rotate_loops(kernel: Kernel, machine: Machine, share: float) -> Kernel:
     """Loops of one block, by up to that share of their length. Returns the same object if nothing moves."""
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     lines = [[each] for each in kernel.instructions]
     rotated = False
     for loop in find_loops(kernel, webs.flow):

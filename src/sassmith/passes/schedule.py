@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from sassmith.machine.model import Machine
-from sassmith.passes.registers.webs import Webs
+from sassmith.passes.registers.webs import shared_webs
 from sassmith.passes.scheduling.list_scheduler import list_schedule
 from sassmith.passes.scheduling.regions import find_edges, find_regions, reordered, wgmma_words
 from sassmith.passes.scheduling.room import Rooms
@@ -17,7 +17,7 @@ _CLOSE_ENOUGH = 1.02
 
 def schedule(kernel: Kernel, machine: Machine, budget: int, *, hiding: int = 1, margin: int = 1) -> Kernel:
     """`hiding` warps are counted on to cover latencies. Returns the same object if nothing moves."""
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     rooms, in_flight = Rooms(webs, budget, margin), wgmma_words(webs)
     orders = []
     for region in find_regions(webs, across_barriers=False):

@@ -11,7 +11,7 @@ from sassmith.machine.model import Machine
 from sassmith.passes.registers.banks import BankPlan
 from sassmith.passes.registers.copies import copy_of, substitute
 from sassmith.passes.registers.naming import NewVariables
-from sassmith.passes.registers.webs import Run, Webs
+from sassmith.passes.registers.webs import Run, Webs, shared_webs
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
 from sassmith.program.uses import Use
@@ -20,7 +20,7 @@ from sassmith.program.variables import rename_operand
 
 def split_ranges(kernel: Kernel, machine: Machine) -> Kernel:
     """Such a vector is copied together before it is read, and apart after it is written."""
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     runs = webs.find_runs()
     vectors: dict[Run, list[tuple[int, Use]]] = defaultdict(list)
     for position, uses in enumerate(webs.uses):
@@ -33,7 +33,13 @@ def split_ranges(kernel: Kernel, machine: Machine) -> Kernel:
         if run.pinned is None and all(_can_be_copied(webs, *each) for each in some)
     }
     # Only a loop repays the copies.
-    if not loose or max(webs.weights) == 1:
+    in_loops = (
+        web
+        for read, weight in zip(webs.read, webs.weights, strict=True)
+        if weight > 1
+        for web in read.values()
+    )
+    if loose.isdisjoint(map(runs.get, in_loops)):
         return kernel
     losing = BankPlan(webs, runs).losing_runs() & loose
     if not losing:

@@ -251,6 +251,19 @@ class Webs:
         return replace(instruction, operation=new, marks=marks)
 
 
+_latest: list[Webs] = []
+
+
+def shared_webs(kernel: Kernel, machine: Machine) -> Webs:
+    """For a pass that does not change them. If it returns its kernel as it was, the next one gets them too."""
+    for webs in _latest:
+        if webs.kernel is kernel and webs.machine is machine:
+            return webs
+    webs = Webs(kernel, machine)
+    _latest[:] = [webs]
+    return webs
+
+
 def join_runs(runs: dict[Web, Run], first: Web, second: Web) -> bool:
     """Make one run of two, so that these webs share a register. False if their alignments rule it out."""
     if len(runs[first].members) < len(runs[second].members):
