@@ -25,6 +25,8 @@ _ALIGNMENT = FLOAT * QUAD  # what the copy engine asks of an address and of a li
 _LINE_ALIGNMENT = 128
 _SPANS, _SHORTEST_SPAN = 3, 256
 _NARROW, _SPANS_IF_NARROW = 64, 8
+_SCATTERING = 10
+"""Enough to put every design that stores across the lines behind those that do not."""
 _FEW_RESULTS, _SOME_RESULTS, _LITTLE_WORK = 256, 4096, 1 << 22
 
 
@@ -35,6 +37,14 @@ class Matrix(NamedTuple):
     row_stride: int
     column_stride: int
     """In bytes."""
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        return self.row_stride, self.column_stride
+
+    @property
+    def layout(self) -> tuple[int, int, int, int]:
+        return self.rows, self.columns, *self.strides
 
     @property
     def turned(self) -> Matrix:
@@ -76,6 +86,21 @@ class Step(NamedTuple):
     grid: tuple[int, ...]
     threads: int
     shared_bytes: int = 0
+
+
+class _Option(NamedTuple):
+    """One way to compute d = x @ y, which is either c or c turned."""
+
+    split: Split
+    design: Design
+    x: Matrix
+    y: Matrix
+    d: Matrix
+
+    @property
+    def cost(self) -> float:
+        """Any design is right for any d, so one that writes along d's lines is only preferred."""
+        return self.split.cycles * (1 if self.design.transposed == self.d.runs_down else _SCATTERING)
 
 
 class Plan:
@@ -120,7 +145,7 @@ class Plan:
         return (self._packed(a.turned).turned, b) if a.rows < b.columns else (a, self._packed(b))
 
     def _multiply(self, a: Matrix, b: Matrix, c: Matrix) -> None:
-        split, design, x, y, d = min(self._options(a, b, c), key=lambda option: option[0].cycles)
+        split, design, x, y, d = min(self._options(a, b, c), key=lambda option: option.cost)
         stages = _count(x.columns, design.depth) + split.padding
         lines, length = design.stored
         partials = self._take((split.blocks + split.tiles) * FLOAT * lines * length)
@@ -133,18 +158,14 @@ class Plan:
         if split.tiles:
             self._finish(design, d, stages, split, partials)
 
-    def _options(
-        self, a: Matrix, b: Matrix, c: Matrix
-    ) -> Iterator[tuple[Split, Design, Matrix, Matrix, Matrix]]:
-        """Any design is right for any d, so one that writes along d's lines is only preferred."""
+    def _options(self, a: Matrix, b: Matrix, c: Matrix) -> Iterator[_Option]:
         for x, y, d in ((a, b, c), (b.turned, a.turned, c.turned)):
             for design in self._designs:
                 if y.has_lines and (x if design.along_depth else x.turned).has_lines:
                     split = choose_split(
                         design, _tiles(d, design), _count(x.columns, design.depth), self._multiprocessors
                     )
-                    scatters = design.transposed != d.runs_down
-                    yield split._replace(cycles=split.cycles * (1 + 9 * scatters)), design, x, y, d
+                    yield _Option(split, design, x, y, d)
 
     def _finish(self, design: Design, d: Matrix, stages: int, split: Split, partials: int) -> None:
         lines, length = design.stored
@@ -167,14 +188,14 @@ class Plan:
         return Job(
             np.uint64(d.address),
             np.uint64(partials),
-            *map(np.int32, stored[1:]),
+            *map(np.int32, stored.layout),
             *self._scales,
             *map(np.int32, numbers),
         )
 
     def _dot(self, a: Matrix, b: Matrix, c: Matrix) -> None:
         addresses = (np.uint64(each.address) for each in (a, b, c))
-        numbers = map(np.int32, (*a[3:], *b.turned[3:], *c[3:], a.columns))
+        numbers = map(np.int32, (*a.strides, *b.turned.strides, *c.strides, a.columns))
         self.steps.append(
             Step(Recipe(dot_kernel), (*addresses, *numbers, *self._scales), (c.rows, c.columns), WARP)
         )
@@ -186,7 +207,7 @@ class Plan:
         arguments: tuple[np.generic, ...] = (
             np.uint64(source.address),
             np.uint64(packed.address),
-            *map(np.int32, (*source[1:], pitch, across)),
+            *map(np.int32, (*source.layout, pitch, across)),
         )
         recipe = Recipe(pack_kernel, (source.runs_down,))
         self.steps.append(

@@ -255,7 +255,7 @@ _latest: list[Webs] = []
 
 
 def shared_webs(kernel: Kernel, machine: Machine) -> Webs:
-    """For a pass that does not change them. If it returns its kernel as it was, the next one gets them too."""
+    """For a pass that does not change them. If it leaves its kernel alone, the next one gets them too."""
     for webs in _latest:
         if webs.kernel is kernel and webs.machine is machine:
             return webs
