@@ -5,6 +5,8 @@ from __future__ import annotations
 import argparse
 import gc
 import logging
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from sassmith.isa.table import DISTINCT_TARGETS, TABLE_OF, table_path
@@ -29,13 +31,19 @@ _ALSO_SEEDED_FROM = {
 }
 
 
-def regenerate(target: str) -> None:
-    sources = {each for each, table in TABLE_OF.items() if table == target}
-    sources.update(_ALSO_SEEDED_FROM.get(target, ()))
-    compiled = compiled_words(
-        cubin for name in sorted(sources) for cubin in corpus.cubins(name, corpus.SEED_PARTS)
+def _compiled_for(targets: Iterable[str]) -> Counter[int]:
+    return compiled_words(
+        cubin for name in sorted(targets) for cubin in corpus.cubins(name, corpus.SEED_PARTS)
     )
-    if not compiled:
+
+
+def regenerate(target: str) -> None:
+    own = _compiled_for(each for each, table in TABLE_OF.items() if table == target)
+    compiled = _compiled_for(_ALSO_SEEDED_FROM.get(target, ()))
+    # Where they differ in a bit that the text does not show, the target's own words decide.
+    weight = compiled.total() + 1
+    compiled.update({word: count * weight for word, count in own.items()})
+    if not own:
         raise SystemExit(f"the corpus has no cubins for {target}: run `python -m tools.corpus` first")
     oracle = Oracle(target, _CACHE / f"{target}.oracle")
     try:

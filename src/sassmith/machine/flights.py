@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sassmith.isa.control import SCOREBOARDS
+from sassmith.isa.control import SCOREBOARDS, Control
 from sassmith.isa.operands import Integer, Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
@@ -72,6 +72,14 @@ def counted_wait(operation: Operation) -> CountedWait:
 
 def bit_of(scoreboard: int | None) -> int:
     return 0 if scoreboard is None else 1 << scoreboard
+
+
+def emptied_by(operation: Operation, control: Control) -> int:
+    """The scoreboards that are known to be zero when the instruction has issued."""
+    if operation.mnemonic != "DEPBAR":
+        return control.wait
+    scoreboard, count, others = counted_wait(operation)
+    return control.wait | others | (0 if count else bit_of(scoreboard))
 
 
 class Flights:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
-from sassmith.machine.flights import bit_of, counted_wait
+from sassmith.machine.flights import bit_of, emptied_by
 from sassmith.machine.units import WGMMA, Pipe
 
 COMMITS = ("LDGDEPBAR", "UTMACMDFLUSH")
@@ -110,21 +110,13 @@ def unmet_waiters(code: Code, setter: int, idiom: Idiom, visited: set[int] | Non
     waiting = list(code.flow.successors[setter])
     while waiting:
         position = waiting.pop()
-        if position in seen or _waits_for(code, position) & scoreboards:
+        if position in seen or emptied_by(code.operations[position], code.controls[position]) & scoreboards:
             continue
         seen.add(position)
         if idiom.waits(code, position):
             yield position
         elif not idiom.ends(code, position):
             waiting += code.flow.successors[position]
-
-
-def _waits_for(code: Code, position: int) -> int:
-    waits = code.controls[position].wait
-    if code.operations[position].mnemonic == "DEPBAR":
-        scoreboard, count, others = counted_wait(code.operations[position])
-        waits |= others | (0 if count else bit_of(scoreboard))
-    return waits
 
 
 def group_scoreboard(code: Code, commit: int) -> int | None:

@@ -9,7 +9,7 @@ from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.control import SCOREBOARDS, Control
 from sassmith.isa.operation import Operation
 from sassmith.machine.costs import Lane, Level, cost_of, is_measured, issue_cycles
-from sassmith.machine.flights import counted_wait
+from sassmith.machine.flights import emptied_by
 from sassmith.machine.model import Machine
 from sassmith.machine.ports import PASS_CYCLES, passes_of
 from sassmith.machine.warp_scheduler import Cause, Step, WarpScheduler
@@ -116,7 +116,8 @@ def _steps(
     operation = instruction.operation if isinstance(instruction.operation, Operation) else _STAND_IN
     cost = cost_of(operation, machine, level, broadcast)
     passes = passes_of(operation, machine)
-    waits = tuple(n for n in range(SCOREBOARDS) if _awaited(operation, control) >> n & 1)
+    # A wait that leaves some operations in flight is taken to find the older ones finished.
+    waits = tuple(n for n in range(SCOREBOARDS) if emptied_by(operation, control) >> n & 1)
     pause = max(control.stall or issue_cycles("stall 0 with yield"), 2 * control.yields)
     if jumps:
         pause = max(pause, issue_cycles("branch taken, stall 5") + _ALIGNMENT_CYCLES)
@@ -127,11 +128,3 @@ def _steps(
         waits, passes = (), passes[-1:]
     meets = operation.mnemonic == "BAR" and "ARV" not in operation.modifiers
     yield Step(position, cost, waits, passes[0], sum(passes[1:], ()), control, pause, jumps, meets)
-
-
-def _awaited(operation: Operation, control: Control) -> int:
-    """A wait that leaves some operations in flight is taken to find the older ones finished."""
-    if operation.mnemonic != "DEPBAR":
-        return control.wait
-    scoreboard, count, others = counted_wait(operation)
-    return control.wait | others | (0 if count or scoreboard is None else 1 << scoreboard)

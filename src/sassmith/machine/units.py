@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
-from sassmith.isa.operands import Keyword
+from sassmith.isa.operands import Integer, Keyword
 from sassmith.isa.operation import Operation
 
 
@@ -146,11 +147,22 @@ _SYNCHRONISING = frozenset(
 _COMMIT = Keyword("gsb0")
 
 
+def closes_group(operation: Operation) -> bool:
+    """Whether it is the last wgmma of a group."""
+    return _COMMIT in operation.operands and unit_of(operation) is WGMMA
+
+
+def groups_left_by(operation: Operation) -> float:
+    """How many groups of wgmmas may still be running after it."""
+    waits = operation.mnemonic == "WARPGROUP" and "DEPBAR" in operation.modifiers
+    return count.value if waits and isinstance(count := operation.operands[-1], Integer) else math.inf
+
+
 def step_of(operation: Operation) -> str | None:
     """A name for a step of some protocol, where timing matters though no register says so."""
     if operation.mnemonic in _SYNCHRONISING:
         return ".".join((operation.mnemonic, *operation.modifiers[:1]))
     unit = unit_of(operation)
     if unit is WGMMA:
-        return "wgmma.commit" if _COMMIT in operation.operands else "wgmma"
+        return "wgmma.commit" if closes_group(operation) else "wgmma"
     return unit.name if unit.name in ("tensor_copy", "uniform_mbarrier") else None

@@ -106,9 +106,8 @@ class _Allocator:
         counts = pressure(webs, file)
         if all(count <= usable[point // 2] for point, count in enumerate(counts)):
             is_lifted = any(run.origin is not None for run in runs)
-            if (
-                file is GENERAL and not is_lifted
-            ):  # an author's budget is a limit, and fewer may run more warps
+            # An author's budget is a limit, and fewer registers may run more warps.
+            if file is GENERAL and not is_lifted:
                 needed = max(counts) + SPARE_REGISTERS
                 accumulators = sum(run.width for run in runs if run.alignment == WGMMA_ALIGNMENT)
                 needed = max(needed, _FIRST_ACCUMULATOR + accumulators + SPARE_REGISTERS)

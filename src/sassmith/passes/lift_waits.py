@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from sassmith.isa.control import SCOREBOARDS
 from sassmith.machine.code import Code
-from sassmith.machine.flights import bit_of, counted_wait
+from sassmith.machine.flights import bit_of, emptied_by
 from sassmith.machine.model import Machine
 from sassmith.passes.effects import Shared, effect_of
 from sassmith.program.flow import TRANSFERS
@@ -48,7 +48,8 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
     at_fences: dict[int, frozenset[int]] = {}
     for block, pending in _pending_at_starts(code):
         for position in block:
-            mnemonic, fallen = code.operations[position].mnemonic, _fallen(code, position)
+            mnemonic = code.operations[position].mnemonic
+            fallen = emptied_by(code.operations[position], code.controls[position])
             for scoreboard in (n for n in range(SCOREBOARDS) if fallen >> n & 1) if fallen else ():
                 holders = pending[scoreboard]
                 unexplained = mnemonic == "DEPBAR" or (
@@ -129,18 +130,10 @@ def _pending_at_starts(code: Code) -> Iterator[tuple[range, _Pending]]:
     return ((blocks[start], pending) for start, pending in starts.items())
 
 
-def _fallen(code: Code, position: int) -> int:
-    """The scoreboards that are known to be zero when the instruction has issued."""
-    fallen = code.controls[position].wait
-    if code.operations[position].mnemonic == "DEPBAR":
-        scoreboard, count, others = counted_wait(code.operations[position])
-        fallen |= others | (0 if count else bit_of(scoreboard))
-    return fallen
-
-
 def _after(code: Code, position: int, pending: _Pending) -> _Pending:
     control = code.controls[position]
-    fallen, raised = _fallen(code, position), bit_of(control.write) | bit_of(control.read)
+    fallen = emptied_by(code.operations[position], control)
+    raised = bit_of(control.write) | bit_of(control.read)
     if not fallen | raised:
         return pending
     kept = (_NONE if fallen >> n & 1 else holders for n, holders in enumerate(pending))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 
 from sassmith.isa.operands import ZERO, Memory, Register
@@ -32,12 +33,7 @@ def promote_spills(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
         uses.update(dict.fromkeys(slots, webs.weights[position]))
     chosen: set[int] = set()
     for slot, _ in uses.most_common():
-        together = {slot}  # an access is replaced whole or not at all
-        while (
-            more := {each for some in accesses.values() if not together.isdisjoint(some) for each in some}
-            - together
-        ):
-            together |= more
+        together = _accessed_with(slot, accesses.values())
         if len(chosen | together) <= room:
             chosen |= together
     if not chosen:
@@ -62,6 +58,16 @@ def promote_spills(kernel: Kernel, machine: Machine, budget: int) -> Kernel:
         kernel.instructions, map(as_copies, range(len(webs.operations)), kernel.instructions)
     )
     return replace(kernel, instructions=instructions, variables=variables.all)
+
+
+def _accessed_with(slot: int, accesses: Collection[range]) -> set[int]:
+    """An access is replaced whole or not at all."""
+    together: set[int] = set()
+    more = {slot}
+    while more:
+        together |= more
+        more = {each for some in accesses if not more.isdisjoint(some) for each in some} - together
+    return together
 
 
 def _private_accesses(webs: Webs) -> dict[int, range]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassmith.checks.hazards.finding import Finding, finding, first_name, named
-from sassmith.isa.operands import Integer, Keyword, RegisterFile
-from sassmith.isa.operation import Operation
+from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
-from sassmith.machine.units import WGMMA
+from sassmith.machine.units import WGMMA, closes_group, groups_left_by
 from sassmith.program.registers import WHOLE_FILE
 
 _GENERAL = WHOLE_FILE[RegisterFile.GENERAL]
-_COMMIT = Keyword("gsb0")
 
 
 def wgmma_hazards(code: Code) -> Iterator[Finding]:
@@ -26,11 +24,11 @@ def _uses_in_flight(code: Code, first: int) -> Iterator[Finding]:
     """Walk on, counting commits: a wait for all but n groups covers this one if more than n were closed."""
     accumulators, inputs = code.traits[first].writes & _GENERAL, code.traits[first].reads & _GENERAL
     fewest: dict[int, int] = {}
-    waiting = [(at, int(_COMMIT in code.operations[first].operands)) for at in code.flow.successors[first]]
+    waiting = [(at, int(closes_group(code.operations[first]))) for at in code.flow.successors[first]]
     while waiting:
         position, commits = waiting.pop()
         operation, other = code.operations[position], code.traits[position]
-        if fewest.get(position, commits + 1) <= commits or _groups_left_by(operation) < commits:
+        if fewest.get(position, commits + 1) <= commits or groups_left_by(operation) < commits:
             continue
         fewest[position] = commits
         chained = other.writes & accumulators if other.unit is WGMMA else 0
@@ -47,14 +45,8 @@ def _uses_in_flight(code: Code, first: int) -> Iterator[Finding]:
                 other=first,
             )
         else:
-            commits += other.unit is WGMMA and _COMMIT in operation.operands
+            commits += closes_group(operation)
             waiting += ((at, commits) for at in code.flow.successors[position])
-
-
-def _groups_left_by(operation: Operation) -> float:
-    if operation.mnemonic == "WARPGROUP" and "DEPBAR" in operation.modifiers:
-        return next((each.value for each in operation.operands if isinstance(each, Integer)), 0)
-    return float("inf")
 
 
 def _writes_without_arrival(code: Code, wgmma: int) -> Iterator[Finding]:

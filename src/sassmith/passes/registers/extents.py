@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 
-from sassmith.isa.operands import Integer, Keyword, RegisterFile
-from sassmith.isa.operation import Operation
-from sassmith.machine.units import WGMMA, Pipe
+from sassmith.isa.operands import RegisterFile
+from sassmith.machine.units import WGMMA, Pipe, closes_group, groups_left_by
 from sassmith.passes.registers.divergence import diverged_positions
 from sassmith.passes.registers.webs import GENERAL, Webs, is_named
 from sassmith.program.liveness import Span, Web, merged
@@ -15,7 +14,6 @@ from sassmith.program.liveness import Span, Web, merged
 OF_THE_WARP = (RegisterFile.UNIFORM, RegisterFile.UNIFORM_PREDICATE, RegisterFile.BARRIER)
 # In instructions: about how long operands stay unread, or a result that nobody wants unwritten.
 _MEMORY_READ, _OTHER_READ, _UNUSED_RESULT = 24, 12, 64
-_COMMIT = Keyword("gsb0")
 
 
 def extend_spans(webs: Webs) -> list[list[Web]]:
@@ -103,8 +101,8 @@ def _in_flight(webs: Webs, wgmma: int) -> set[int]:
         operation = operations[position]
         if closed < fewest.get(position, closed + 1):
             fewest[position] = closed
-            if _groups_left(operation) >= closed:
-                closed += webs.traits[position].unit is WGMMA and _COMMIT in operation.operands
+            if operation.guard or groups_left_by(operation) >= closed:
+                closed += closes_group(operation)
                 waiting += ((at, closed) for at in flow.successors[position])
     return found | fewest.keys()
 
@@ -118,8 +116,3 @@ def _reach(start: int, edges: tuple[tuple[int, ...], ...], stops: Callable[[int]
             seen.add(position)
             yield position
             waiting += edges[position]
-
-
-def _groups_left(operation: Operation) -> float:
-    waits = operation.mnemonic == "WARPGROUP" and "DEPBAR" in operation.modifiers and not operation.guard
-    return count.value if waits and isinstance(count := operation.operands[-1], Integer) else float("inf")
