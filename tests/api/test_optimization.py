@@ -1,4 +1,3 @@
-import io
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +7,10 @@ import pytest
 import sassmith
 from sassmith import passes, toolkit
 from sassmith.api.launch_bounds import registers_of
-from sassmith.bench import trying_a_card
 from sassmith.bench.variants import Variant, VariantBuilder
 from sassmith.machine.model import load_machine
-from sassmith.machine.simulator import Cause, innermost_loops, simulate
+from sassmith.machine.simulator import Cause, innermost_loops
+from tests.api.rebuilt import cycles, main_loop, optimized, pattern
 
 CASES = Path(__file__).parents[1] / "cases"
 
@@ -19,28 +18,6 @@ CASES = Path(__file__).parents[1] / "cases"
 @pytest.fixture
 def case(compile_case):
     return lambda name, target="sm_90", *options: sassmith.load(compile_case(name, target, *options))
-
-
-def optimized(module, **options):
-    """The result as it is read back from its bytes, proved again, with each kernel's summary."""
-    summaries = []
-    result = sassmith.load(sassmith.optimize(module, report=summaries.append, **options).to_cubin())
-    assert sassmith.equiv(module, result)
-    return result, {each.name: each for each in summaries}
-
-
-def main_loop(module, name=None):
-    kernel = next(each for each in module.kernels if name in (None, each.name))
-    return [kernel.instructions[at] for at in max(innermost_loops(kernel), key=len)]
-
-
-def pattern(module):
-    return "".join({"LDG": "L", "HMMA": "m"}.get(each.operation.mnemonic, "") for each in main_loop(module))
-
-
-def cycles(module, warps):
-    kernel = module.kernels[0]
-    return simulate(kernel, load_machine(module.target), innermost_loops(kernel)[0], warps)
 
 
 def test_chains_are_interleaved_in_the_registers_that_the_launch_leaves_free(case):
@@ -208,137 +185,9 @@ def test_any_order_and_any_registers_are_proved(case, name, target):
         assert sassmith.equiv(module, sassmith.load(shuffled.to_cubin()))
 
 
-@pytest.mark.parametrize("target", ["sm_75", "sm_86", "sm_90", "sm_120"])
-def test_the_selftests_edit_changes_its_kernel(target):
-    module = sassmith.compile(trying_a_card.SOURCE, target).select("marker")
-    assert not sassmith.equiv(module, trying_a_card.with_new_number(module))
-
-
-def test_the_selftests_kernels_can_all_be_rebuilt():
-    module = sassmith.compile(trying_a_card.SOURCE, "sm_80")
-    assert all(
-        each.to_cubin() != module.to_cubin()
-        for some in trying_a_card.rebuilt(module).values()
-        for each in some
-    )
-
-
-@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
-def test_literal_code_is_just_what_was_written(target):
-    code = sassmith.compile(CASES / "three_fma.ptx", target, literal=True).kernels[0].instructions
-    assert [each.operation.mnemonic for each in code][1:5] == ["FFMA", "FFMA", "FFMA", "EXIT"]
-    assert str(code[0].operation).endswith(" R1, c[0x0][0x28]")
-    assert [each.control.stall for each in code[1:4]] < [4] * 3
-
-
-def test_literal_code_has_no_filler_and_lists_the_lines_that_gave_none():
-    log = io.StringIO()
-    module = sassmith.compile(CASES / "table_lookup.cu", "sm_90", literal=True, log=log)
-    assert not re.search(r"R2UR|MOV (R\d+), \1\b|LDC.*\[R", module.to_text())
-    assert re.search(r"note: PTX line \d+ gave no code: cvta", log.getvalue())
-
-
-def test_literal_refuses_wgmma(tmp_path):
-    instruction = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {a,b,c,d}, x, x, 1, 1, 1, 0, 0;"
-    body = ".reg .f32 a,b,c,d; .reg .u64 x;\nwgmma.fence.sync.aligned;\n"
-    body += f"{instruction}\nst.global.f32 [x], a;\nret;"
-    (source := tmp_path / "k.ptx").write_text(
-        f".version 8.0\n.target sm_90a\n.address_size 64\n.entry k() {{\n{body}\n}}"
-    )
-    with pytest.raises(sassmith.SassmithError, match="use --keep-order"):
-        sassmith.compile(source, "sm_90a", literal=True)
-
-
-@pytest.mark.parametrize(
-    ("target", "wanted", "listed"), [("sm_75", "Lmmmm" * 4, 0), ("sm_90", "mmmmL" * 4, 4)]
-)
-def test_keep_order_alternates_a_load_with_four_mmas(target, wanted, listed):
-    log = io.StringIO()
-    assert pattern(sassmith.compile(CASES / "load_mma.cu", target, keep_order=True, log=log)) == wanted
-    assert log.getvalue().count("could not be put back in its place: ld.global") == listed
-
-
 def test_a_kernel_that_ends_in_a_write_is_optimised_like_any_other():
     text = (Path(__file__).parents[2] / "examples" / "saxpy.sass").read_text()
     module = sassmith.parse(
         text.replace("EXIT ;\n", "NOP ;\n") + "IMAD.WIDE.U32 x_address, index, 0x4, x_address ;"
     )
     assert sassmith.equiv(module, sassmith.optimize(module, max_registers=16))
-
-
-MIXING = """
-extern "C" __global__ void mix(unsigned* data, int rounds) {
-    unsigned a = data[threadIdx.x], b = a + 1, c = a + 2, d = a + 3;
-    for (int round = 0; round < rounds; round++)
-        _Pragma("unroll") for (int step = 0; step < 8; step++) {
-            unsigned long long p = 0xd2511f53ull * a, q = 0xcd9e8d57ull * c;
-            a = unsigned(q >> 32) ^ b ^ round, b = q, c = unsigned(p >> 32) ^ d ^ step, d = p;
-        }
-    data[threadIdx.x] = a ^ b ^ c ^ d;
-}"""
-
-
-def test_a_wide_product_is_not_multiplied_again_and_the_next_follows_at_the_pipes_rate():
-    def plain_products(module):
-        return sum(each.operation.name == "IMAD" for each in main_loop(module))
-
-    module = sassmith.load(toolkit.compile_source(MIXING, "sm_90"))
-    result, _ = optimized(module, threads=128, blocks_per_sm=1)
-    assert plain_products(result) == 0 < plain_products(module)
-    assert cycles(result, 1).cycles < 0.9 * cycles(module, 1).cycles
-
-
-def test_the_condition_of_a_loop_is_computed_long_before_its_branch():
-    sums = "".join(f"FFMA R{n}, R{n}, R2, R3 ;\n" for n in range(8, 40))
-    stores = "".join(f"STS.128 [{4 * n:#x}], R{n} ;\n" for n in range(8, 40, 4))
-    loads = "".join(f"LDS.128 R{n}, [{4 * n:#x}] ;\n" for n in range(0, 40, 4))
-    count = "IADD3 R4, R4, -0x1, RZ ;\nISETP.NE.AND P0, PT, R4, RZ, PT ;\n@P0 BRA `(again) ;\n"
-    module = sassmith.parse(
-        f".target sm_90\n.kernel k\n{loads}again:\n{sums}{count}{stores}EXIT ;"
-    ).completed()
-    result, _ = optimized(module, threads=128, blocks_per_sm=1)
-    assert "ISETP" not in [each.operation.mnemonic for each in main_loop(result)[-12:]]
-
-
-SORTING = """
-extern "C" __global__ void sort(int* data, int rounds) {
-    int keys[8];
-    _Pragma("unroll") for (int i = 0; i < 8; i++) keys[i] = data[threadIdx.x + 128 * i];
-    _Pragma("unroll 1") for (int round = 0; round < rounds; round++)
-        _Pragma("unroll") for (int step = 0; step < 8; step++)
-            _Pragma("unroll") for (int i = step % 2; i < 7; i += 2) {
-                const int low = min(keys[i], keys[i + 1]);
-                keys[i + 1] = max(keys[i], keys[i + 1]), keys[i] = low;
-            }
-    _Pragma("unroll") for (int i = 0; i < 8; i++) data[threadIdx.x + 128 * i] = keys[i];
-}"""
-
-
-def test_a_sorting_network_gives_half_of_some_exchanges_to_the_multiplier():
-    module = sassmith.load(toolkit.compile_source(SORTING, "sm_90"))
-    assert (
-        cycles(optimized(module, threads=512, blocks_per_sm=1)[0], 4).cycles < 0.9 * cycles(module, 4).cycles
-    )
-
-
-SWINGING = """
-extern "C" __global__ void swing(float* data, int steps) {
-    float x[8];
-    _Pragma("unroll") for (int i = 0; i < 8; i++) x[i] = data[threadIdx.x + 128 * i];
-    _Pragma("unroll 1") for (int step = 0; step < steps; step++)
-        _Pragma("unroll") for (int i = 0; i < 8; i++) {
-            const float angle = (x[i] * 0.9f + 0.1f) * x[i] + 0.3f;
-            x[i] = (__sinf(angle) * x[i] + __cosf(angle)) * 0.5f + 0.25f;
-        }
-    _Pragma("unroll") for (int i = 0; i < 8; i++) data[threadIdx.x + 128 * i] = x[i];
-}"""
-
-
-def test_a_turn_of_a_loop_starts_during_the_one_before_where_a_pipe_would_idle():
-    def sines(instructions):
-        return sum(each.operation.mnemonic == "MUFU" for each in instructions)
-
-    module = sassmith.load(toolkit.compile_source(SWINGING, "sm_90"))
-    result, _ = optimized(module, threads=128, blocks_per_sm=1)
-    assert sines(result.kernels[0].instructions) > sines(main_loop(result)) == sines(main_loop(module))
-    assert cycles(result, 1).cycles < 0.9 * cycles(module, 1).cycles

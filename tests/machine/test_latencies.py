@@ -90,3 +90,9 @@ def test_a_load_may_overwrite_a_matrix_operand_at_once_but_a_move_may_not(target
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_producer_never_seen_gets_the_long_wait(target):
     assert load_machine(target).latency(RAW, "unheard_of R", "alu R") == Latency(1, 33)
+
+
+def test_a_wide_multiply_reads_its_high_word_and_writes_a_pass_later_than_it_issues():
+    machine = load_machine("sm_120")  # both distances are in PyTorch's code
+    assert machine.latency(RAW, "alu.select R", "imad_high Rc.1") == Latency(3, 4)
+    assert machine.latency(Hazard.WRITE_AFTER_WRITE, "alu.select R", "imad_wide R.0").floor == 1

@@ -9,7 +9,7 @@ from tools.corpus.__main__ import BUILDERS, count_instructions, main
 from tools.corpus.compilers import newest_supported, supports, to_cubin
 from tools.corpus.harness import module
 from tools.corpus.ptx import blocks_for
-from tools.corpus.templates import expand, operands
+from tools.corpus.templates import expand, operands, read_sections
 from tools.corpus.workspace import cubin_path, make
 
 WRITE_OUTPUT = "import sys; open(sys.argv[-1], 'w').write('new')"
@@ -82,3 +82,12 @@ def test_ptxas_keeps_the_code_of_every_block(tmp_path):
     ptx.write_text(module(blocks, "sm_75"))
     # At the least a block is its FFMA and the store of the result.
     assert count_instructions(to_cubin("ptx", "sm_90", "fma", ptx)) >= 2 * len(blocks) > 0
+
+
+def test_lines_for_one_minimum_make_one_section(tmp_path):
+    (tmp_path / "some.txt").write_text("[sm_100f]\nfirst;\n[sm_100f sm_110f]\nsecond;\n")
+    sections = read_sections(tmp_path / "some.txt")
+    assert [(each.minimum, each.templates) for each in sections] == [
+        ("sm_100f", ("first;", "second;")),
+        ("sm_110f", ("second;",)),
+    ]

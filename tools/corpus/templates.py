@@ -1,7 +1,7 @@
 """The notation of snippets/*.txt: PTX with choices to expand and operands to fill in.
 
     [sm_80] .maxntid 128    starts a section: its minimum target, then directives for its kernels
-    [sm_100f sm_110f]       a section for each of several minimums
+    [sm_100f sm_110f]       lines for each of several minimums, which join any that it has already
     (.rn|.rz|)              a choice; the snippet is made once with each option
     (T:s32|u64)  $T         a choice with a name, and a further use of it
     (T,W:s16,s32|s32,s64)   names that are chosen together
@@ -15,6 +15,7 @@ A snippet is one line and the indented lines after it. `#` at the start of a lin
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -59,11 +60,11 @@ class Section:
 def read_sections(path: Path) -> list[Section]:
     text = re.sub(r"\n +", " ", re.sub(r"(?m)^#.*", "", path.read_text()))
     _, *fields = _SECTION.split(text)
-    return [
-        Section(minimum, directives.strip(), tuple(filter(None, body.splitlines())))
-        for minimums, directives, body in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
-        for minimum in minimums.split()
-    ]
+    templates: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for minimums, directives, body in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        for minimum in minimums.split():
+            templates[minimum, directives.strip()] += filter(None, body.splitlines())
+    return [Section(*header, tuple(lines)) for header, lines in templates.items()]
 
 
 def expand(template: str) -> Iterator[str]:

@@ -18,6 +18,8 @@ _BYPASS = 2
 _ANCHORS = 5
 _ORDINARY = ("alu", "fma", "imad", "uniform", "VOTEU")
 """Producers that ptxas has been seen to pair with nearly every consumer."""
+_IN_TWO_PASSES, _PASS = ("imad_wide", "imad_high", "fma_pair"), 2
+"""These issue twice, that many cycles apart, and their latencies count from the second time."""
 _SLOWEST_READ = 7
 _SLOWEST_MATRIX_READ = 18
 _NEVER_SEEN = ""
@@ -116,6 +118,9 @@ class Latencies:
             alike = (each.least for use, each in sightings if ("@" in use) == ("@" in later))
             bypassed = _stem_of(earlier) == _stem_of(later) and not (seen and seen.is_sharp)
             floor = min([floor, *(least - _BYPASS * bypassed for least in alike)])
+        if not self._measured and later.startswith(_IN_TWO_PASSES) and later.endswith(".1"):
+            # The high word of a pair is mostly written just after the low one, which hides how late it is read.
+            floor = min(floor, self.between(Hazard.READ_AFTER_WRITE, earlier, f"{later[:-1]}0").safe - _PASS)
         return Latency(max(floor, 1), safe)
 
     def _estimates(self, earlier: str, later: str) -> list[int]:
@@ -153,7 +158,7 @@ class Latencies:
         seen = self._row(Hazard.WRITE_AFTER_WRITE, earlier).get(later)
         first = self._ready(earlier)
         safe = min(first.safe, seen.least) if seen else first.safe
-        overtaking = first.floor - self._ready(later).safe
+        overtaking = first.floor - self._ready(later).safe - _PASS * later.startswith(_IN_TWO_PASSES)
         return Latency(max(min(overtaking, safe), 1), safe)
 
     def _write_after_read(self, earlier: str, later: str) -> Latency:

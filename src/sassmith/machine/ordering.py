@@ -13,7 +13,7 @@ from sassmith.isa.operation import Operation
 from sassmith.machine.units import Unit
 from sassmith.program.registers import WHOLE_FILE
 
-_UNIFORM_OPERANDS = ("tensor_copy", "uniform_mbarrier", "UMEMSETS")
+_UNIFORM_OPERANDS = ("tensor_copy", "uniform_mbarrier", "UMEMSETS", "USTGR")
 
 
 class Queues(NamedTuple):

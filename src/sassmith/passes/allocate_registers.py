@@ -32,7 +32,7 @@ from sassmith.program.variables import FILE_SIZES
 _GRANULE = 8  # registers are handed out to a warp in eights
 _FIRST_UNIFORM = 4  # ptxas never uses UR0 to UR3, so they come last
 _FIRST_ACCUMULATOR = 24  # nor a lower register for a wgmma
-_EVICTIONS = 100
+_EVICTIONS, _MOST_EVICTIONS = 100, 600  # each takes longer in a longer kernel
 
 
 def allocate_registers(
@@ -169,7 +169,7 @@ class _Allocator:
         brief = sorted(
             (run for run in runs if run in local), key=lambda run: (-run.alignment, bounds[run][0])
         )
-        evictions = _EVICTIONS + len(runs) // 4
+        evictions = min(_EVICTIONS + len(runs) // 4, _MOST_EVICTIONS)
         for tier in (lasting, brief) if for_speed else (lasting + brief,):
             for run in () if self._random and for_speed else tier:
                 is_hot = for_speed and run in local and self._webs.hot[bounds[run][0] // 2]

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TextIO
 
+from sassmith.analysis.sources import printable
 from sassmith.machine.costs import MEASURED_TARGET
 from sassmith.machine.model import MODEL_OF
 
@@ -49,7 +50,7 @@ class Summary:
         gain = f"{kernel.cycles[0] / kernel.cycles[1]:.2f}" if kernel.cycles and not kernel.reason else ""
         why = f": unchanged, {' '.join(kernel.reason.split())}" if kernel.reason else ""
         print(
-            f"{kernel.target:<8}{registers:>11}{cycles:>25}{gain:>7}  {kernel.name}{why}",
+            f"{kernel.target:<8}{registers:>11}{cycles:>25}{gain:>7}  {printable(kernel.name + why)}",
             file=stream,
             flush=True,
         )
