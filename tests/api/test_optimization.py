@@ -191,3 +191,9 @@ def test_a_kernel_that_ends_in_a_write_is_optimised_like_any_other():
         text.replace("EXIT ;\n", "NOP ;\n") + "IMAD.WIDE.U32 x_address, index, 0x4, x_address ;"
     )
     assert sassmith.equiv(module, sassmith.optimize(module, max_registers=16))
+
+
+def test_a_kernel_that_only_calls_is_predicted_to_take_some_time(case):
+    summaries = []
+    sassmith.optimize(case("calls"), report=summaries.append)
+    assert all(min(each.cycles) > 0 for each in summaries if each.cycles)

@@ -28,7 +28,8 @@ class Variant:
     spreads_loads: bool = False
     yields_every: int | None = None
     seed: int | None = None
-    rotation: float = 0
+    rotation: int = 0
+    """In percent."""
 
     def __str__(self) -> str:
         words = [
@@ -36,7 +37,7 @@ class Variant:
             f"scheduled for {self.hiding} warps" if self.hiding else "same order",
         ]
         words += ["pipes balanced"] * self.balances + ["loads spread"] * self.spreads_loads
-        words += [f"loops rotated by {self.rotation:.0%}"] * bool(self.rotation)
+        words += [f"loops rotated by {self.rotation}%"] * bool(self.rotation)
         if self.yields_every is not None:
             words.append(f"yield every {self.yields_every}" if self.yields_every else "no yields")
         return ", ".join(words)
@@ -56,7 +57,7 @@ def variants_for(kernel: Kernel, target: str, threads: int, blocks: int, shared:
     warps = min(-(-resident * threads // 128), 4)
     for hiding in dict.fromkeys((1, warps, 0)):
         yield from (replace(plain, hiding=hiding, balances=balances) for balances in (False, True))
-    for hiding, rotation in dict.fromkeys(((1, 0.2), (1, 0.3), (warps, 0.3), (warps, 0.5), (1, 0.7))):
+    for hiding, rotation in dict.fromkeys(((1, 20), (1, 30), (warps, 30), (warps, 50), (1, 70))):
         yield replace(plain, hiding=hiding, balances=True, rotation=rotation)
     yield replace(plain, hiding=1, spreads_loads=True)
     yield from (replace(plain, hiding=hiding, yields_every=every) for hiding in (0, 1) for every in (0, 8))
@@ -89,7 +90,10 @@ class VariantBuilder:
             self._rebuilders[start] = Rebuilder(kernel, machine, launch, (*self._passes, *own))
         rebuilt = self._rebuilders[start].build(
             Plan(
-                balances=variant.balances, hiding=variant.hiding, rotation=variant.rotation, seed=variant.seed
+                balances=variant.balances,
+                hiding=variant.hiding,
+                rotation=variant.rotation / 100,
+                seed=variant.seed,
             )
         )
         if id(rebuilt) not in self._proved:

@@ -109,10 +109,7 @@ def _global_words(operation: Operation) -> int:
 
 def _is_slow_path(kernel: Kernel, block: range) -> bool:
     """Most calls are, as of a division, and so is the way that a diverged warp takes through a shuffle."""
-    return any(
-        (operation.mnemonic == "CALL" and not operation.guard)
-        or operation.mnemonic == "ENDCOLLECTIVE"
-        or "COLLECTIVE" in operation.modifiers
-        for at in block
-        if isinstance(operation := kernel.instructions[at].operation, Operation)
-    )
+    operations = [each for at in block if isinstance(each := kernel.instructions[at].operation, Operation)]
+    calls = any(each.mnemonic == "CALL" and not each.guard for each in operations[-1:])
+    gathers = any(each.mnemonic == "ENDCOLLECTIVE" or "COLLECTIVE" in each.modifiers for each in operations)
+    return block.start > 0 and (calls or gathers)

@@ -119,7 +119,7 @@ class Latencies:
             bypassed = _stem_of(earlier) == _stem_of(later) and not (seen and seen.is_sharp)
             floor = min([floor, *(least - _BYPASS * bypassed for least in alike)])
         if not self._measured and later.startswith(_IN_TWO_PASSES) and later.endswith(".1"):
-            # The high word of a pair is mostly written just after the low one, which hides how late it is read.
+            # A high word is mostly written just after the low one, which hides how late it is read.
             floor = min(floor, self.between(Hazard.READ_AFTER_WRITE, earlier, f"{later[:-1]}0").safe - _PASS)
         return Latency(max(floor, 1), safe)
 

@@ -23,7 +23,7 @@ DEBUG_PREFIX = ".D"
 """With a number, names the instruction whose DEBUG mark has it."""
 
 _WORD = re.compile(b".{%d}" % WORD_BYTES, re.DOTALL)
-_FLOW = frozenset({"BRX", "BRXU", "CALL", "EXIT", "JMP", "JMX", "JMXU", "LEPC", "RET"})
+_FLOW = frozenset({"BRX", "BRXU", "CALL", "EXIT", "JMP", "JMX", "JMXU", "LEPC", "RET", "ULEPC"})
 
 
 class Decoder(dict[bytes, Instruction]):
