@@ -16,7 +16,8 @@ from sassmith.program.flow import find_flow
 from sassmith.program.kernel import Kernel
 from sassmith.program.loops import Loop, find_loops
 
-_FAR_UNITS = ("global", "texture", "tensor_copy")
+_BULK_WORDS = 16
+"""A guess at each thread's share of a bulk copy: 8 KB among 128 threads."""
 _WORDS = {"64": 2, "128": 4, "256": 8}
 _MOST_WARPS = 4
 """The simulation takes longer with each. More are made up for by a nearer cache and by less waiting."""
@@ -102,7 +103,10 @@ def _wgmma_cycles(operations: Sequence[Operation]) -> float:
 
 
 def _global_words(operation: Operation) -> int:
-    if unit_of(operation).name not in _FAR_UNITS or operation.mnemonic in ("LDL", "STL"):
+    unit = unit_of(operation).name
+    if unit == "tensor_copy":
+        return _BULK_WORDS
+    if unit not in ("global", "texture") or operation.mnemonic in ("LDL", "STL"):
         return 0
     return max((_WORDS.get(each, 1) for each in operation.modifiers), default=1)
 
