@@ -12,6 +12,7 @@ from random import Random
 
 import sassmith
 from sassmith.isa.table import TARGETS
+from sassmith.machine.units import uses_tensor_memory
 from sassmith.program.kernel import Kernel
 from tools import corpus
 from tools.equivalence.trial import Tally, uses_wgmma_or_tma
@@ -36,7 +37,8 @@ def sample(count: int, random: Random, *, hopper: bool) -> Iterator[tuple[Path, 
         path = queues[part].pop()
         module = sassmith.load(path)
         wanted = 8 + (path.stat().st_size >> 17)
-        for kernel in random.sample(module.kernels, min(wanted, len(module.kernels))):
+        kernels = [kernel for kernel in module.kernels if not _has_tensor_memory(kernel)]
+        for kernel in random.sample(kernels, min(wanted, len(kernels))):
             taken.add((path, kernel.name))
             spent[part] += _COST_OF_A_KERNEL + len(kernel.instructions)
             yield path, module.target, kernel
@@ -45,6 +47,11 @@ def sample(count: int, random: Random, *, hopper: bool) -> Iterator[tuple[Path, 
         for kernel in module.kernels:
             if uses_wgmma_or_tma(kernel) and (path, kernel.name) not in taken:
                 yield path, module.target, kernel
+
+
+def _has_tensor_memory(kernel: Kernel) -> bool:
+    """Its instructions name neighbouring registers in separate operands, which the renaming would part."""
+    return any(uses_tensor_memory(getattr(each.operation, "mnemonic", "")) for each in kernel.instructions)
 
 
 def main() -> int:

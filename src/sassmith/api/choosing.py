@@ -24,7 +24,6 @@ _SLACK = 1.12
 """A loop that takes this much longer than its busiest pipe is worth another plan."""
 # The simulator is not to be believed about less than these, and it knows nothing of bandwidth.
 _LEAST_GAIN, _LEAST_GAIN_WITH_TRAFFIC = 1.012, 1.1
-_HEAVY_TRAFFIC, _MANY_WARPS = 0.03, 8
 _MOST_LOSS, _MOST_LOSS_OUTSIDE_LOOPS = 1.02, 1.25
 _NOTABLE_SHARE = 0.1
 
@@ -44,11 +43,10 @@ def best_build(
     required: bool,
 ) -> Build:
     """Proved equal, and predicted to gain unless `required`. Raises `LeftAloneError` if there is none."""
-    has_traffic = before.global_share > _HEAVY_TRAFFIC
-    if not required and has_traffic and launch.warps >= _MANY_WARPS and not kernel.stack:
+    if before.memory_bound and not required:
         raise LeftAloneError("no gain is predicted: it has many warps, and is likely bound by memory")
     search = _Search(Rebuilder(kernel, machine, launch, passes), machine, launch, before)
-    for build in search.builds(has_traffic):
+    for build in search.builds():
         if required or _gains(before, build.forecast):
             try:
                 prove(kernel, build.kernel, machine)
@@ -70,10 +68,10 @@ class _Search:
         self._before = before
         self._built: dict[int, Build] = {}
 
-    def builds(self, has_traffic: bool) -> Iterator[Build]:
+    def builds(self) -> Iterator[Build]:
         """The most promising first. Plainer ones follow for as long as the last was refused."""
         best = self._build(_USUAL)
-        if best and not has_traffic:
+        if best and not self._before.has_traffic:
             for rotation in _ROTATIONS:
                 rotated = self._build(replace(_USUAL, rotation=rotation)) if _has_slack(best) else None
                 if not rotated or rotated.forecast.total * _LEAST_GAIN_OF_ROTATION > best.forecast.total:
@@ -117,7 +115,7 @@ def _has_slack(build: Build) -> bool:
 
 def _gains(before: Forecast, after: Forecast) -> bool:
     """Any loop may be the one that matters, so none of any size may lose."""
-    least = _LEAST_GAIN_WITH_TRAFFIC if before.global_share > _HEAVY_TRAFFIC else _LEAST_GAIN
+    least = _LEAST_GAIN_WITH_TRAFFIC if before.has_traffic else _LEAST_GAIN
     return after.total * least <= before.total and all(
         new <= (_MOST_LOSS if loop.depth else _MOST_LOSS_OUTSIDE_LOOPS) * old
         or loop.weight * new < _NOTABLE_SHARE * after.total

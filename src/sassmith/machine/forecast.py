@@ -19,6 +19,8 @@ from sassmith.program.loops import Loop, find_loops
 _BULK_WORDS = 16
 """A guess at each thread's share of a bulk copy: 8 KB among 128 threads."""
 _WORDS = {"64": 2, "128": 4, "256": 8}
+_HEAVY_TRAFFIC, _MANY_WARPS = 0.03, 8
+"""In words that a thread moves for each instruction, and in warps on a scheduler."""
 _MOST_WARPS = 4
 """The simulation takes longer with each. More are made up for by a nearer cache and by less waiting."""
 _LATENCIES = (Cause.STALL, Cause.BRANCH, Cause.SCOREBOARD)
@@ -36,8 +38,10 @@ class Forecast:
     """Of a scheduler, for one turn of one warp through each loop's own blocks."""
     bounds: tuple[float, ...]
     """The cycles that issue or the busiest pipe would take in any order."""
-    global_share: float
-    """The words of global memory that a thread moves for each instruction. Bandwidth is not modelled."""
+    has_traffic: bool
+    """Whether it moves much global memory for each instruction. Bandwidth is not modelled."""
+    memory_bound: bool
+    """Whether it has many warps too, and no spills. Its cycles are then taken to be its bounds."""
     minor: tuple[bool, ...]
     covered: tuple[bool, ...]
     """Whether the tensor cores' time hides whatever else the loop does."""
@@ -72,18 +76,20 @@ def forecast(
         else tuple(2 * len(code) <= each for code, each in zip(codes, products, strict=True))
     )
     bounds = [products[n] if covered[n] else _bound(code, machine) for n, code in enumerate(codes)]
+    far = sum(loop.weight * sum(map(_global_words, code)) for loop, code in zip(loops, codes, strict=True))
+    has_traffic = far / (sum(work) or 1) > _HEAVY_TRAFFIC
+    memory_bound = like.memory_bound if like else has_traffic and warps >= _MANY_WARPS and not kernel.stack
     level = Level.L2 if warps <= 2 * _MOST_WARPS else Level.L1
     cycles = list(bounds)
     for number, (loop, path) in enumerate(zip(loops, paths, strict=True)):
-        if path and not covered[number]:
+        if path and not (covered[number] or memory_bound):
             count = 1 if minor[number] else min(warps, _MOST_WARPS)
             found = simulate(
                 kernel, machine, path, count, blocks=min(blocks, count), level=level, once=not loop.depth
             )
             hidden = sum(map(found.lost_to, _LATENCIES)) * max(1 - _MOST_WARPS / warps, 0)
             cycles[number] = max((found.cycles - hidden) / min(warps, _MOST_WARPS), bounds[number])
-    far = sum(loop.weight * sum(map(_global_words, code)) for loop, code in zip(loops, codes, strict=True))
-    return Forecast(tuple(loops), tuple(cycles), tuple(bounds), far / (sum(work) or 1), minor, covered)
+    return Forecast(tuple(loops), tuple(cycles), tuple(bounds), has_traffic, memory_bound, minor, covered)
 
 
 def _bound(operations: Sequence[Operation], machine: Machine) -> float:
