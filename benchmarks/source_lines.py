@@ -24,12 +24,13 @@ _FRAME = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
 _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]+)\*/")
 
 
-def nvdisasm_frames(cubin):
+def nvdisasm_frames(cubin, target):
     """For each instruction: its kernel, its offset and the frames printed above it, which are often none."""
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "lines.cubin")
         path.write_bytes(cubin)
-        command = [toolkit.find_tool("nvdisasm"), "-c", "-gi", path]  # -g, with the calls that inlined a line
+        nvdisasm = toolkit.find_tool("nvdisasm", target)
+        command = [nvdisasm, "-c", "-gi", path]  # -g, with the calls that inlined a line
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     kernel, printed = "", []
     for line in listing.splitlines():
@@ -50,7 +51,7 @@ def disagreements(module, cubin):
     """
     kernels = {kernel.name: kernel.instructions for kernel in module.kernels}
     count, wrong, last, has_printed = 0, [], [], False
-    for name, offset, printed in nvdisasm_frames(cubin):
+    for name, offset, printed in nvdisasm_frames(cubin, module.target):
         last, has_printed = printed[:1] or last, bool(printed) or (has_printed and offset > 0)
         if offset < len(kernels[name]) * WORD_BYTES:
             ours = [(frame.file, frame.line) for frame in frames(kernels[name][offset // WORD_BYTES].source)]

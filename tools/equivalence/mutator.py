@@ -121,11 +121,14 @@ def _modifiers(subject: _Subject) -> Iterator[_Edit]:
 
 def _guards(subject: _Subject) -> Iterator[_Edit]:
     ends = [stretch[-1] for stretch in subject.stretches]
+    # Guarding a value with the predicate of the store that takes it changes nothing.
+    taken = {guard.index for at in subject.stored if (guard := subject.operations[at].guard)}
+    added = [Register(RegisterFile.PREDICATE, index) for index in range(7) if index not in taken][:1]
     for at in (*subject.stored, *(at for at in ends if subject.operations[at].guard)):
         operation = subject.operations[at]
         guard = operation.guard
         if guard is None:
-            yield subject.changed(at, replace(operation, guard=Register(RegisterFile.PREDICATE, 0)))
+            yield from (subject.changed(at, replace(operation, guard=new)) for new in added)
         elif guard.index != ZERO:
             opposite = replace(guard, style=replace(guard.style, sign="" if guard.style.sign else "!"))
             yield from (subject.changed(at, replace(operation, guard=new)) for new in (opposite, None))
