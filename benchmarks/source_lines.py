@@ -12,12 +12,12 @@ import tempfile
 from pathlib import Path
 
 import sassmith
-from sassmith import toolkit
 from sassmith.analysis.sources import frames
 from sassmith.isa.control import WORD_BYTES
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import TARGETS
 from tools import corpus
+from tools.toolkits import find_tool
 
 _SECTION = re.compile(r"\s*\.section\s+\.text\.([^,]+)")
 _FRAME = re.compile(r'\s*//## File "([^"]*)", line (\d+)')
@@ -29,7 +29,7 @@ def nvdisasm_frames(cubin, target):
     with tempfile.TemporaryDirectory() as directory:
         path = Path(directory, "lines.cubin")
         path.write_bytes(cubin)
-        nvdisasm = toolkit.find_tool("nvdisasm", target)
+        nvdisasm = find_tool("nvdisasm", target)
         command = [nvdisasm, "-c", "-gi", path]  # -g, with the calls that inlined a line
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     kernel, printed = "", []
