@@ -1,4 +1,3 @@
-import shutil
 import sys
 
 import pytest
@@ -75,7 +74,6 @@ def test_operands_get_registers_of_their_width():
     assert [operand.bits for operand in found] == [1, 16, 32, 64, 16, 32]
 
 
-@pytest.mark.skipif(shutil.which("ptxas") is None, reason="needs ptxas")
 def test_ptxas_keeps_the_code_of_every_block(tmp_path):
     blocks = list(blocks_for("fma.(rn|rz).f32 =f32, ?f32, ?f32, ?f32;"))
     ptx = tmp_path / "fma.ptx"

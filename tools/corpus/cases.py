@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from sassmith.toolkit import find_tool
 from tools.corpus.compilers import (
     OLDEST,
     PTXAS_11,
@@ -91,4 +92,5 @@ def _link(target: str) -> None:
     for source in sources:
         _compile(source, target, RELOCATABLE)
     units = [cubin_path(PART, target, source.stem + RELOCATABLE.suffix) for source in sources]
-    make(cubin_path(PART, target, "linked"), "nvlink", f"-arch={target}", *units)
+    nvlink = find_tool("nvcc").with_name("nvlink")
+    make(cubin_path(PART, target, "linked"), nvlink, f"-arch={target}", *units)

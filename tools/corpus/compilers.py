@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from sassmith.toolkit import find_tool
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path, make, scratch, work_path
 from tools.toolkits import VOLTA
@@ -70,7 +71,7 @@ def newest_supported(target: str, candidates: tuple[str, ...]) -> str:
 
 def to_ptx(part: str, name: str, source: Path, minimum: str, *options: str | Path) -> Path:
     output = work_path(part, f"{name}.{minimum}.ptx")
-    return make(output, "nvcc", "-ptx", "-std=c++17", f"-arch={minimum}", *options, source)
+    return make(output, find_tool("nvcc"), "-ptx", "-std=c++17", f"-arch={minimum}", *options, source)
 
 
 def to_cubin(
@@ -79,7 +80,7 @@ def to_cubin(
     cubin = cubin_path(part, target, name)
     old = old or (PTXAS_12 if target == VOLTA else None)
     if old is None or cubin.exists():
-        return make(cubin, "ptxas", f"-arch={target}", *options, ptx)
+        return make(cubin, find_tool("ptxas"), f"-arch={target}", *options, ptx)
     with scratch() as folder:
         lowered = folder / ptx.name
         lowered.write_text(_lower_ptx(ptx.read_text(), old.ptx_version, target))

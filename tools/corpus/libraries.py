@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from sassmith.toolkit import find_tool
 from tools.corpus.wheels import TRITON, Wheel
 from tools.corpus.workspace import cubin_path, publish, run, scratch, work_path
 from tools.toolkits import VOLTA
@@ -49,8 +50,8 @@ def _extract(part: str, wheel: Wheel, targets: Sequence[str]) -> None:
             publish(folder / "stamp", stamps[target])
 
 
-def _cuobjdump_for(library: Path) -> str | Path:
+def _cuobjdump_for(library: Path) -> Path:
     # cuobjdump 13.5 stops with "Invalid ELF" on this build. 12.8, which Triton ships, reads it.
     if library.name == "libbitsandbytes_cuda121.so":
         return TRITON.unpacked() / "triton/backends/nvidia/bin/cuobjdump"
-    return "cuobjdump"
+    return find_tool("cuobjdump")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -36,8 +35,6 @@ def publish(finished: Path, destination: Path) -> None:
 
 
 def run(*command: str | Path, cwd: Path | None = None) -> None:
-    if shutil.which(command[0]) is None:
-        raise SassmithError(f"{command[0]} was not found; put the CUDA 13.0 toolkit's bin folder on PATH")
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
     if result.returncode:
         shown = " ".join(map(str, command))
