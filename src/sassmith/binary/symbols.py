@@ -46,13 +46,18 @@ class ElfRelocation(NamedTuple):
 
 class StringTable:
     def __init__(self, data: bytes) -> None:
-        self.data = bytearray(data or b"\0")
+        self._given = data = data or b"\0"
+        self._added = bytearray()
         self._offsets: dict[bytes, int] = {}
         # A run of zeros is one step, however long it is.
-        for run in _STRING.finditer(self.data, 0, self.data.rfind(0) + 1):
-            self._offsets.setdefault(bytes(run[1]), run.start())
+        for run in _STRING.finditer(data, 0, data.rfind(0) + 1):
+            self._offsets.setdefault(run[1], run.start())
             if run.end() - run.end(1) > 1:
                 self._offsets.setdefault(b"", run.end(1) + 1)
+
+    @property
+    def data(self) -> bytes:
+        return self._given + bytes(self._added)
 
     def find(self, name: str) -> int | None:
         """The first place that holds the whole name."""
@@ -61,8 +66,8 @@ class StringTable:
     def add(self, name: str) -> int:
         encoded = to_bytes(name)
         if encoded not in self._offsets:
-            self._offsets[encoded] = len(self.data)
-            self.data += encoded + b"\0"
+            self._offsets[encoded] = len(self._given) + len(self._added)
+            self._added += encoded + b"\0"
         return self._offsets[encoded]
 
 

@@ -5,11 +5,16 @@ The names of these classes' fields are keywords of the text format, so they cann
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import groupby
+from typing import TypeVar
 
 from sassmith.binary.attributes import Attribute
 from sassmith.binary.elf import Header
+
+_T = TypeVar("_T")
 
 NO_SYMBOL = "#0"
 """The name of the null symbol."""
@@ -236,3 +241,12 @@ class Container:
         """Without the null symbol."""
         tables = (section for section in self.sections if section.role is Role.SYMBOLS)
         return tuple(item for table in tables for item in table.items if isinstance(item, Symbol))
+
+
+def joined(items: Iterable[_T | bytes]) -> Iterator[_T | bytes]:
+    """Each run of bytes as one item, which lowering then need not copy."""
+    for is_bytes, run in groupby(filter(None, items), lambda item: isinstance(item, bytes)):
+        if is_bytes:
+            yield b"".join(item for item in run if isinstance(item, bytes))
+        else:
+            yield from run

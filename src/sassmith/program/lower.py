@@ -202,7 +202,7 @@ class _Lowerer:
             case Role.DATA:
                 return self._data(section, items)
             case Role.STRINGS:
-                return bytes(self.strings[number].data)
+                return self.strings[number].data
             case Role.SYMBOLS:
                 strings = self._string_table(self.sections.of(section.link))
                 return write_symbols(

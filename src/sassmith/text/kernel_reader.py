@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 
 from sassmith.isa.errors import InstructionError
-from sassmith.program.container import Address
+from sassmith.program.container import Address, joined
 from sassmith.program.conventions import MAX_PARAMETER_BYTES, lay_out_parameters
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import END, TYPE_BYTES, Declared, Kernel, Parameter
@@ -103,7 +103,7 @@ class KernelReader:
         return replace(
             self.kernel,
             instructions=instructions,
-            constants=tuple(self._constants),
+            constants=tuple(joined(self._constants)),
             end_labels=self.pending,
             variables=tuple(self.names.variables.values()),
         )

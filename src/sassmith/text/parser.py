@@ -13,7 +13,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import locate, parse_operation
 from sassmith.isa.table import load_table
-from sassmith.program.container import Container, Item, Role, Section, Segment
+from sassmith.program.container import Container, Item, Role, Section, Segment, joined
 from sassmith.program.conventions import conventions_of
 from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
 from sassmith.program.kernel import Kernel, Listing, Program
@@ -280,7 +280,7 @@ class _Parser:
                 "start the file with a line such as `.target sm_90`",
             )
             raise SassmithError([missing, *self.errors])
-        sections = tuple(replace(section, items=tuple(items)) for section, items in self.sections)
+        sections = tuple(replace(section, items=tuple(joined(items))) for section, items in self.sections)
         if self.header is None and (sections or self.segments):
             self.errors.append(
                 Diagnostic("there are sections but no .elf line", Location(self.file), "restore it")

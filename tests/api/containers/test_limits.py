@@ -1,3 +1,4 @@
+import re
 import resource
 import struct
 import subprocess
@@ -84,3 +85,15 @@ def test_zeros_in_a_string_table_cost_no_more_than_their_bytes():
     tracemalloc.stop()
     assert (table.find(""), table.find("name")) == (0, 1)
     assert peak < 3 << 22
+
+
+@pytest.mark.parametrize("section", [".shstrtab", ".strtab", ".nv.constant0.k"])
+def test_assembling_holds_a_section_once_beside_the_cubin(section):
+    size = 1 << 24
+    small = sassmith.load(sassmith.load(b".target sm_90\n.kernel k\nEXIT ;\n").to_cubin()).to_text()
+    text = re.sub(rf"\.section {section} .*\n", rf"\g<0>.zero 1\n.zero {size}\n", small).encode()
+    tracemalloc.start()
+    cubin = sassmith.load(text).to_cubin()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert size < len(cubin) < peak < 2.5 * size

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from itertools import groupby
 
 from sassmith.binary.elf import ALLOCATED
 from sassmith.checks.equivalence.difference import UnprovedError
-from sassmith.program.container import Address, Relocation, Role
+from sassmith.program.container import Address, Relocation, Role, joined
 from sassmith.program.conventions import lay_out_parameters
 from sassmith.program.kernel import Kernel, Program
 
@@ -34,16 +33,10 @@ def check_interface(before: Kernel, after: Kernel, target: str) -> None:
 
 def constants_of(items: Sequence[object], meaning: Callable[[str], Hashable]) -> list[Hashable]:
     """Data in a form that compares: bytes joined up, and labels by what they stand for."""
-    found: list[Hashable] = []
-    for is_bytes, run in groupby((item for item in items if item), lambda item: isinstance(item, bytes)):
-        if is_bytes:
-            found.append(b"".join(item for item in run if isinstance(item, bytes)))
-        else:
-            found += (
-                (meaning(each.label), each.width, each.kernel) if isinstance(each, Address) else each
-                for each in run
-            )
-    return found
+    return [
+        (meaning(each.label), each.width, each.kernel) if isinstance(each, Address) else each
+        for each in joined(items)
+    ]
 
 
 def differing_data(before: Program, after: Program) -> Iterator[str]:
