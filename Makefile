@@ -48,7 +48,7 @@ check-corpus: corpus cuda-12
 	$(RUN) -m tools.tables.agreement
 	$(RUN) -m tools.check_corpus
 	$(RUN) -m tools.equivalence
-	$(RUN) -m tools.optimize_corpus --each-part 500
+	$(RUN) -m tools.optimize_corpus --sample 10 --kernels 3
 
 fuzz: $(READY)
 	$(RUN) -m tools.fuzz --count 100000

@@ -26,10 +26,12 @@ class Outcome:
     """What is worth counting but is no failure."""
 
 
-def parse_options(description: str | None, arguments: Sequence[str] | None) -> argparse.Namespace:
+def parse_options(
+    description: str | None, arguments: Sequence[str] | None, *own: argparse.ArgumentParser
+) -> argparse.Namespace:
     """The options that every sweep has, with `cubins` filled in from the corpus where none are named."""
     parser = argparse.ArgumentParser(
-        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, parents=own, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parts = corpus.HELD_OUT_PARTS + corpus.SEED_PARTS[::-1]
     parser.add_argument("cubins", nargs="*", type=Path, help="these files, in place of the corpus")
