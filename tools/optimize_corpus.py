@@ -1,6 +1,6 @@
 """Optimises the corpus, and counts crashes and the kernels that can be lifted and rebuilt with a proof.
 
-python -m tools.optimize_corpus [--part torch] [--sample 20] [--kernels 3] [--hopper] [--resume] [CUBIN ...]
+python -m tools.optimize_corpus [--share 0.02] [--sample 20] [--kernels 3] [--hopper] [--resume] [CUBIN ...]
 """
 
 from __future__ import annotations
@@ -64,11 +64,14 @@ class Optimizer:
     most: int | None
     seed: int
     hopper: bool
+    share: float
 
     def __call__(self, path: Path) -> Outcome:
         module = sassmith.load(path)
         kernels = [each for each in module.kernels if each.entry and (not self.hopper or is_hopper(each))]
-        Random(f"{self.seed} {path.parent.name} {path.name}").shuffle(kernels)
+        seed = f"{self.seed} {path.parent.name} {path.name}"
+        kernels = [each for each in kernels if Random(f"{seed} {each.name}").random() < self.share]
+        Random(seed).shuffle(kernels)
         counts = Counter(cubins=1)
         reasons: Counter[str] = Counter()
         crashes = []
@@ -90,11 +93,12 @@ class Optimizer:
 def main(arguments: Sequence[str] | None = None) -> int:
     own = argparse.ArgumentParser(add_help=False)
     own.add_argument("--kernels", type=int, help="at most this many of each cubin")
+    own.add_argument("--share", type=float, default=1.0, help="take each kernel with this chance, up to 1")
     own.add_argument("--hopper", action="store_true", help="only kernels with wgmma, TMA or setmaxnreg")
     options = parse_options(__doc__, arguments, own)
     # A journal for each choice of kernels, so that a sample is never resumed as the whole.
-    name = f"optimize-{options.kernels}-{options.seed}-{options.hopper}"
-    outcomes = sweep(name, options, Optimizer(options.kernels, options.seed, options.hopper))
+    name = f"optimize-{options.kernels}-{options.seed}-{options.hopper}-{options.share}"
+    outcomes = sweep(name, options, Optimizer(options.kernels, options.seed, options.hopper, options.share))
     return int(bool(print_summary(outcomes, _COLUMNS)["crashed"]))
 
 

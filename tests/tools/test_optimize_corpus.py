@@ -37,7 +37,15 @@ def test_a_crash_fails_the_run_and_is_all_that_resuming_tries_again(run, monkeyp
     assert run("--resume") == (0, 2, 1, 1, 0)
 
 
-def test_a_selection_is_not_resumed_as_the_whole(run, monkeypatch):
+@pytest.mark.parametrize("selection", ["--hopper", "--share=0"])
+def test_a_selection_is_not_resumed_as_the_whole(run, monkeypatch, selection):
     monkeypatch.setattr(optimize_corpus, "examine", crash)
-    assert run("--hopper") == (0, 0, 0, 0, 0)
+    assert run(selection) == (0, 0, 0, 0, 0)
     assert run("--resume") == (1, 2, 0, 0, 2)
+
+
+def test_a_share_takes_each_kernel_with_that_chance(run, monkeypatch):
+    monkeypatch.setattr(optimize_corpus, "examine", lambda module, kernel: (False, ""))
+    taken = [run("--share=0.25", f"--seed={seed}")[1] for seed in range(40)]
+    assert sum(taken) == pytest.approx(0.25 * 2 * 40, abs=8)
+    assert {0, 1} <= set(taken)
