@@ -197,3 +197,17 @@ def test_a_random_program_is_allocated_checked_and_proved(seed):
     written = parse(body, target).kernels[0]
     anywhere = allocate_registers(written, load_machine(target), 40, copies=True, random=random)
     assert find_difference(written, anywhere, target) is None
+
+
+CALL_OUT = "LDC.64 R2, c[0x4][0x0] | LEPC R20, `(back) | CALL.ABS.NOINC R2 | back:"
+SET_AT_TIMES = "ISETP.EQ.AND P0, PT, R4, RZ, PT | @P0 MOV {0}, 0x1 | STS [RZ], {0}"
+
+
+def test_a_register_that_may_come_from_outside_code_holds_no_other_value_before_the_call():
+    code = allocated(f".reg x | MOV x, 0x7 | I2FP.F32.S32 R5, x | {CALL_OUT} | {SET_AT_TIMES.format('R0')}")
+    assert code[0].operands[0].index != 0
+
+
+def test_a_name_that_is_first_written_after_a_call_needs_no_pin():
+    code = parse(f".reg x | {CALL_OUT} | {SET_AT_TIMES.format('x')}").completed().kernels[0].instructions
+    assert code[-3].operation.operands[0] == code[-2].operation.operands[1]

@@ -6,7 +6,7 @@ opposite guard overwrites the rest in the same block, or the value is only read 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -44,8 +44,11 @@ class Liveness(NamedTuple):
     written: list[dict[int, Web]]
 
 
-def find_liveness(flow: Flow, touches: Sequence[Touch], whole: Collection[int] = ()) -> Liveness:
-    """Each of the `whole` words is one web. A word that is read before any write is alive from the start."""
+def find_liveness(flow: Flow, touches: Sequence[Touch], shared: int = 0) -> Liveness:
+    """A word that is read before any write is alive from the start.
+
+    So is one in the set `shared` that is needed after a call of outside code, which may write it or keep it.
+    """
     conditions = _conditions(flow, touches)
     blocks = {block.start: block for block in flow.blocks}
     facts = {start: _summarise(block, touches, conditions) for start, block in blocks.items()}
@@ -55,6 +58,8 @@ def find_liveness(flow: Flow, touches: Sequence[Touch], whole: Collection[int] =
     unset = 0
     for start, fact in facts.items():
         unset |= fact.inherited & ~written[start]
+        if not flow.leaves.isdisjoint(blocks[start]):
+            unset |= shared & live[start] & ~written[start]
     pieces: list[_Piece] = []
     at: list[_Touched] = [({}, {}) for _ in touches]
     entering, leaving = {}, {}
@@ -75,7 +80,7 @@ def find_liveness(flow: Flow, touches: Sequence[Touch], whole: Collection[int] =
             for word, piece in entering[successor].items():
                 if word in ends:
                     _join(piece, ends[word])
-    return _gather(pieces, at, whole)
+    return _gather(pieces, at)
 
 
 def members(words: int) -> Iterator[int]:
@@ -248,18 +253,15 @@ def _join(first: _Piece, second: _Piece) -> None:
         first.parent = second
 
 
-def _gather(pieces: list[_Piece], at: list[_Touched], whole: Collection[int]) -> Liveness:
+def _gather(pieces: list[_Piece], at: list[_Touched]) -> Liveness:
     webs = []
-    shared: dict[int, Web] = {}
     of_piece: dict[_Piece, Web] = {}
     for piece in pieces:
         root = _root(piece)
-        web = root.web or shared.get(piece.word)
+        web = root.web
         if web is None:
             web = root.web = Web(piece.word)
             webs.append(web)
-            if piece.word in whole:
-                shared[piece.word] = web
         web.spans.append((piece.start, piece.stop))
         of_piece[piece] = web
     for web in webs:

@@ -81,7 +81,8 @@ class Webs:
         self._look_up(in_place)
         self.names = list(self._numbers)
         """The file and index of each word."""
-        self.webs, self.read, self.written = find_liveness(self.flow, self.touches)
+        physical = sum(1 << word for word, (_, index) in enumerate(self.names) if not is_named(index))
+        self.webs, self.read, self.written = find_liveness(self.flow, self.touches, physical)
 
     @cached_property
     def weights(self) -> list[int]:
