@@ -167,3 +167,17 @@ def test_a_random_mix_of_written_and_automatic_lines_is_safe_or_refused(compile_
     else:
         after = mixed.completed().kernels[0].instructions
         assert all(new == old for new, old in zip(after, lines, strict=True) if old.control)
+
+
+@pytest.mark.parametrize(("callers", "at_the_return"), [(32, False), (33, True)])
+def test_a_subroutine_with_many_callers_returns_with_nothing_in_flight(callers, at_the_return):
+    calls = "".join(
+        f"MOV R20, `(back{n}) ;\nMOV R21, RZ ;\nCALL.REL.NOINC `(load) ;\nback{n}:\nFADD R2, R2, R0 ;\n"
+        for n in range(callers)
+    )
+    *code, load, back, _ = completed(
+        f"{calls}EXIT ;\n.subroutine load\nLDS R0, [R3] ;\nRET.REL.NODEC R20 `(k) ;"
+    )
+    users = [each for each in code if each.operation.mnemonic == "FADD"]
+    assert waits_for(back, load.control.write) == at_the_return
+    assert [waits_for(each, load.control.write) for each in users] == [not at_the_return] * callers

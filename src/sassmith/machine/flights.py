@@ -85,8 +85,10 @@ def emptied_by(operation: Operation, control: Control) -> int:
 class Flights:
     """Reads the code's control codes each time it is asked, so a pass may change them in between."""
 
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, drains: frozenset[int] = frozenset()) -> None:
+        """Whatever is in flight at one of the `drains` conflicts with it, as with a call of outside code."""
         self._code = code
+        self._drains = code.flow.leaves | drains
         self._counted = {at: counted_wait(code.operations[at]) for at in code.positions_of("DEPBAR")}
         self._counted_scoreboards = {wait.scoreboard for wait in self._counted.values() if wait.most}
         self._holds = {at for at in code.positions_of("BAR") if holds_the_warp(code.operations[at])}
@@ -138,7 +140,7 @@ class Flights:
     ) -> Conflict | None:
         """Walk to the end of the block, and queue its successors if the instruction is still in flight."""
         code = self._code
-        traits, controls, leaves = code.traits, code.controls, code.flow.leaves
+        traits, controls, drains = code.traits, code.controls, self._drains
         timing = traits[first].timing
         early = flight.unread & ~timing.late_reads
         unwritten, unread, written_by, read_by, guard, younger = flight
@@ -155,7 +157,7 @@ class Flights:
                 unread = early = 0
                 if fallen & written_by or not unwritten:
                     return None
-            if position in leaves and not self._is_unused_stack_pointer(first, position):
+            if position in drains and not self._is_unused_stack_pointer(first, position):
                 hazard = Hazard.READ_AFTER_WRITE if unwritten else Hazard.WRITE_AFTER_READ
                 return Conflict(
                     hazard, first, position, unwritten or unread, written_by if unwritten else read_by

@@ -11,7 +11,7 @@ from sassmith.machine.flights import RISE_CYCLES, Flights, counted_wait
 from sassmith.machine.idioms import COMMITS, group_scoreboard, unmet_waiters
 from sassmith.passes.control_codes.orderings import find_orderings
 from sassmith.passes.control_codes.sharing import Event, share_scoreboards
-from sassmith.passes.control_codes.waits import place_for_wait
+from sassmith.passes.control_codes.waits import flights_to_await, place_for_wait
 
 _NEAREST = 8
 
@@ -52,7 +52,7 @@ def _count_copy_groups(code: Code, automatic: Sequence[bool]) -> set[int]:
 
 
 def _events(code: Code, automatic: Sequence[bool]) -> Iterator[Event]:
-    flights = Flights(code)
+    flights = flights_to_await(code, automatic)
     events: dict[tuple[int, bool], Event] = {}
     for setter in flights.starts():
         if automatic[setter] and code.operations[setter].mnemonic not in COMMITS:

@@ -15,10 +15,21 @@ from sassmith.machine.idioms import Idiom, unmet_waiters
 from sassmith.machine.units import WGMMA
 from sassmith.passes.control_codes.orderings import find_orderings
 
+_MANY_CALLERS = 32
+
+
+def flights_to_await(code: Code, automatic: Sequence[bool]) -> Flights:
+    """A subroutine with many callers returns with nothing in flight, if all codes are ours to choose.
+
+    A flight would otherwise be followed back to every caller, and cost a wait and a walk at each.
+    """
+    returns = code.positions_of("RET") if all(automatic) else ()
+    return Flights(code, frozenset(at for at in returns if len(code.flow.successors[at]) > _MANY_CALLERS))
+
 
 def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     """Returns the hazards of automatic lines that only a change to a written line can remove."""
-    flights = Flights(code)
+    flights = flights_to_await(code, automatic)
 
     def register_needs(setter: int) -> Iterator[tuple[int, int]]:
         return ((conflict.second, conflict.scoreboards) for conflict in flights.conflicts(setter))
