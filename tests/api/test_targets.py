@@ -87,3 +87,21 @@ def test_the_optimiser_takes_the_conflicts_out_of_an_outer_product(compile_case,
     before, after = summaries[0].cycles
     assert after < before
     assert sassmith.equiv(module, sassmith.load(result.to_cubin()))
+
+
+NEXT_WORK = r"""
+extern "C" __global__ void next_work(unsigned answer, unsigned barrier) {
+    asm volatile("clusterlaunchcontrol.try_cancel.async.shared::cta.mbarrier::complete_tx::bytes.b128 "
+                 "[%0], [%1];" ::"r"(answer), "r"(barrier) : "memory");
+}
+"""
+
+
+@pytest.mark.parametrize("target", ["sm_100a", "sm_120a"])
+def test_a_kernel_that_asks_for_its_next_work_is_rebuilt_with_a_proof(target):
+    module = sassmith.load(toolkit.compile_source(NEXT_WORK, target))
+    assert "UGETNEXTWORKID" in module.to_text()
+    summaries = []
+    rebuilt = sassmith.optimize(module, passes=[keep_order()], report=summaries.append)
+    assert not summaries[0].reason
+    assert sassmith.equiv(module, rebuilt)

@@ -50,6 +50,12 @@ class Encoder:
         """The form that is tried first for these modifiers and operand shapes."""
         return self._forms_for(operation)[0][0]
 
+    def with_followers(self, operation: Operation) -> Operation:
+        """See `Form.with_followers`. Stand-ins for registers need this before they can be encoded."""
+        for form, _ in self._forms_for(operation)[:1]:
+            return replace(operation, operands=form.with_followers(operation.operands))
+        return operation
+
     def _forms_for(self, operation: Operation) -> list[tuple[Form, int]]:
         key = operation.mnemonic, operation.modifiers, *_SHAPES.of_each(operation.operands)
         fitting = self._fitting.get(key)

@@ -12,7 +12,7 @@ from sassmith.isa.effects import Effect
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import ZERO, Operand, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
-from sassmith.isa.slot import Slot
+from sassmith.isa.slot import Slot, parts_of, with_numbers
 
 OPCODE_MASK = 0xFFF | 1 << 91
 OPERATION_MASK = (1 << 128) - 1 & ~CONTROL_MASK
@@ -143,6 +143,21 @@ class Form:
             word |= bits
             filled |= slot.mask
         return word
+
+    def with_followers(self, operands: tuple[Operand, ...]) -> tuple[Operand, ...]:
+        """The operands, with each register that shares an earlier one's field at the number that gives it."""
+        result = list(operands)
+        bits: dict[int, int | None] = {}
+        for position, slot in enumerate(self.slots):
+            parts = parts_of(operands[position])
+            numbers = [part.index if isinstance(part, Register) else part for part in parts]
+            for place, (field, part) in enumerate(zip(slot.fields, parts, strict=False)):
+                if isinstance(part, Register) and part.index != ZERO and field.runs:
+                    written = bits.setdefault(field.mask, field.write(part.index))
+                    if written is not None and field.read(written) != part.index:
+                        numbers[place] = field.read(written)
+                        result[position] = with_numbers(operands[position], numbers)
+        return tuple(result)
 
     def encode_guard(self, guard: Register | None) -> int:
         if guard is None:

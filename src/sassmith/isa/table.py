@@ -46,6 +46,7 @@ class Table:
         self._encoder = Encoder(self._file)
         self._decoder = Decoder(self._file, self._encoder)
         self.decode = self._decoder.decode
+        self.with_followers = self._encoder.with_followers
         self._finders: dict[Form, AccessFinder] = {}
 
     def forms(self, mnemonic: str | None = None) -> Iterator[Form]:

@@ -289,3 +289,23 @@ def test_half_precision_may_move_to_its_other_pipe(compare, one, other, verdict)
 def test_a_maximum_is_the_sum_less_the_minimum(compare, wanted, first, factor, verdict):
     by_sum = f"{first} | IMAD.IADD R9, R4, 0x1, R5 | IMAD R7, R8, {factor:#x}, R9"
     assert compare(LOAD + wanted + STORE, LOAD + by_sum + STORE) == verdict
+
+
+@pytest.mark.parametrize(
+    ("target", "line", "last"),
+    [
+        ("sm_120", "UGETNEXTWORKID.SELFCAST [UR{0}], [UR{1}]", 1),
+        ("sm_90a", "LDGSTS.E [R0+UR{0}], desc[UR{1}][R2.64]", 1),
+        ("sm_90a", "SYNCS.CAS.64 UR6, [UR4], UR{0}, UR{2}", 3),
+    ],
+)
+def test_an_operand_that_follows_from_another_is_an_input_of_its_own(kernel, target, line, last):
+    def using(first, values):
+        moves = " | ".join(f"UMOV UR{first + n}, {value:#x}" for n, value in enumerate(values))
+        return kernel(f"{moves} | {line.format(first, first + 1, first + 2)}", target=target)
+
+    values = [16, 32, 48, 64]
+    assert find_difference(using(8, values), using(20, values), target) is None
+    for changed in range(last + 1):
+        others = [value + 8 * (n == changed) for n, value in enumerate(values)]
+        assert find_difference(using(8, values), using(8, others), target).rule == "value"

@@ -93,7 +93,7 @@ def anonymous(operand: Operand) -> Operand:
 def find_shape(table: Table, operation: Operation) -> Shape:
     """The label is the instruction word, so every spelling of the same bits gets the same one."""
     named = tuple(position for position, operand in enumerate(operation.operands) if name_in(operand))
-    numbered = replace(operation, operands=tuple(_numbered(table, operation)))
+    numbered = table.with_followers(replace(operation, operands=tuple(_numbered(table, operation))))
     word = table.encode(numbered)
     reads, writes = _words(table, numbered)
     return Shape(table, operation, role_of(operation), (word, named), reads, writes, copied_by(operation))
