@@ -16,7 +16,7 @@ from sassmith.program.instruction import Intent
 from sassmith.program.kernel import Kernel
 
 _Pending = tuple[frozenset[int], ...]
-"""For each scoreboard, the positions that may hold it."""
+"""For each scoreboard, the positions that may hold it; then those of them that are not known to be done."""
 _FENCES = ("CCTL", "ERRBAR", "FENCE", "MEMBAR", "NOP")
 _NONE: frozenset[int] = frozenset()
 
@@ -53,7 +53,7 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
             for scoreboard in (n for n in range(SCOREBOARDS) if fallen >> n & 1) if fallen else ():
                 holders = pending[scoreboard]
                 unexplained = mnemonic == "DEPBAR" or (
-                    accesses[position] and not any(_needs(code, position, at) for at in holders)
+                    accesses[position] and not any(_needs(code, position, at) for at in holders & pending[-1])
                 )
                 for setter in holders:
                     if effects[setter].changes == Shared.EVERYTHING and not code.traits[setter].writes:
@@ -114,7 +114,7 @@ def _needs(code: Code, waiter: int, setter: int) -> bool:
 
 def _pending_at_starts(code: Code) -> Iterator[tuple[range, _Pending]]:
     blocks = {block.start: block for block in code.flow.reachable_blocks}
-    starts: dict[int, _Pending] = {0: (_NONE,) * SCOREBOARDS} if blocks else {}
+    starts: dict[int, _Pending] = {0: (_NONE,) * (SCOREBOARDS + 1)} if blocks else {}
     changed = set(starts)
     while changed:
         block = blocks[min(changed)]
@@ -136,5 +136,12 @@ def _after(code: Code, position: int, pending: _Pending) -> _Pending:
     raised = bit_of(control.write) | bit_of(control.read)
     if not fallen | raised:
         return pending
-    kept = (_NONE if fallen >> n & 1 else holders for n, holders in enumerate(pending))
-    return tuple(holders | {position} if raised >> n & 1 else holders for n, holders in enumerate(kept))
+    *held, running = pending
+    for n in range(SCOREBOARDS):
+        if fallen >> n & 1:
+            running -= {at for at in held[n] if code.controls[at].write in (n, None)}
+            held[n] = _NONE
+        if raised >> n & 1:
+            held[n] |= {position}
+            running |= {position}
+    return *held, running

@@ -1,0 +1,23 @@
+import pytest
+
+import sassmith
+from sassmith.machine.model import load_machine
+from sassmith.passes.lift_waits import lift_waits
+
+TEXT = """.target sm_90
+.kernel k
+.shared 64
+    [B------:R-:W-:-:S15] MOV R4, RZ ;
+    [B------:R3:W5:-:S04] LDL R5, [R4] ;
+    [B-----{}:R-:W-:-:S04] MOV R9, RZ ;
+    [B------:R-:W3:-:S04] LDS R6, [RZ] ;
+    [B---3--:R-:W3:-:S04] LDS R4, [0x4] ;
+    [B---3-5:R-:W-:-:S05] EXIT ;
+"""
+
+
+@pytest.mark.parametrize(("wait", "awaited"), [("-", ()), ("5", (3,))])
+def test_only_an_unfinished_instructions_registers_explain_a_wait(wait, awaited):
+    kernel = sassmith.parse(TEXT.format(wait)).kernels[0]
+    intent = lift_waits(kernel, load_machine("sm_90")).instructions[4].intent
+    assert (intent.after_results if intent else ()) == awaited
