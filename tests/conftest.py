@@ -56,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if item.get_closest_marker("gpu") and not _has_gpu():
         pytest.skip("no GPU")
-    if f"[{toolkits.VOLTA}" in item.name and not toolkits.CUDA_12.exists():
+    if toolkits.VOLTA in item.name and not toolkits.CUDA_12.exists():
         pytest.skip("needs `make cuda-12`")
 
 
