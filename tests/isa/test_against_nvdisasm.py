@@ -10,7 +10,13 @@ from sassmith.isa.operands import ZERO, Keyword, RegisterFile
 from sassmith.isa.slot import reuse_flags
 from sassmith.isa.syntax import parse_operation
 from sassmith.isa.table import DISTINCT_TARGETS, load_table
-from tools.tables.effects import LEAVE_THE_KERNEL, PROBE_GUARD, is_load_condition, registers_of
+from tools.tables.effects import (
+    LEAVE_THE_KERNEL,
+    PROBE_GUARD,
+    is_load_condition,
+    missed_effects,
+    registers_of,
+)
 from tools.tables.life_ranges import Use, uses_of
 from tools.tables.oracle import Oracle, same_text
 
@@ -93,6 +99,8 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
             ours = {use for use in ours if use.file in SHOWN or use in theirs}
         if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
             theirs -= {Use(conditions[0].file, True, conditions[0].index)} - ours
+        for effect in missed_effects(form):
+            ours -= {Use(effect.file, effect.written, operation.operands[0].index)} - theirs
         if ours != theirs:
             disagreements.append((str(operation), sorted(ours ^ theirs)))
     assert disagreements == []

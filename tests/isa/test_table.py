@@ -3,7 +3,7 @@ import pytest
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.syntax import locate, parse_operation
-from sassmith.isa.table import load_table
+from sassmith.isa.table import DISTINCT_TARGETS, load_table
 
 
 def encode(text, target="sm_90"):
@@ -137,3 +137,20 @@ def test_each_target_has_its_own_instructions():
 def test_an_instruction_knows_what_it_reads_and_writes(text, reads, writes):
     assert registers(text, written=False) == set(reads.split())
     assert registers(text, written=True) == set(writes.split())
+
+
+@pytest.mark.parametrize(
+    ("target", "text", "reads", "writes"),
+    [
+        *((target, "MOV R0, R1, 0x3", "R0 R1", "R0") for target in DISTINCT_TARGETS),
+        *((target, "R2UR.OR P0, UR4, R1", "P0 R1", "P0 UR4") for target in DISTINCT_TARGETS[1:]),
+        ("sm_90", "MOV R0, R1", "R1", "R0"),
+        ("sm_90", "R2UR P0, UR4, R1", "R1", "P0 UR4"),
+        ("sm_70", "LDG.E.SYS P1, R0, [R2]", "R2 R3", "P1 R0"),
+        ("sm_75", "LDG.E.SYS P1, R0, [R2]", "R2 R3", "P1 R0"),
+        ("sm_120", "LDG.E.ENL2.256 R4, R8, desc[UR4][R2.64], 0x1, P1", "UR4 UR5 R2 R3 P1", "R4 R8"),
+    ],
+)
+def test_uses_that_nvdisasm_gets_wrong_are_corrected(target, text, reads, writes):
+    assert registers(text, written=False, target=target) == set(reads.split())
+    assert registers(text, written=True, target=target) == set(writes.split())

@@ -46,8 +46,6 @@ def usage_of(operation: Operation, target: str) -> Usage:
         frozenset(name for access in accesses if access.written == written for name in names_of(access))
         for written in (False, True)
     )
-    if operation.mnemonic == "R2UR" and (first := registers_of(operation.operands[0])):
-        writes |= {(first[0].file, first[0].index)}
     return Usage(tuple(accesses), reads, writes)
 
 

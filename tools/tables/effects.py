@@ -32,6 +32,8 @@ _FIRST_AND_STEP = {
     RegisterFile.PREDICATE: (0, 1),
     RegisterFile.UNIFORM_PREDICATE: (0, 1),
 }
+_ONE = (0, 1)
+"""The span of just the register that is named."""
 _RANDOM_PROBES = 12
 _CLASHES_TRACED = 3
 _MOST_CODES_A_GROUP = 96
@@ -68,13 +70,30 @@ def add_effects(forms: list[Form], target: str) -> list[Form]:
         for study in studies
     }
     _probe({study: words for study, words in products.items() if words}, target)
-    learned = {
-        study.form: [
-            e for e in study.effects if not (e.written and is_load_condition(study.form, e.operand or 0))
-        ]
-        for study in studies
-    }
-    return [replace(form, effects=(*learned.get(form, ()), *_stated_effects(form))) for form in forms]
+    learned = {study.form: study.effects for study in studies}
+    return [
+        corrected(replace(form, effects=(*learned.get(form, ()), *_stated_effects(form)))) for form in forms
+    ]
+
+
+def corrected(form: Form) -> Form:
+    """Without what nvdisasm shows wrongly of the form's effects, and with what it misses."""
+    kept = [e for e in form.effects if not (e.written and is_load_condition(form, e.operand or 0))]
+    shown = {(e.written, e.operand) for e in kept}
+    missed = [e for e in missed_effects(form) if (e.written, e.operand) not in shown]
+    return replace(form, effects=(*kept, *missed))
+
+
+def missed_effects(form: Form) -> Iterator[Effect]:
+    """Uses of the first operand. A result that is only partly overwritten counts as read."""
+    if form.mnemonic == "MOV" and len(form.slots) == 3:  # the third is a mask of the lanes in each four
+        yield Effect(False, RegisterFile.GENERAL, 0, 0, 0, {0: _ONE})
+    elif form.mnemonic in ("LDG", "R2UR") and form.shape[0] == "P":
+        yield Effect(True, RegisterFile.PREDICATE, 0, 0, 0, {0: _ONE})
+        for choice in form.choices:
+            if "OR" in choice.names:
+                spans = {code: _ONE if "OR" in names else () for code, names in choice.spellings.items()}
+                yield Effect(False, RegisterFile.PREDICATE, 0, 0, choice.mask, spans)
 
 
 def _probe(wanted: dict[Study, list[int]], target: str) -> None:
@@ -102,10 +121,9 @@ def is_load_condition(form: Form, position: int) -> bool:
     It is only a source: it can be negated, and ptxas computes it just before and never waits for it.
     """
     return (
-        position > 0
+        form.mnemonic.startswith("LD")
+        and any(shape.endswith("]") for shape in form.shape[:position])
         and form.shape[position] == "P"
-        and form.shape[position - 1].endswith("]")
-        and (form.mnemonic.startswith("LD"))
     )
 
 
@@ -115,7 +133,7 @@ def _stated_effects(form: Form) -> Iterator[Effect]:
         if file is RegisterFile.BARRIER:
             overwritten = position == 0 and form.mnemonic in ("BSSY", "BMOV")
             for written in (True,) if overwritten else (False, True):
-                yield Effect(written, file, position, part, 0, {0: (0, 1)})
+                yield Effect(written, file, position, part, 0, {0: _ONE})
         elif form.mnemonic in LEAVE_THE_KERNEL:
             is_lane_mask = form.mnemonic == "JMP" and form.shape[position] == "UR"
             is_address = file in (RegisterFile.GENERAL, RegisterFile.UNIFORM) and not is_lane_mask

@@ -30,6 +30,8 @@ class Access:
     """What `index` must be a multiple of."""
     port: int | None = None
     """For an operand that can take `.reuse`, which of the operand collector's ports reads it."""
+    kept: bool = False
+    """A result's old value, of which some lanes stay. It counts as read, but nothing has to wait for it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +100,21 @@ class AccessFinder:
                     # A register that follows from another's field, as LDGSTS's descriptor may, can be odd.
                     if any(field.bias % 2 for field in self._slots[effect.operand].fields if field.runs):
                         alignment = 1
-                like = Access(effect.file, start, width, effect.written, effect.operand, alignment, port)
+                like = Access(
+                    effect.file,
+                    start,
+                    width,
+                    effect.written,
+                    effect.operand,
+                    alignment,
+                    port,
+                    self._keeps(effect),
+                )
                 yield _Place(effect.operand, effect.part, _accesses_like(like))
+
+    def _keeps(self, effect: Effect) -> bool:
+        reads_first = effect.operand == 0 and not effect.written and effect.file is not RegisterFile.BARRIER
+        return reads_first and any(each.written and each.operand == 0 for each in self._effects)
 
 
 @cache

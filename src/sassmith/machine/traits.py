@@ -84,7 +84,7 @@ class TraitFinder:
     def find(self, operation: Operation) -> Traits:
         guard, unit, shares = operation.guard, self._unit, self._shares
         never_runs = guard is not None and guard.index == ZERO
-        accesses = () if never_runs else self._table.accesses(operation)
+        accesses = () if never_runs else tuple([a for a in self._table.accesses(operation) if not a.kept])
         sources: tuple[Use, ...] = ()
         results: tuple[Use, ...] = ()
         reads = writes = guard_set = longest_write = longest_read = 0

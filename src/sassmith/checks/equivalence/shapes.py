@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from sassmith.checks.equivalence.commuting import respellings
-from sassmith.checks.equivalence.copies import Copied, copied_by, is_masked_move
+from sassmith.checks.equivalence.copies import Copied, copied_by
 from sassmith.checks.equivalence.locations import STRIDE, location_of
 from sassmith.checks.equivalence.roles import Role, role_of
 from sassmith.checks.equivalence.sums import Linear, linear_form
@@ -141,15 +141,11 @@ def _words(table: Table, operation: Operation) -> tuple[tuple[Word, ...], tuple[
         for part, register in enumerate(parts[position]):
             if register.index == ZERO or register.file is RegisterFile.SCOREBOARD:
                 continue
-            is_first = position == 0 and operand is register
-            gathers = is_first and operation.mnemonic == "R2UR" and register.file is RegisterFile.PREDICATE
-            if (position, part) not in covered or (gathers and "OR" in operation.modifiers):
+            if (position, part) not in covered:
                 words = {Word(position, part, n * STRIDE) for n in range(_likely_width(operand, register))}
                 reads |= words
-                if gathers or (is_first and register.file is not RegisterFile.PREDICATE):
+                if position == 0 and operand is register and register.file is not RegisterFile.PREDICATE:
                     writes |= words
-    if is_masked_move(operation):
-        reads |= writes
     return tuple(sorted(reads)), tuple(sorted(writes))
 
 

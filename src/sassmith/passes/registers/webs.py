@@ -193,7 +193,7 @@ class Webs:
                     None if guard is None else numbers.setdefault((guard.file, guard.index), len(numbers)),
                     guard is not None and bool(guard.style.sign),
                     effect is ARITHMETIC or effect.stays_in_its_lane,
-                    in_place or not self.may_overwrite_sources(position),
+                    in_place or _reads_its_result(uses) or not self.may_overwrite_sources(position),
                 )
             )
         if errors:
@@ -286,6 +286,11 @@ def join_runs(runs: dict[Web, Run], first: Web, second: Web) -> bool:
 
 def is_named(index: int) -> bool:
     return index >= FIRST_VARIABLE
+
+
+def _reads_its_result(uses: list[Use]) -> bool:
+    """One operand then names the old value and the new, as in a MOV with a mask of lanes."""
+    return len({use.written for use in uses if use.operand == 0}) > 1
 
 
 def _marked(instruction: Instruction) -> Iterator[Use]:
