@@ -21,3 +21,22 @@ def test_only_an_unfinished_instructions_registers_explain_a_wait(wait, awaited)
     kernel = sassmith.parse(TEXT.format(wait)).kernels[0]
     intent = lift_waits(kernel, load_machine("sm_90")).instructions[4].intent
     assert (intent.after_results if intent else ()) == awaited
+
+
+ACQUIRE = """.target sm_90
+.kernel k
+.param u64 flag
+    [B------:R-:W0:-:S02] LDC.64 R2, c[0x0][0x210] ;
+    [B------:R-:W-:-:S15] ULDC.64 UR4, c[0x0][0x208] ;
+    [B0-----:R-:W1:-:S04] LDG.E.STRONG.GPU R4, desc[UR4][R2.64] ;
+    [B------:R-:W-:-:S04] NOP ;
+    [B-1----:R-:W-:-:S04] MOV R5, R4 ;
+    [B------:R-:W-:-:S04] CCTL.IVALL ;
+    [B------:R-:W-:-:S05] EXIT ;
+"""
+
+
+def test_an_acquire_is_awaited_at_the_first_fence_that_finds_it_finished():
+    kernel = lift_waits(sassmith.parse(ACQUIRE).kernels[0], load_machine("sm_90"))
+    awaited = [each.intent.after_results if each.intent else () for each in kernel.instructions]
+    assert (awaited[3], awaited[5]) == ((), (2,))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from sassmith.isa.control import SCOREBOARDS
@@ -67,29 +67,24 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
             pending = _after(code, position, pending)
             if mnemonic in _FENCES:
                 at_fences[position] = frozenset().union(*pending)
-    fences = [at in at_fences for at in range(len(accesses))]
     for setter in code.reachable if at_fences else ():
-        written, effect = code.controls[setter].write, effects[setter]
-        if (
-            written is not None
-            and Shared.SIGNALS in effect.changes
-            and code.operations[setter].mnemonic not in _FENCES
-        ):
+        written, mnemonic = code.controls[setter].write, code.operations[setter].mnemonic
+        if written is not None and Shared.SIGNALS in effects[setter].changes and mnemonic not in _FENCES:
+            finished = {at for at, holders in at_fences.items() if setter not in holders}
             # A plain shared load can be an acquire only if the fence is the very next access.
-            is_plain = code.operations[setter].mnemonic in ("LDS", "LDSM")
-            for fence in _first_reached(code, setter, accesses if is_plain else fences):
-                if setter not in at_fences.get(fence, {setter}):
-                    yield setter, written, fence
+            stops = accesses.__getitem__ if mnemonic in ("LDS", "LDSM") else finished.__contains__
+            for fence in finished.intersection(_first_reached(code, setter, stops)):
+                yield setter, written, fence
 
 
-def _first_reached(code: Code, start: int, stops: Sequence[bool]) -> Iterator[int]:
+def _first_reached(code: Code, start: int, stops: Callable[[int], bool]) -> Iterator[int]:
     seen: set[int] = set()
     waiting = list(code.flow.successors[start])
     while waiting:
         position = waiting.pop()
         if position not in seen:
             seen.add(position)
-            if stops[position]:
+            if stops(position):
                 yield position
             else:
                 waiting += code.flow.successors[position]
