@@ -1,6 +1,6 @@
 """Optimises the corpus, and counts crashes and the kernels that can be lifted and rebuilt with a proof.
 
-python -m tools.optimize_corpus [--share 0.02] [--sample 20] [--kernels 3] [--hopper] [--resume] [CUBIN ...]
+python -m tools.optimize_corpus [--share 0.02] [--kernels 3] [--hopper] [--shard 1 8] [--resume] [CUBIN ...]
 """
 
 from __future__ import annotations

@@ -49,3 +49,18 @@ def test_a_share_takes_each_kernel_with_that_chance(run, monkeypatch):
     taken = [run("--share=0.25", f"--seed={seed}")[1] for seed in range(40)]
     assert sum(taken) == pytest.approx(0.25 * 2 * 40, abs=8)
     assert {0, 1} <= set(taken)
+
+
+def test_shards_divide_the_corpus_and_each_keeps_its_own_journal(run, monkeypatch):
+    shards = [("--shard", shard, "2") for shard in "12"]
+    results = [run(*shard) for shard in shards]
+    assert sorted(results) == [(0, 1, 0, 0, 0), (0, 1, 1, 1, 0)]
+    monkeypatch.setattr(optimize_corpus, "examine", crash)
+    assert [run("--resume", *shard) for shard in shards] == results
+
+
+@pytest.mark.parametrize("shard", ["0", "3"])
+def test_a_shard_that_does_not_exist_is_refused(run, capsys, shard):
+    with pytest.raises(SystemExit):
+        run("--shard", shard, "2")
+    assert "K must be from 1 to N" in capsys.readouterr().err

@@ -39,9 +39,20 @@ def parse_options(
     parser.add_argument("--target", action="append", choices=TARGETS, help="all by default")
     parser.add_argument("--sample", type=int, help="at most this many cubins of each part and target")
     parser.add_argument("--seed", type=int, default=0, help="of the sample")
+    parser.add_argument(
+        "--shard",
+        nargs=2,
+        type=int,
+        default=(1, 1),
+        metavar=("K", "N"),
+        help="only the Kth of every N cubins, so that N processes or machines share a run",
+    )
     parser.add_argument("--resume", action="store_true", help="keep what earlier runs found to be fine")
     parser.add_argument("--journal", type=Path, help="where to record that; by default in the corpus")
     options = parser.parse_args(arguments)
+    shard, shards = options.shard
+    if not 1 <= shard <= shards:
+        parser.error(f"--shard {shard} {shards}: K must be from 1 to N")
     if not options.cubins:
         for part in options.part or parts:
             for target in options.target or TARGETS:
@@ -51,11 +62,12 @@ def parse_options(
                 options.cubins += cubins[: options.sample]
     if not options.cubins:
         parser.error("no cubins found; build the corpus with `python -m tools.corpus`")
+    options.cubins = options.cubins[shard - 1 :: shards]
     return options
 
 
 def sweep(name: str, options: argparse.Namespace, work: Callable[[Path], Outcome]) -> list[Outcome]:
-    journal: Path = options.journal or work_path(f"{name}.journal")
+    journal: Path = options.journal or work_path("{}-{}-of-{}.journal".format(name, *options.shard))
     journal.parent.mkdir(parents=True, exist_ok=True)
     lines = journal.read_text().splitlines() if options.resume and journal.exists() else []
     done = {outcome.path: outcome for outcome in (Outcome(*json.loads(line)) for line in lines)}
