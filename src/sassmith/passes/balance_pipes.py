@@ -22,7 +22,6 @@ from sassmith.passes.registers.webs import GENERAL, Webs, shared_webs
 from sassmith.program.kernel import Kernel
 from sassmith.program.loops import find_loops
 from sassmith.program.uses import UseFinder
-from sassmith.program.variables import Variables
 
 _LEAST_GAIN = 0.03
 _SCRATCH = Register(GENERAL, 0)
@@ -78,7 +77,7 @@ def balance_pipes(kernel: Kernel, machine: Machine) -> Kernel:
 
 def _worth_moving(webs: Webs, extrema: Mapping[int, Sum], positions: Sequence[int]) -> Iterator[int]:
     machine = webs.machine
-    finder = UseFinder(machine.table, Variables(webs.kernel.variables))
+    finder = UseFinder(machine.table, webs.variables)
 
     def load_of(operations: Iterable[Operation]) -> Load:
         load = Load()

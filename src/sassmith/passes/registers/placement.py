@@ -5,14 +5,13 @@ from __future__ import annotations
 from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache, reduce
-from operator import itemgetter, or_
+from functools import cache
+from operator import itemgetter
 
+from sassmith.passes.registers.occupation import Occupation, Shape
 from sassmith.passes.registers.webs import Run
 from sassmith.program.liveness import Span, Web, members, merged
 
-Shape = list[tuple[int, int, int]]
-"""A distance from the run's first register, and the first and last-plus-one points at which it is in use."""
 _START = itemgetter(0)
 _MOST_REGISTERS = 256
 
@@ -37,9 +36,9 @@ class Placement:
         self, barred: Sequence[int], size: int, shapes: Mapping[Run, Shape], cooling: Mapping[Run, Shape]
     ) -> None:
         self.first: dict[Run, int] = {}
-        self._barred = list(barred)
-        self._taken = list(barred)
-        self._warm = [0] * len(barred)
+        self._barred = Occupation(barred)
+        self._taken = Occupation(barred)
+        self._warm = Occupation([0] * len(barred))
         self._size = size
         self._shapes = shapes
         self._cooling = cooling
@@ -49,27 +48,24 @@ class Placement:
 
     def pin(self, run: Run, first: int) -> None:
         self.first[run] = first
-        for points, shape in (
-            (self._barred, self._shapes[run]),
-            (self._taken, self._shapes[run]),
-            (self._warm, self._cooling.get(run, [])),
-        ):
-            _mark(points, shape, first)
+        self._barred.add(self._shapes[run], first)
+        self._taken.add(self._shapes[run], first)
+        self._warm.add(self._cooling.get(run, []), first)
 
     def free_for(self, run: Run) -> int:
-        return self._legal(run) & ~_blocked(self._taken, self._shapes[run])
+        return self._legal(run) & ~self._taken.blocking(self._shapes[run])
 
     def cool_for(self, run: Run) -> int:
         """Where neither it nor its successor would wait for a slow reader of the register."""
         starts = [(distance, start, start + 1) for distance, start, _ in self._shapes[run]]
-        return ~(_blocked(self._warm, starts) | _blocked(self._taken, self._cooling.get(run, [])))
+        return ~(self._warm.blocking(starts) | self._taken.blocking(self._cooling.get(run, [])))
 
     def place(self, run: Run, first: int) -> None:
         self.first[run] = first
         if run not in self._prices:
             self._prices[run] = run.width * sum(stop - start for _, start, stop in self._shapes[run]) ** 0.5
-        _mark(self._taken, self._shapes[run], first)
-        _mark(self._warm, self._cooling.get(run, []), first)
+        self._taken.add(self._shapes[run], first)
+        self._warm.add(self._cooling.get(run, []), first)
         for distance, start, stop in self._shapes[run]:
             insort(self._tenants[first + distance], (start, stop, run), key=_START)
 
@@ -77,7 +73,7 @@ class Placement:
         """Evicts the runs that are easiest to place again. None if pinned runs leave no place at all."""
         options = [
             list(dict.fromkeys(self._in_the_way(run, first)))
-            for first in members(self._legal(run) & ~_blocked(self._barred, self._shapes[run]))
+            for first in members(self._legal(run) & ~self._barred.blocking(self._shapes[run]))
         ]
         if not options:
             return None
@@ -85,9 +81,9 @@ class Placement:
         for other in evicted:
             self._prices[other] *= 3
             first = self.first.pop(other)
-            for distance, start, stop in self._shapes[other]:
-                kept, tenants = ~(1 << first + distance), self._tenants[first + distance]
-                self._taken[start:stop] = [each & kept for each in self._taken[start:stop]]
+            self._taken.remove(self._shapes[other], first)
+            for distance, start, _ in self._shapes[other]:
+                tenants = self._tenants[first + distance]
                 del tenants[bisect_left(tenants, start, key=_START)]
         return evicted
 
@@ -104,16 +100,3 @@ class Placement:
             while at and tenants[at - 1][1] > start:
                 at -= 1
                 yield tenants[at][2]
-
-
-def _blocked(points: Sequence[int], shape: Shape) -> int:
-    blocked = 0
-    for distance, start, stop in shape:
-        blocked |= reduce(or_, points[start:stop], 0) >> distance
-    return blocked
-
-
-def _mark(points: list[int], shape: Shape, first: int) -> None:
-    for distance, start, stop in shape:
-        bit = 1 << first + distance
-        points[start:stop] = [each | bit for each in points[start:stop]]

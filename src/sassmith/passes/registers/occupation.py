@@ -1,0 +1,69 @@
+"""Which registers are in use at each point of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from operator import or_
+
+Shape = list[tuple[int, int, int]]
+"""A distance from a run's first register, and the first and last-plus-one points at which it is in use."""
+_PAGE = 128
+
+
+class Occupation:
+    """Sets of registers are the bits of integers.
+
+    A value may live for 100,000 points, so the pages of points that it covers whole take one step each.
+    """
+
+    def __init__(self, points: Sequence[int]) -> None:
+        self._points = list(points)
+        self._somewhere = [reduce(or_, points[at : at + _PAGE]) for at in range(0, len(points), _PAGE)]
+        self._throughout = [0] * len(self._somewhere)
+        """By page. These are not recorded at its points."""
+
+    def blocking(self, shape: Shape) -> int:
+        """The first registers at which this shape would meet one that is in use."""
+        points, blocked = self._points, 0
+        for distance, start, stop in shape:
+            used = reduce(or_, self._somewhere[start // _PAGE + 1 : (stop - 1) // _PAGE], 0)
+            for page, low, high in _ends(start, stop):
+                used |= reduce(or_, points[low:high], self._throughout[page])
+            blocked |= used >> distance
+        return blocked
+
+    def add(self, shape: Shape, first_register: int) -> None:
+        points, somewhere, throughout = self._points, self._somewhere, self._throughout
+        for distance, start, stop in shape:
+            bit = 1 << first_register + distance
+            for page, low, high in _ends(start, stop):
+                points[low:high] = [each | bit for each in points[low:high]]
+                somewhere[page] |= bit
+            for page in _between(start, stop):
+                throughout[page] |= bit
+                somewhere[page] |= bit
+
+    def remove(self, shape: Shape, first_register: int) -> None:
+        """Undoes `add` of a shape that nothing was blocking."""
+        points, somewhere, throughout = self._points, self._somewhere, self._throughout
+        for distance, start, stop in shape:
+            kept = ~(1 << first_register + distance)
+            for page, low, high in _ends(start, stop):
+                points[low:high] = [each & kept for each in points[low:high]]
+                somewhere[page] = reduce(or_, points[page * _PAGE : (page + 1) * _PAGE], throughout[page])
+            for page in _between(start, stop):
+                throughout[page] &= kept
+                somewhere[page] &= kept
+
+
+def _ends(start: int, stop: int) -> list[tuple[int, int, int]]:
+    """The first and the last page of a span, each with the span's part in it."""
+    first, last = start // _PAGE, (stop - 1) // _PAGE
+    if first == last:
+        return [(first, start, stop)]
+    return [(first, start, (first + 1) * _PAGE), (last, last * _PAGE, stop)]
+
+
+def _between(start: int, stop: int) -> range:
+    return range(start // _PAGE + 1, (stop - 1) // _PAGE)
