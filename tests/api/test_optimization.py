@@ -6,6 +6,7 @@ import pytest
 
 import sassmith
 from sassmith import passes, toolkit
+from sassmith.api import rebuilding
 from sassmith.api.launch_bounds import registers_of
 from sassmith.bench.variants import Variant, VariantBuilder
 from sassmith.machine.model import load_machine
@@ -94,6 +95,29 @@ def test_a_kernel_that_is_left_alone_keeps_its_bytes_and_says_why(case, edit, re
         check=False
     )
     assert reason in summaries[0].reason
+
+
+def fails(*arguments, **options):
+    raise sassmith.SassmithError("a step gave up")
+
+
+@pytest.mark.parametrize("step", ["lift_registers", "allocate_registers"])
+def test_a_kernel_that_a_step_refuses_is_left_alone(case, monkeypatch, step):
+    monkeypatch.setattr(rebuilding, step, fails)
+    result, summaries = optimized(case("outer_product"))
+    assert summaries["outer_product"].reason == "a step gave up"
+    assert result.to_cubin() == case("outer_product").to_cubin()
+
+
+def test_a_plainer_plan_follows_one_that_a_step_refuses(case, monkeypatch):
+    monkeypatch.setattr(rebuilding, "balance_pipes", fails)
+    assert optimized(case("outer_product"))[0].to_cubin() != case("outer_product").to_cubin()
+
+
+def test_an_error_that_a_users_pass_may_have_caused_is_raised(case, monkeypatch):
+    monkeypatch.setattr(rebuilding, "allocate_registers", fails)
+    with pytest.raises(sassmith.SassmithError, match="a step gave up"):
+        sassmith.optimize(case("outer_product"), passes=[passes.keep_order(loop=0)])
 
 
 def test_a_debug_build_is_left_alone(case):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sassmith.api.launch_bounds import Launch
 from sassmith.api.rebuilding import LeftAloneError, Plan, Rebuilder, prove
 from sassmith.checks.hazards import HazardError
+from sassmith.diagnostics import SassmithError
 from sassmith.machine.forecast import Forecast, forecast
 from sassmith.machine.model import Machine
 from sassmith.passes.intents import Pass
@@ -45,7 +46,9 @@ def best_build(
     """Proved equal, and predicted to gain unless `required`. Raises `LeftAloneError` if there is none."""
     if before.memory_bound and not required:
         raise LeftAloneError("no gain is predicted: it has many warps, and is likely bound by memory")
-    search = _Search(Rebuilder(kernel, machine, launch, passes), machine, launch, before)
+    # Any other error is the user's to mend if a pass of theirs may have caused it.
+    refusals = (OverBudgetError, HazardError) if passes else (SassmithError,)
+    search = _Search(Rebuilder(kernel, machine, launch, passes), machine, launch, before, refusals)
     for build in search.builds():
         if required or _gains(before, build.forecast):
             try:
@@ -59,13 +62,22 @@ def best_build(
 class _Search:
     """Each plan costs about three times as much as ptxas takes, so few are tried."""
 
-    def __init__(self, rebuilder: Rebuilder, machine: Machine, launch: Launch, before: Forecast) -> None:
+    def __init__(
+        self,
+        rebuilder: Rebuilder,
+        machine: Machine,
+        launch: Launch,
+        before: Forecast,
+        refusals: tuple[type[SassmithError], ...],
+    ) -> None:
+        """The `refusals` are the errors that rule out a plan rather than end the search."""
         self.refusal: LeftAloneError | None = None
         """Why the latest build that failed did so."""
         self._rebuilder = rebuilder
         self._machine = machine
         self._launch = launch
         self._before = before
+        self._refusals = refusals
         self._built: dict[int, Build] = {}
 
     def builds(self) -> Iterator[Build]:
@@ -90,7 +102,7 @@ class _Search:
         """None if it cannot be built, or has been already."""
         try:
             kernel = self._rebuilder.build(plan)
-        except (OverBudgetError, HazardError) as error:
+        except self._refusals as error:
             self.refusal = LeftAloneError(error.diagnostics[0].message)
             return None
         if id(kernel) in self._built:

@@ -72,7 +72,10 @@ def refuse_unknown(kernel: Kernel, machine: Machine, program: Program) -> None:
 
 
 def lift(kernel: Kernel, machine: Machine) -> Kernel:
-    return lift_registers(lift_waits(kernel, machine), machine)
+    try:
+        return lift_registers(lift_waits(kernel, machine), machine)
+    except SassmithError as error:
+        raise LeftAloneError(error.diagnostics[0].message) from error
 
 
 def prove(original: Kernel, rebuilt: Kernel, machine: Machine) -> None:

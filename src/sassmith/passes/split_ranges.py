@@ -14,6 +14,7 @@ from sassmith.passes.registers.naming import NewVariables
 from sassmith.passes.registers.webs import Run, Webs, shared_webs
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
+from sassmith.program.liveness import Web
 from sassmith.program.uses import Use
 from sassmith.program.variables import rename_operand
 
@@ -27,10 +28,16 @@ def split_ranges(kernel: Kernel, machine: Machine) -> Kernel:
         for use in uses:
             if use.width > 1 and use.operand is not None:
                 vectors[runs[webs.webs_of(position, use)[0]]].append((position, use))
+    conditional = {
+        web
+        for operation, written in zip(webs.operations, webs.written, strict=True)
+        if operation.guard
+        for web in written.values()
+    }
     loose = {
         run
         for run, some in vectors.items()
-        if run.pinned is None and all(_can_be_copied(webs, *each) for each in some)
+        if run.pinned is None and all(_can_be_copied(webs, conditional, *each) for each in some)
     }
     # Only a loop repays the copies.
     in_loops = (
@@ -60,8 +67,11 @@ def split_ranges(kernel: Kernel, machine: Machine) -> Kernel:
     return replace(kernel, instructions=substitute(instructions, replacements), variables=variables.all)
 
 
-def _can_be_copied(webs: Webs, position: int, use: Use) -> bool:
+def _can_be_copied(webs: Webs, conditional: set[Web], position: int, use: Use) -> bool:
     if webs.weights[position] > 1 or webs.kernel.instructions[position].marks:
+        return False
+    # A copy has no guard, so it would keep alive whatever a guarded write leaves in the register.
+    if webs.operations[position].guard and not conditional.isdisjoint(webs.webs_of(position, use)):
         return False
     is_plain_write = not webs.operations[position].guard and webs.may_overwrite_sources(position)
     return not use.written or (is_plain_write and _runs_straight_on(webs, position))
