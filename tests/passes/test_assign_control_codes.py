@@ -118,6 +118,13 @@ def test_an_operand_is_kept_for_the_next_instruction_unless_it_changes():
     assert [str(line.operation) for line in lines[:2]] == ["FFMA R0, R1.reuse, R2, R0", "FFMA R1, R1, R4, R6"]
 
 
+@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
+def test_an_operand_is_kept_beside_one_that_is_a_symbol(target):
+    text = f".target {target}\n.kernel k\nIADD3 R0, R2, 32@lo(k), RZ ;\nIADD3 R4, R2, 32@hi(k), RZ ;\nEXIT ;"
+    first = sassmith.load(sassmith.parse(text).to_cubin()).kernels[0].instructions[0]
+    assert str(first.operation) == "IADD3 R0, R2.reuse, 32@lo(k), RZ"
+
+
 def test_an_inserted_load_takes_the_scoreboard_that_its_written_user_waits_on():
     load, user, _ = completed("LDS R0, [R1] ;\n[B---3--:R-:W-:-:S01] FADD R2, R0, R0 ;")
     assert (load.control.write, str(user.control)) == (3, "[B---3--:R-:W-:-:S01]")

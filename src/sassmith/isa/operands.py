@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from enum import IntFlag, StrEnum
+from functools import cache, lru_cache
 
 from sassmith.isa.reference import Reference
 
@@ -71,6 +72,31 @@ class Register:
 
     def __str__(self) -> str:
         return self.style.around(self.name)
+
+
+def renumbered(register: Register, index: int) -> Register:
+    """Equal results are mostly one object, so what is remembered about one serves them all."""
+    style = register.style
+    return _register(
+        register.file, index, style.sign, style.absolute, style.suffix, style.reuse, style.quirks
+    )
+
+
+def with_reuse(register: Register, reuse: bool) -> Register:
+    style = register.style
+    return _register(
+        register.file, register.index, style.sign, style.absolute, style.suffix, reuse, style.quirks
+    )
+
+
+_style = cache(Style)
+
+
+@lru_cache(1 << 16)
+def _register(
+    file: RegisterFile, index: int, sign: str, absolute: bool, suffix: str, reuse: bool, quirks: Quirk
+) -> Register:
+    return Register(file, index, _style(sign, absolute, suffix, reuse, quirks))
 
 
 @dataclass(frozen=True, slots=True)

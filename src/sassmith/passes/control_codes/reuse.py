@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import Register
+from sassmith.isa.operands import Register, with_reuse
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.reuse import left_in_cache
@@ -53,13 +53,12 @@ def _with_flags(code: Code, position: int, ports: set[int]) -> Operation:
     operation = code.operations[position]
     flagged = {access.operand for access in code.traits[position].accesses if access.port in ports}
     operands = tuple(
-        replace(operand, style=replace(operand.style, reuse=True))
-        if number in flagged and isinstance(operand, Register)
-        else operand
+        with_reuse(operand, True) if number in flagged and isinstance(operand, Register) else operand
         for number, operand in enumerate(operation.operands)
     )
+    result = replace(operation, operands=operands)
     try:
-        code.machine.table.encode(replace(operation, operands=operands))
+        code.machine.traits(result)  # which encodes it, and is remembered for the passes and checks to come
     except InstructionError:  # not every combination of flags is legal
         return operation
-    return replace(operation, operands=operands)
+    return result
