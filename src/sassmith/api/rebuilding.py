@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -98,6 +98,8 @@ class Rebuilder:
         self._schedules: dict[tuple[int, int, int, float], Kernel] = {}
         self._finished: dict[int, tuple[Kernel, Kernel]] = {}
         """By a kernel's id: that kernel, kept so that no other gets its id, and what became of it."""
+        self._too_large: dict[tuple[int, bool], tuple[Kernel, Sequence[Diagnostic]]] = {}
+        """The same for those that did not fit, tidied or not. Failing to place values is the slowest way."""
 
     def build(self, plan: Plan) -> Kernel:
         """Not yet proved. Raises `OverBudgetError` if the values do not fit."""
@@ -142,15 +144,28 @@ class Rebuilder:
 
     def _finish(self, kernel: Kernel, plan: Plan, random: Random | None = None) -> Kernel:
         if id(kernel) not in self._finished or random:
-            machine = self._machine
-            values = commute_operands(kernel, machine)
-            values = split_ranges(values, machine) if plan.tidies else values
-            placed = allocate_registers(values, machine, self._launch.budget, copies=True, random=random)
+            placed = (
+                self._place(kernel, plan.tidies, random) if random else self._place_once(kernel, plan.tidies)
+            )
             self._finished[id(kernel)] = (
                 kernel,
-                self._launch.recorded_in(assign_control_codes(placed, machine)),
+                self._launch.recorded_in(assign_control_codes(placed, self._machine)),
             )
         return self._finished[id(kernel)][1]
+
+    def _place_once(self, kernel: Kernel, tidies: bool) -> Kernel:
+        key = id(kernel), tidies
+        if key not in self._too_large:
+            try:
+                return self._place(kernel, tidies, None)
+            except OverBudgetError as error:
+                self._too_large[key] = kernel, error.diagnostics
+        raise OverBudgetError(self._too_large[key][1])
+
+    def _place(self, kernel: Kernel, tidies: bool, random: Random | None) -> Kernel:
+        values = commute_operands(kernel, self._machine)
+        values = split_ranges(values, self._machine) if tidies else values
+        return allocate_registers(values, self._machine, self._launch.budget, copies=True, random=random)
 
 
 def _run_pass(user_pass: Pass, kernel: Kernel) -> Kernel:

@@ -39,10 +39,16 @@ class Control:
         read = _NO_SCOREBOARD if self.read is None else self.read
         return (self.stall | (not self.yields) << 4 | write << 5 | read << 8 | self.wait << 11) << _SHIFT
 
+    def with_pause(self, stall: int, yields: bool) -> Control:
+        return _shared(stall, yields, self.write, self.read, self.wait)
+
     def __str__(self) -> str:
         wait = "".join(str(n) if self.wait >> n & 1 else "-" for n in range(SCOREBOARDS))
         read, write = ("-" if scoreboard is None else scoreboard for scoreboard in (self.read, self.write))
         return f"[B{wait}:R{read}:W{write}:{'Y' if self.yields else '-'}:S{self.stall:02}]"
+
+
+_shared = cache(Control)
 
 
 def decode_control(word: int) -> Control:

@@ -101,7 +101,10 @@ class Table:
                 return replace(operand, offset=0x10)
             return operand
 
-        if not any(isinstance(operand, Reference | Memory) for operand in operation.operands):
+        for operand in operation.operands:
+            if type(operand.offset if type(operand) is Memory else operand) is Reference:
+                break
+        else:
             return operation
         operands = tuple(number_for(position, operand) for position, operand in enumerate(operation.operands))
         return replace(operation, operands=operands)

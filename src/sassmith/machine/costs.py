@@ -76,7 +76,7 @@ class Cost:
     """Until its write scoreboard falls, if the lane was free."""
     read_latency: int
     results: tuple[int, ...] = ()
-    """When it needs the bus that fixed-latency results share, counted from when an FFMA would."""
+    """The cycle or two in which it needs the bus that fixed-latency results share, from an FFMA's."""
     wide_load: bool = False
     known: bool = True
     """False where no instruction of its unit was measured, and a shared load stands in."""

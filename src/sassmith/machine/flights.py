@@ -16,6 +16,7 @@ from sassmith.program.registers import register_set
 RISE_CYCLES = 2
 """A scoreboard rises late: a wait that issues sooner than this after its setter does not see it."""
 _MOST_COUNTED = 64
+_ALL_REGISTERS = -1
 
 
 class Conflict(NamedTuple):
@@ -92,7 +93,12 @@ class Flights:
         self._counted = {at: counted_wait(code.operations[at]) for at in code.positions_of("DEPBAR")}
         self._counted_scoreboards = {wait.scoreboard for wait in self._counted.values() if wait.most}
         self._holds = {at for at in code.positions_of("BAR") if holds_the_warp(code.operations[at])}
-        self._joins = {block.start for block in code.flow.blocks}
+        self._stops = [block.stop for block in code.flow.blocks for _ in block]
+        self._units = [each.unit.name for each in code.traits]
+        self._concerns = [each.reads | each.writes for each in code.traits]
+        """The registers whose flights an instruction may meet or end, apart from its waits and its queue."""
+        for position in (*self._counted, *self._drains):
+            self._concerns[position] = _ALL_REGISTERS
 
     def starts(self) -> list[int]:
         traits = self._code.traits
@@ -122,17 +128,22 @@ class Flights:
         seen: dict[int, list[_Flight]] = {}
         while waiting:
             position, flight, unseen = waiting.pop()
-            earlier = seen.setdefault(position, [])
-            if unseen or not any(other.is_at_least_as_open_as(flight) for other in earlier):
+            earlier = seen.get(position)
+            if earlier is None:
+                seen[position] = [flight]
+            elif unseen or not (
+                flight in earlier or any(other.is_at_least_as_open_as(flight) for other in earlier)
+            ):
                 earlier.append(flight)
-                outcome = self._follow(first, position, flight, unseen, waiting, visited)
-                if outcome:
-                    yield outcome
+            else:
+                continue
+            if outcome := self._follow(first, position, flight, unseen, waiting, visited):
+                yield outcome
 
     def _follow(
         self,
         first: int,
-        position: int,
+        start: int,
         flight: _Flight,
         unseen: int,
         waiting: list[tuple[int, _Flight, int]],
@@ -144,8 +155,16 @@ class Flights:
         timing = traits[first].timing
         early = flight.unread & ~timing.late_reads
         unwritten, unread, written_by, read_by, guard, younger = flight
-        while True:
-            other, control = traits[position], controls[position]
+        concerns, units, queue = self._concerns, self._units, timing.reads_before
+        watched = unwritten | unread | guard
+        is_changed = False
+        for position in range(start, self._stops[start]):
+            control, unit = controls[position], units[position]
+            if not (unseen or control.wait & read_by or concerns[position] & watched or unit in queue):
+                if visited is not None:
+                    visited.add(position)
+                continue
+            other, is_changed = traits[position], True
             fallen = control.wait & ~unseen
             unseen = 0
             if position in self._counted:
@@ -162,7 +181,6 @@ class Flights:
                 return Conflict(
                     hazard, first, position, unwritten or unread, written_by if unwritten else read_by
                 )
-            unit = other.unit.name
             if (other.reads & (unwritten | early) or other.writes & (unwritten | unread)) and not (
                 guard and code.exclude_each_other(first, position)
             ):
@@ -186,6 +204,8 @@ class Flights:
                     unread = early = 0
                     if not unwritten:
                         return None
+                if control.write is None and control.read is None:
+                    continue
                 raised = bit_of(control.write) | bit_of(control.read)
                 if younger:
                     younger = self._count(
@@ -196,11 +216,11 @@ class Flights:
                 read_by |= raised
                 if unit in timing.writes_before:
                     written_by |= bit_of(control.write)
-            if position + 1 in self._joins or position + 1 == len(traits):
-                flight = _Flight(unwritten, unread, written_by, read_by, guard, younger)
-                waiting += ((successor, flight, unseen) for successor in code.flow.successors[position])
-                return None
-            position += 1
+        if is_changed:
+            flight = _Flight(unwritten, unread, written_by, read_by, guard, younger)
+        for successor in code.flow.successors[position]:
+            waiting.append((successor, flight, unseen))
+        return None
 
     def _is_unused_stack_pointer(self, first: int, call: int) -> bool:
         """ptxas loads R1 with no scoreboard if nothing uses the stack, which it knows of a relative call."""

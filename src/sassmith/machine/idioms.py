@@ -26,7 +26,7 @@ class Idiom:
     on_write: bool
     """Which of the setter's two scoreboards ptxas uses."""
     waits: Callable[[Code, int], bool]
-    ends: Callable[[Code, int], bool] = lambda code, position: False
+    ends: Callable[[Code, int], bool] | None = None
     """Past such an instruction the idiom is no longer recognisable."""
     certain: bool = True
     """False where ptxas also emits the same instructions with no need to wait."""
@@ -107,16 +107,19 @@ def unmet_waiters(code: Code, setter: int, idiom: Idiom, visited: set[int] | Non
     control = code.controls[setter]
     scoreboards = bit_of(control.write) | (0 if idiom.on_write else bit_of(control.read))
     seen: set[int] = set() if visited is None else visited
-    waiting = list(code.flow.successors[setter])
+    successors, operations, controls = code.flow.successors, code.operations, code.controls
+    waiting = list(successors[setter])
     while waiting:
         position = waiting.pop()
-        if position in seen or emptied_by(code.operations[position], code.controls[position]) & scoreboards:
+        if position in seen or (
+            scoreboards and emptied_by(operations[position], controls[position]) & scoreboards
+        ):
             continue
         seen.add(position)
         if idiom.waits(code, position):
             yield position
-        elif not idiom.ends(code, position):
-            waiting += code.flow.successors[position]
+        elif not (idiom.ends and idiom.ends(code, position)):
+            waiting += successors[position]
 
 
 def group_scoreboard(code: Code, commit: int) -> int | None:

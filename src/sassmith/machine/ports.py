@@ -52,18 +52,26 @@ class Ports:
         taken[0] >>= passed
         taken[1] >>= passed
         fetched = []
+        entries = []
         used = 0
         for register, position, keep in reads:
             bank = register & 1
             entry = 2 * position + bank
+            entries.append(entry)
             if cache.pop(entry, None) != register and register not in fetched:
                 fetched.append(register)
-                used |= self._take(bank, max(buffers[entry] - cycle, 0))
+                # `_take` in line, since this is the simulator's busiest loop.
+                wait = buffers[entry] - cycle
+                blocked = taken[bank] | (1 << wait) - 1 if wait > 0 else taken[bank]
+                chosen = ~blocked & blocked + 1
+                taken[bank] |= chosen
+                used |= chosen
             if keep:
                 cache[entry] = register
         halt = (used >> _WINDOW).bit_length()
-        for register, position, _ in reads:
-            buffers[2 * position + (register & 1)] = cycle + halt + _WINDOW
+        emptied = cycle + halt + _WINDOW
+        for entry in entries:
+            buffers[entry] = emptied
         return halt
 
     def reserve(self, reads: Sequence[Read], cycle: int, spacing: int = 0) -> None:

@@ -15,6 +15,7 @@ from sassmith.machine.ports import PASS_CYCLES, passes_of
 from sassmith.machine.warp_scheduler import Cause, Step, WarpScheduler
 from sassmith.program.flow import find_flow
 from sassmith.program.kernel import Kernel
+from sassmith.program.liveness import members
 
 __all__ = ["MOST_WARPS", "Cause", "Level", "Simulation", "innermost_loops", "simulate"]
 
@@ -117,7 +118,7 @@ def _steps(
     cost = cost_of(operation, machine, level, broadcast)
     passes = passes_of(operation, machine)
     # A wait that leaves some operations in flight is taken to find the older ones finished.
-    waits = tuple(n for n in range(SCOREBOARDS) if emptied_by(operation, control) >> n & 1)
+    waits = tuple(members(emptied_by(operation, control)))
     pause = max(control.stall or issue_cycles("stall 0 with yield"), 2 * control.yields)
     if jumps:
         pause = max(pause, issue_cycles("branch taken, stall 5") + _ALIGNMENT_CYCLES)

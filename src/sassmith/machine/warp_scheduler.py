@@ -112,9 +112,12 @@ class WarpScheduler:
                 continue
             step = steps[warp.at]
             for scoreboard in step.waits:
-                when = max(when, warp.falls[scoreboard] - halted)
-            when = max(when, self._lane_opens(step.cost.lane))
-            while bus and not bus.isdisjoint([when + offset for offset in step.cost.results]):
+                if (falls := warp.falls[scoreboard] - halted) > when:
+                    when = falls
+            cost = step.cost
+            if (opens := self._lane_opens(cost.lane)) > when:
+                when = opens
+            while cost.results and (when + cost.results[0] in bus or when + cost.results[-1] in bus):
                 when += 1
             if when == now:
                 return warp, when
@@ -125,22 +128,26 @@ class WarpScheduler:
     def _lane_opens(self, lane: int) -> int:
         free = self._free
         if lane == _EITHER:
-            return min(free[_HEAVY], free[_LIGHT])
+            return free[_HEAVY] if free[_HEAVY] < free[_LIGHT] else free[_LIGHT]
         if lane == _BOTH:
             return max(free[_HEAVY], free[_LIGHT])
         return self._queues[lane][0] - self._halted if lane in self._queues else free[lane]
 
     def _blame(self, warp: _Warp, step: Step, when: int, paused_by: Cause) -> None:
         """Idle cycles go to the instruction that ends them, and to its obstacles in turn."""
-        start = self._now
+        start, lost, position = self._now, self.lost, step.position
+        if warp.ready > start:
+            lost[position, paused_by] += warp.ready - start
+            start = warp.ready
+        if start == when:
+            return
         for cause, until in (
-            (paused_by, warp.ready),
-            (Cause.SCOREBOARD, max((warp.falls[n] - self._halted for n in step.waits), default=0)),
+            (Cause.SCOREBOARD, max([warp.falls[n] for n in step.waits]) - self._halted if step.waits else 0),
             (Cause.PIPE, self._lane_opens(step.cost.lane)),
             (Cause.RESULT_BUS, when),
         ):
             if until > start:
-                self.lost[step.position, cause] += until - start
+                lost[position, cause] += until - start
                 start = until
 
     def _halt(self, cycles: int, position: int, cause: Cause) -> None:
@@ -189,7 +196,7 @@ class WarpScheduler:
         elif lane:
             free[lane] = when + cost.interval
         if cost.results and cost.results[0]:
-            self._bus.update(when + offset for offset in cost.results)
+            self._bus.update([when + offset for offset in cost.results])
         if step.reads and (halt := self._ports.read(step.reads, when + self._halted)):
             self._halt(halt, step.position, Cause.BANK)
         if step.later_reads:

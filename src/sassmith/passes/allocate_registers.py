@@ -23,6 +23,7 @@ from sassmith.passes.registers.webs import (
     Webs,
     is_named,
     join_runs,
+    own_webs,
 )
 from sassmith.program.kernel import Kernel
 from sassmith.program.liveness import Web, members
@@ -49,7 +50,7 @@ def allocate_registers(
     """
     if not kernel.variables:
         return kernel
-    webs = Webs(kernel, machine)
+    webs = own_webs(kernel, machine)
     allocator = _Allocator(webs, random)
     first: dict[Run, int] = {}
     for file in FILE_SIZES:

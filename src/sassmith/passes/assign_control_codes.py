@@ -29,9 +29,7 @@ def assign_control_codes(kernel: Kernel, machine: Machine) -> Kernel:
     operations = assign_reuse(code, automatic, wishes)
     assign_yields(code, automatic, operations, wishes)
     instructions = (
-        replace(instruction, operation=operation, control=control, intent=None)
-        if is_automatic
-        else instruction
+        instruction.with_code(operation, control, instruction.marks, None) if is_automatic else instruction
         for instruction, operation, control, is_automatic in zip(
             kernel.instructions, operations, code.controls, automatic, strict=True
         )

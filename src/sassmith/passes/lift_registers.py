@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sassmith.isa.operands import Register, RegisterFile
+from sassmith.isa.operands import Register, RegisterFile, with_reuse
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.machine.units import WGMMA
@@ -41,11 +41,10 @@ def without_control(instruction: Instruction) -> Instruction:
     assert isinstance(operation, Operation), "a .raw word's registers are not known"
     if any(type(each) is Register and each.style.reuse for each in operation.operands):
         operands = tuple(
-            replace(each, style=replace(each.style, reuse=False)) if type(each) is Register else each
-            for each in operation.operands
+            with_reuse(each, False) if type(each) is Register else each for each in operation.operands
         )
         operation = replace(operation, operands=operands)
-    return replace(instruction, operation=operation, control=None)
+    return instruction.with_code(operation, None, instruction.marks, instruction.intent)
 
 
 def _tied_to_their_registers(webs: Webs) -> Iterator[Web]:

@@ -8,7 +8,7 @@ from sassmith.machine.model import Machine
 from sassmith.passes.registers.copies import find_copies, is_copy
 from sassmith.passes.registers.extents import extend_spans, overlap
 from sassmith.passes.registers.naming import with_variables
-from sassmith.passes.registers.webs import Run, Webs, join_runs
+from sassmith.passes.registers.webs import Run, join_runs, own_webs, shared_webs
 from sassmith.program.kernel import Kernel
 from sassmith.program.liveness import Span, Web
 
@@ -20,10 +20,11 @@ def remove_copies(kernel: Kernel, machine: Machine, *, everywhere: bool = False)
     """Only the copies in hot code, unless `everywhere`. Returns the same object if none goes."""
     if not any(map(is_copy, kernel.instructions)):
         return kernel
-    webs = Webs(kernel, machine)
+    webs = shared_webs(kernel, machine)
     copies = [each for each in find_copies(webs) if everywhere or webs.hot[each[0]]]
     if not copies:
         return kernel
+    webs = own_webs(kernel, machine)
     runs = webs.find_runs()
     extend_spans(webs)
     writes: dict[Web, list[Span]] = {web: [] for web in webs.webs}

@@ -92,6 +92,14 @@ class Instruction:
     """The line of the kernel's listing, or 0: see `Kernel.locate`."""
     intent: Intent | None = None
 
+    def with_code(
+        self, operation: Operation, control: Control | None, marks: tuple[Mark, ...], intent: Intent | None
+    ) -> Instruction:
+        """`replace` at half the cost, for the passes that rewrite every instruction."""
+        return Instruction(
+            operation, control, self.labels, marks, self.source, self.ptx_line, self.line, intent
+        )
+
     def mark(self, kind: MarkKind) -> Mark | None:
         return next((mark for mark in self.marks if mark.kind is kind), None)
 

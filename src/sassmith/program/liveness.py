@@ -94,11 +94,15 @@ def merged(spans: list[Span]) -> list[Span]:
     if len(spans) < 2:
         return spans
     result: list[Span] = []
-    for start, stop in sorted(spans):
-        if result and start <= result[-1][1]:
-            result[-1] = result[-1][0], max(stop, result[-1][1])
-        else:
-            result.append((start, stop))
+    ordered = sorted(spans)
+    first, last = ordered[0]
+    for start, stop in ordered:
+        if start > last:
+            result.append((first, last))
+            first, last = start, stop
+        elif stop > last:
+            last = stop
+    result.append((first, last))
     return result
 
 
@@ -257,18 +261,22 @@ def _gather(pieces: list[_Piece], at: list[_Touched]) -> Liveness:
     webs = []
     of_piece: dict[_Piece, Web] = {}
     for piece in pieces:
-        root = _root(piece)
+        root = _root(piece) if piece.parent else piece
         web = root.web
         if web is None:
-            web = root.web = Web(piece.word)
+            web = root.web = Web(piece.word, [])
             webs.append(web)
         web.spans.append((piece.start, piece.stop))
         of_piece[piece] = web
     for web in webs:
         web.spans = merged(web.spans)
-    touched = [
-        {word: of_piece[piece] for word, piece in (results | sources).items()} for sources, results in at
-    ]
-    return Liveness(
-        webs, touched, [{word: of_piece[piece] for word, piece in results.items()} for _, results in at]
-    )
+    touched, written = [], []
+    for sources, results in at:
+        own = {}
+        for word, piece in results.items():
+            own[word] = of_piece[piece]
+        written.append(own.copy())
+        for word, piece in sources.items():
+            own[word] = of_piece[piece]
+        touched.append(own)
+    return Liveness(webs, touched, written)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import ZERO, Memory, Operand, Register, RegisterFile
+from sassmith.isa.operands import ZERO, Memory, Operand, Register, RegisterFile, renumbered
 from sassmith.isa.operation import Operation
 from sassmith.isa.table import Access, Table
 from sassmith.program.variables import FIRST_VARIABLE, Variables, registers_of, rename_operand
@@ -63,6 +63,8 @@ class UseFinder:
 
     def _find(self, operation: Operation) -> _Found:
         operands = operation.operands
+        if not _has_names(operation):
+            return operation, [use for use, _ in self._uses(operation, operation)]
         key = (
             operation.mnemonic,
             operation.modifiers,
@@ -106,7 +108,7 @@ class UseFinder:
                 return register
             is_descriptor = type(operand) is Memory and register is operand.selector
             free = is_descriptor and self._stand_in(register, check_only=True) == ZERO
-            return Register(register.file, _DESCRIPTOR if free else self._stand_in(register), register.style)
+            return renumbered(register, _DESCRIPTOR if free else self._stand_in(register))
 
         return rename_operand(operand, rename)
 
@@ -115,13 +117,16 @@ class UseFinder:
         assert guard is None or isinstance(guard, Register)
         operands = tuple(map(self._stand_in_operand, operation.operands))
         stand_in = Operation(operation.mnemonic, operation.modifiers, operands, guard, operation.hidden)
+        return _Shape(stand_in, self._uses(operation, stand_in))
+
+    def _uses(self, operation: Operation, stand_in: Operation) -> tuple[tuple[Use, int | None], ...]:
         try:
             accesses = self._table.accesses(stand_in)
         except InstructionError as error:
             raise self._about_names(error, operation, stand_in) from None
-        has_guard = guard is not None and guard.index != ZERO
+        has_guard = stand_in.guard is not None and stand_in.guard.index != ZERO
         uses = [_relative(access, operation, stand_in) for access in accesses[has_guard:]]
-        return _Shape(stand_in, (*uses, *_unlisted(operation, uses)))
+        return (*uses, *_unlisted(operation, uses))
 
     def _about_names(
         self, error: InstructionError, operation: Operation, stand_in: Operation
@@ -153,11 +158,19 @@ class UseFinder:
             )
 
 
+def _has_names(operation: Operation) -> bool:
+    for operand in operation.operands:
+        for register in registers_of(operand):
+            if register.index >= FIRST_VARIABLE:
+                return True
+    return operation.guard is not None and operation.guard.index >= FIRST_VARIABLE
+
+
 def _relative(access: Access, operation: Operation, stand_in: Operation) -> tuple[Use, int | None]:
     use = Use(
         access.file, access.index, access.width, access.written, access.operand, access.alignment, access.port
     )
-    if access.operand is None:
+    if access.operand is None or stand_in is operation:
         return use, None
     index, part = max(
         (register.index, part)

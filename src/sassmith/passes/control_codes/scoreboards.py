@@ -17,9 +17,10 @@ _NEAREST = 8
 
 
 def assign_scoreboards(code: Code, automatic: Sequence[bool]) -> None:
+    provisional = Control(stall=RISE_CYCLES)
     for position, is_automatic in enumerate(automatic):
         if is_automatic:
-            code.controls[position] = Control(stall=RISE_CYCLES)
+            code.controls[position] = provisional
     reserved = _count_copy_groups(code, automatic)
     events = [event for event in _events(code, automatic) if event.waiters]
     written = {n for control in code.controls for n in (control.write, control.read)}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sassmith.machine.code import Code
@@ -48,32 +48,37 @@ def _duration(code: Code, event: Event) -> float:
     return _FAR if code.traits[event.setter].unit.name in _FAR_UNITS else _NEAR
 
 
-def _remaining(code: Code, event: Event) -> dict[int, float]:
-    """How much longer the event is expected to take, at each instruction of its span and at its waiters."""
-    duration = _duration(code, event)
-    remaining: dict[int, float] = {}
-    waiting = deque((position, 1) for position in code.flow.successors[event.setter])
-    while waiting:
-        position, steps = waiting.popleft()
-        if position not in remaining and (position in event.span or position in event.waiters):
-            remaining[position] = duration / (1 + 3 * steps / duration) ** 2
-            if position in event.span:
-                waiting += ((successor, steps + 1) for successor in code.flow.successors[position])
-    return remaining
+def _remaining(code: Code, event: Event, places: Iterable[int]) -> dict[int, float]:
+    """How much longer the event is expected to take, at those of the places that it lasts until."""
+    duration, successors, span = _duration(code, event), code.flow.successors, event.span
+    steps = dict.fromkeys(successors[event.setter], 1)
+    reached = list(steps)
+    for position in reached:  # it grows meanwhile, so the nearest come first
+        if position in span:
+            for successor in successors[position]:
+                if successor not in steps:
+                    steps[successor] = steps[position] + 1
+                    reached.append(successor)
+    return {at: duration / (1 + 3 * steps[at] / duration) ** 2 for at in places if at in steps}
 
 
 def _pair_costs(code: Code, events: Sequence[Event]) -> Costs:
     weights = weights_of(code.kernel, code.flow)
-    remaining = [_remaining(code, event) for event in events]
     waiting_at: dict[int, list[int]] = defaultdict(list)
     for number, event in enumerate(events):
         for position in event.waiters:
             waiting_at[position].append(number)
+    # Where another event is awaited while this one need not be.
+    crossings = [(event.span - event.waiters) & waiting_at.keys() for event in events]
+    remaining = [
+        _remaining(code, event, places | event.waiters)
+        for event, places in zip(events, crossings, strict=True)
+    ]
+    needed = {at: max(remaining[other].get(at, 0) for other in some) for at, some in waiting_at.items()}
     costs: Costs = [defaultdict(float) for _ in events]
-    for number, event in enumerate(events):
-        for position in (event.span - event.waiters) & waiting_at.keys():
-            needed = max(remaining[other].get(position, 0) for other in waiting_at[position])
-            extra = (remaining[number].get(position, 0) - needed) * weights[position]
+    for number, places in enumerate(crossings):
+        for position in places:
+            extra = (remaining[number].get(position, 0) - needed[position]) * weights[position]
             for other in waiting_at[position] if extra > 0 else ():
                 costs[number][other] += extra
                 costs[other][number] += extra

@@ -23,8 +23,9 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     """Returns the hazards of automatic lines that only a longer written stall can remove."""
     for position, is_automatic in enumerate(automatic):
         if is_automatic:
-            code.controls[position] = replace(
-                code.controls[position], stall=_least_stall(code, position) % DRAINED
+            control = code.controls[position]
+            code.controls[position] = control.with_pause(
+                _least_stall(code, position) % DRAINED, control.yields
             )
     stalls = [control.stall or DRAINED for control in code.controls]
     pairs = [
@@ -43,7 +44,8 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
         )
     for position, is_automatic in enumerate(automatic):
         if is_automatic:
-            code.controls[position] = replace(code.controls[position], stall=stalls[position] % DRAINED)
+            control = code.controls[position]
+            code.controls[position] = control.with_pause(stalls[position] % DRAINED, control.yields)
     unmet = (
         describe_short_stall(code, pair._replace(elapsed=elapsed))
         for cycles, pair in pairs

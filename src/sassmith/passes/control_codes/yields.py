@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import groupby
 
 from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD
@@ -56,4 +55,4 @@ def assign_yields(
                 and traits.unit.pipe is not Pipe.CONTROL
             )
             wanted = wishes.get(position, idle)
-            code.controls[position] = replace(control, yields=must or (wanted and not reuses))
+            code.controls[position] = control.with_pause(control.stall, must or (wanted and not reuses))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from operator import itemgetter
 
@@ -71,13 +72,12 @@ class Placement:
 
     def make_room(self, run: Run) -> list[Run] | None:
         """Evicts the runs that are easiest to place again. None if pinned runs leave no place at all."""
-        options = [
-            list(dict.fromkeys(self._in_the_way(run, first)))
-            for first in members(self._legal(run) & ~self._barred.blocking(self._shapes[run]))
-        ]
-        if not options:
+        evicted, least = None, math.inf
+        for first in members(self._legal(run) & ~self._barred.blocking(self._shapes[run])):
+            if found := self._in_the_way(run, first, least):
+                evicted, least = found
+        if evicted is None:
             return None
-        evicted = min(options, key=self._difficulty)
         for other in evicted:
             self._prices[other] *= 3
             first = self.first.pop(other)
@@ -87,16 +87,21 @@ class Placement:
                 del tenants[bisect_left(tenants, start, key=_START)]
         return evicted
 
-    def _difficulty(self, runs: Iterable[Run]) -> float:
-        return sum(map(self._prices.__getitem__, runs))
-
     def _legal(self, run: Run) -> int:
         return every(run.alignment, run.remainder) & (1 << max(self._size - run.width + 1, 0)) - 1
 
-    def _in_the_way(self, run: Run, first: int) -> Iterator[Run]:
+    def _in_the_way(self, run: Run, first: int, limit: float) -> tuple[list[Run], float] | None:
+        """The runs that would have to go, and their price. None as soon as that reaches the limit."""
+        others: dict[Run, None] = {}
+        price = 0.0
         for distance, start, stop in self._shapes[run]:
             tenants = self._tenants[first + distance]
             at = bisect_left(tenants, stop, key=_START)
             while at and tenants[at - 1][1] > start:
                 at -= 1
-                yield tenants[at][2]
+                if (other := tenants[at][2]) not in others:
+                    others[other] = None
+                    price += self._prices[other]
+                    if price >= limit:
+                        return None
+        return list(others), price

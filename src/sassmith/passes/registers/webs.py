@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import ZERO, Memory, Operand, Register, RegisterFile
+from sassmith.isa.operands import ZERO, Memory, Operand, Register, RegisterFile, renumbered
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.machine.traits import Traits
@@ -106,6 +106,8 @@ class Webs:
 
     def webs_of(self, position: int, use: Use) -> list[Web]:
         touched = self.written[position] if use.written else self.read[position]
+        if use.width == 1:
+            return [touched[self._numbers[use.file, use.first]]]
         return [touched[self._numbers[use.file, use.first + word]] for word in range(use.width)]
 
     def name_of(self, web: Web) -> str:
@@ -232,7 +234,7 @@ class Webs:
             while (web := touched.get(numbers.get((register.file, register.index + distance), -1))) is None:
                 distance += 1
             index = indices[web] - distance
-            return register if index == register.index else Register(register.file, index, register.style)
+            return register if index == register.index else renumbered(register, index)
 
         operands: list[Operand] = []
         for number, operand in enumerate(operation.operands):
@@ -249,7 +251,7 @@ class Webs:
         )
         guard = operation.guard and rename(operation.guard)
         new = Operation(operation.mnemonic, operation.modifiers, tuple(operands), guard, operation.hidden)
-        return replace(instruction, operation=new, marks=marks)
+        return instruction.with_code(new, instruction.control, marks, instruction.intent)
 
 
 _latest: list[Webs] = []
@@ -262,6 +264,13 @@ def shared_webs(kernel: Kernel, machine: Machine) -> Webs:
             return webs
     webs = Webs(kernel, machine)
     _latest[:] = [webs]
+    return webs
+
+
+def own_webs(kernel: Kernel, machine: Machine) -> Webs:
+    """For a pass that changes them: the shared ones, which nobody else then gets."""
+    webs = shared_webs(kernel, machine)
+    _latest.clear()
     return webs
 
 

@@ -29,6 +29,12 @@ def list_schedule(
     by_source: dict[int, set[int]] = defaultdict(set)
     is_available = [False] * len(nodes)
     order: list[int] = []
+
+    def drawbacks(number: int) -> tuple[bool, float, bool, int]:
+        node = nodes[number]
+        fetches_three = len(node.sources) > 2 and warp.fetches(node) > 2
+        return node.lane != graph.busiest, warp.halt(node), fetches_three, ranks[number]
+
     while len(order) < len(nodes):
         while pending and pending[0][0] <= warp.now:
             number = heappop(pending)[1]
@@ -56,15 +62,7 @@ def list_schedule(
             for word in warp.cache.values():
                 sharing = sorted(by_source.get(word, ()), key=key)[:_COMPARED]
                 choices += (each for each in sharing if nodes[each].lane in lanes and room.allows(each))
-        chosen = min(
-            choices,
-            key=lambda each: (
-                nodes[each].lane != graph.busiest,
-                warp.halt(nodes[each]),
-                len(nodes[each].sources) > 2 and warp.fetches(nodes[each]) > 2,
-                ranks[each],
-            ),
-        )
+        chosen = min(choices, key=drawbacks) if len(choices) > 1 else choices[0]
         node = nodes[chosen]
         start = warp.issue(node, 0)
         order.append(chosen)

@@ -86,14 +86,15 @@ class Room:
         if number == self.head:
             return True
         lives = self._lives[number]
-        for spare in {id(life.spare): life.spare for life in lives if not life.started}.values():
-            more = sum(
-                1 if not life.started else -(len(life.touches) == 1 and not life.outlasts)
-                for life in lives
-                if life.spare is spare
-            )
-            if more > 0 and min(spare[max(self.head - 1, 0) : number]) < more:
-                return False
+        asked = None
+        for new in lives:
+            if not new.started and new.spare is not asked:
+                asked, more = new.spare, 0
+                for life in lives:
+                    if life.spare is asked:
+                        more += -(len(life.touches) == 1 and not life.outlasts) if life.started else 1
+                if more > 0 and min(asked[max(self.head - 1, 0) : number]) < more:
+                    return False
         return True
 
     def take(self, number: int) -> None:

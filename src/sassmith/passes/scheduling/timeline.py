@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -106,9 +106,10 @@ class Graph:
         for turn in range(1 + bool(self.carried)):
             warp, done = Warp(), [0.0] * len(order)
             for number in order:
-                ready = max(
-                    [waits[number], *(done[other] + latency for other, latency in self.earlier[number])]
-                )
+                ready = waits[number]
+                for other, latency in self.earlier[number]:
+                    if done[other] + latency > ready:
+                        ready = done[other] + latency
                 done[number] = warp.issue(self.nodes[number], ready)
             warp.now = max([warp.now, *(done[number] + latency for number, latency in self.awaited.items())])
             if not turn:
@@ -146,13 +147,19 @@ class Warp:
         return max(free[_HEAVY], free[_LIGHT]) if lane == _BOTH else free[lane] - queue
 
     def fetches(self, node: Node) -> int:
-        cache = self.cache
-        count = len({word for port, word in node.sources if cache.get(port) != word})
+        sources = node.sources
+        count = self._misses(sources)
         if count > 1 and node.commutes:
-            (port, first), (other_port, second), *rest = node.sources
-            swapped = (port, second), (other_port, first), *rest
-            count = min(count, len({word for port, word in swapped if cache.get(port) != word}))
+            (port, first), (other_port, second), *rest = sources
+            count = min(count, self._misses(((port, second), (other_port, first), *rest)))
         return count
+
+    def _misses(self, sources: Iterable[tuple[int, int]]) -> int:
+        cache, words = self.cache, set()
+        for port, word in sources:
+            if cache.get(port) != word:
+                words.add(word)
+        return len(words)
 
     def halt(self, node: Node) -> float:
         """The cycles that the banks would add if it issued now."""
