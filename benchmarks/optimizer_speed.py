@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import compileall
 import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import sassmith
 from sassmith import toolkit
 
 ROOT = Path(__file__).parents[1]
@@ -25,6 +27,8 @@ def seconds(*command: object) -> float:
 
 
 def main() -> None:
+    # As pip does at installation. Under PYTHONDONTWRITEBYTECODE each run would compile the package again.
+    compileall.compile_dir(Path(sassmith.__file__).parent, quiet=1)
     totals = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as folder:
         ptx, cubin = Path(folder, "k.ptx"), Path(folder, "k.cubin")
