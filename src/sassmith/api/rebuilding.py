@@ -99,7 +99,7 @@ class Rebuilder:
         self._finished: dict[int, tuple[Kernel, Kernel]] = {}
         """By a kernel's id: that kernel, kept so that no other gets its id, and what became of it."""
         self._too_large: dict[tuple[int, bool], tuple[Kernel, Sequence[Diagnostic]]] = {}
-        """The same for those that did not fit, tidied or not. Failing to place values is the slowest way."""
+        """The same for those that did not fit, tidied or not. Finding that out can take seconds."""
 
     def build(self, plan: Plan) -> Kernel:
         """Not yet proved. Raises `OverBudgetError` if the values do not fit."""

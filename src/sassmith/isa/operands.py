@@ -192,3 +192,9 @@ class Keyword:
 
 
 Operand = Register | Integer | Real | NotANumber | Relative | Memory | Keyword | Reference
+
+
+def name_in(operand: Operand) -> Reference | None:
+    """The label or symbol that the operand is, or that its address adds."""
+    inner = operand.offset if isinstance(operand, Memory) else operand
+    return inner if isinstance(inner, Reference) else None

@@ -12,7 +12,7 @@ from sassmith.isa.decoder import Decoder
 from sassmith.isa.effects import Access, AccessFinder
 from sassmith.isa.encoder import Encoder
 from sassmith.isa.form import OPCODE_MASK, Form
-from sassmith.isa.operands import Integer, Memory, Operand, Relative
+from sassmith.isa.operands import Integer, Memory, Operand, Relative, name_in
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table_file import TableFile
@@ -101,10 +101,7 @@ class Table:
                 return replace(operand, offset=0x10)
             return operand
 
-        for operand in operation.operands:
-            if type(operand.offset if type(operand) is Memory else operand) is Reference:
-                break
-        else:
+        if not any(map(name_in, operation.operands)):
             return operation
         operands = tuple(number_for(position, operand) for position, operand in enumerate(operation.operands))
         return replace(operation, operands=operands)

@@ -26,7 +26,7 @@ class Idiom:
     on_write: bool
     """Which of the setter's two scoreboards ptxas uses."""
     waits: Callable[[Code, int], bool]
-    ends: Callable[[Code, int], bool] | None = None
+    ends: Callable[[Code, int], bool] = lambda code, position: False
     """Past such an instruction the idiom is no longer recognisable."""
     certain: bool = True
     """False where ptxas also emits the same instructions with no need to wait."""
@@ -118,7 +118,7 @@ def unmet_waiters(code: Code, setter: int, idiom: Idiom, visited: set[int] | Non
         seen.add(position)
         if idiom.waits(code, position):
             yield position
-        elif not (idiom.ends and idiom.ends(code, position)):
+        elif not idiom.ends(code, position):
             waiting += successors[position]
 
 

@@ -83,12 +83,10 @@ class Ports:
             if keep and not spacing:
                 self._cache[2 * position + bank] = register
 
-    def _take(self, bank: int, earliest: int) -> int:
-        """The bank's first free cycle from `earliest` on, as a bit."""
+    def _take(self, bank: int, earliest: int) -> None:
+        """The bank's first free cycle from `earliest` on."""
         blocked = self._taken[bank] | (1 << earliest) - 1
-        chosen = ~blocked & blocked + 1
-        self._taken[bank] |= chosen
-        return chosen
+        self._taken[bank] |= ~blocked & blocked + 1
 
     def forget(self) -> None:
         """After a yield, a taken branch or a switch of warps the cache is empty."""

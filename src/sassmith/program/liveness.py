@@ -264,7 +264,7 @@ def _gather(pieces: list[_Piece], at: list[_Touched]) -> Liveness:
         root = _root(piece) if piece.parent else piece
         web = root.web
         if web is None:
-            web = root.web = Web(piece.word, [])
+            web = root.web = Web(piece.word)
             webs.append(web)
         web.spans.append((piece.start, piece.stop))
         of_piece[piece] = web

@@ -13,7 +13,17 @@ from sassmith.checks.equivalence.locations import STRIDE, location_of
 from sassmith.checks.equivalence.roles import Role, role_of
 from sassmith.checks.equivalence.sums import Linear, linear_form
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import ZERO, Integer, Keyword, Memory, Operand, Register, RegisterFile, Relative
+from sassmith.isa.operands import (
+    ZERO,
+    Integer,
+    Keyword,
+    Memory,
+    Operand,
+    Register,
+    RegisterFile,
+    Relative,
+    name_in,
+)
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
@@ -97,11 +107,6 @@ def find_shape(table: Table, operation: Operation) -> Shape:
     word = table.encode(numbered)
     reads, writes = _words(table, numbered)
     return Shape(table, operation, role_of(operation), (word, named), reads, writes, copied_by(operation))
-
-
-def name_in(operand: Operand) -> Reference | None:
-    inner = operand.offset if isinstance(operand, Memory) else operand
-    return inner if isinstance(inner, Reference) else None
 
 
 def _stand_in(register: Register) -> Register:

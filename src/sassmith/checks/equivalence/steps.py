@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from sassmith.checks.equivalence.locations import location_of
-from sassmith.checks.equivalence.shapes import Shape, Word, anonymous, find_shape, name_in, registers_in
+from sassmith.checks.equivalence.shapes import Shape, Word, anonymous, find_shape, registers_in
 from sassmith.isa.memo import Memo
-from sassmith.isa.operands import PLAIN, ZERO, Operand, Register, Style
+from sassmith.isa.operands import PLAIN, ZERO, Operand, Register, Style, name_in
 from sassmith.isa.operation import HiddenBits, Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table import Table
