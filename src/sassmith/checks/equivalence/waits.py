@@ -50,8 +50,8 @@ class _Scoreboards:
         self._instructions = execution.graph.kernel.instructions
         self.events: list[Event] = []
         """By half the token's bit number."""
-        self.done: dict[int, int] = {}
-        """By position. The token for reading is the next bit."""
+        self.numbers: dict[int, int] = {}
+        """By position, the bit's number. To keep the bits would take memory by the square of their count."""
         self.held = [0] * (SCOREBOARDS + 1)
         self.derived: dict[int, int] = {}
         """The waits that lines with no control code will get."""
@@ -68,6 +68,10 @@ class _Scoreboards:
         depth = max((wait.allowed for wait in self._counted.values()), default=0)
         self._starts = execution.graph.solve((0,) * (depth + 1), self._through, _either)
 
+    def done(self, position: int) -> int:
+        """The token until the instruction is done. That for reading is the next bit."""
+        return 1 << self.numbers[position]
+
     def _add_tokens(self, events: Sequence[Event]) -> None:
         acquiring = 0
         for event in events:
@@ -77,8 +81,9 @@ class _Scoreboards:
                 awaited = (wait.scoreboard for wait in self._counted.values())
                 write = next((each for each in awaited if each is not None), None)
             placed = _is_placed(event)
-            if event.position not in self.done and (placed or write is not None or read is not None):
-                done = self.done[event.position] = 1 << 2 * len(self.events)
+            if event.position not in self.numbers and (placed or write is not None or read is not None):
+                self.numbers[event.position] = 2 * len(self.events)
+                done = self.done(event.position)
                 self.events.append(event)
                 if write is not None:
                     self.held[write] |= done * 3
@@ -89,7 +94,7 @@ class _Scoreboards:
             if placed:
                 if control is None and mnemonic in ("CCTL", "NOP") and acquiring:
                     self.derived[event.position] = acquiring
-                acquiring = self.done[event.position] * 3 if control is None and _is_strong_load(event) else 0
+                acquiring = self.done(event.position) * 3 if control is None and _is_strong_load(event) else 0
 
     def walk(self, block: Block) -> Iterator[tuple[Event, int, int]]:
         """Each instruction, with what may be pending before its waits and after them."""
@@ -120,14 +125,14 @@ class _Scoreboards:
         return tuple([tokens & ~fallen for tokens in pending]) if fallen & pending[0] else pending
 
     def _issue(self, event: Event, pending: _Pending) -> _Pending:
-        done = self.done.get(event.position)
-        if done is None:
+        number = self.numbers.get(event.position)
+        if number is None:
             return pending
         if len(pending) > 1 and event.step.operation.guard is None:
             kind = self._kinds[self._kind_of[event.position]]
             aged = zip(pending[1:], (0, *pending[1:]), strict=False)
             pending = (pending[0], *[tokens & ~kind | fewer & kind for tokens, fewer in aged])
-        return tuple([tokens | done * 3 for tokens in pending])
+        return tuple([tokens | 3 << number for tokens in pending])
 
 
 class _Requirements:
@@ -138,7 +143,7 @@ class _Requirements:
         self._instructions = boards.execution.graph.kernel.instructions
         self._memory = self._strong = self._silent = self._loads = 0
         for event in boards.events:
-            done, step = boards.done[event.position], event.step
+            done, step = boards.done(event.position), event.step
             if not _touches_memory(event):
                 continue
             self._memory |= done * 3
@@ -160,7 +165,7 @@ class _Requirements:
             if mnemonic in _ACQUIRING:
                 wanted |= self._strong
                 if previous and previous.step.operation.mnemonic in ("LD", "LDS"):
-                    wanted |= self._boards.done[previous.position]
+                    wanted |= self._boards.done(previous.position)
             if mnemonic == "DEPBAR":
                 wanted |= before & self._memory & ~self._loads
             elif before != after and event.position != last:
@@ -190,7 +195,7 @@ class _Requirements:
         for events in self._boards.execution.events:
             runs: dict[str, tuple[set[int], set[int]]] = {}
             for event in events:
-                if event.position in self._boards.done:
+                if event.position in self._boards.numbers:
                     control, mnemonic = (
                         self._instructions[event.position].control,
                         event.step.operation.mnemonic,
@@ -210,8 +215,8 @@ class _Requirements:
 def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Sequence[Value]]) -> None:
     old = _Scoreboards(before)
     requirements = _Requirements(old)
-    required = {block.number: list(requirements.within(block)) for block in before.graph.blocks}
-    if not any(required.values()):
+    originals = {block.number: block for block in before.graph.blocks}
+    if not any(any(requirements.within(block)) for block in originals.values()):
         return
     new = _Scoreboards(after)
 
@@ -219,7 +224,7 @@ def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Se
     def counterparts(token: int) -> int:
         value = old.events[token // 2].value
         assert value is not None
-        return sum({new.done[each.position or 0] << token % 2 for each in partners[value]})
+        return sum({new.done(each.position or 0) << token % 2 for each in partners[value]})
 
     @cache
     def translate(tokens: int) -> int:
@@ -229,10 +234,9 @@ def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Se
         return translated
 
     for block in after.graph.blocks:
-        pending = (
-            {event.value: tokens for event, _, tokens in new.walk(block)} if required[block.number] else {}
-        )
-        for event, tokens in required[block.number]:
+        required = list(requirements.within(originals[block.number]))
+        pending = {event.value: tokens for event, _, tokens in new.walk(block)} if required else {}
+        for event, tokens in required:
             assert event.value is not None
             for partner in partners[event.value]:
                 if missed := pending[partner] & translate(tokens):
