@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from sassmith.isa.control import Control
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.flights import bit_of, emptied_by
@@ -104,8 +106,7 @@ def find_idioms(code: Code) -> Iterator[tuple[int, Idiom]]:
 
 def unmet_waiters(code: Code, setter: int, idiom: Idiom, visited: set[int] | None = None) -> Iterator[int]:
     """The instructions that complete the idiom with no wait for the setter on the way."""
-    control = code.controls[setter]
-    scoreboards = bit_of(control.write) | (0 if idiom.on_write else bit_of(control.read))
+    scoreboards = _meeting(code.controls[setter], idiom)
     seen: set[int] = set() if visited is None else visited
     successors, operations, controls = code.flow.successors, code.operations, code.controls
     waiting = list(successors[setter])
@@ -120,6 +121,35 @@ def unmet_waiters(code: Code, setter: int, idiom: Idiom, visited: set[int] | Non
             yield position
         elif not idiom.ends(code, position):
             waiting += successors[position]
+
+
+def is_still_unmet(code: Code, setter: int, idiom: Idiom, waiter: int, visited: set[int]) -> bool:
+    """Whether one of the `unmet_waiters`, which `visited` those positions, remains so after waits were added.
+
+    It searches backwards, nearest first: a setter in a subroutine has a waiter after each call, and to walk
+    forwards would cross the whole kernel for each.
+    """
+    scoreboards = _meeting(code.controls[setter], idiom)
+    seen = {waiter}
+    waiting = deque(seen)
+    while waiting:
+        position = waiting.popleft()
+        if emptied_by(code.operations[position], code.controls[position]) & scoreboards:
+            continue
+        for earlier in code.flow.predecessors[position]:
+            if earlier == setter:
+                return True
+            if earlier not in visited or earlier in seen:
+                continue
+            if not (idiom.waits(code, earlier) or idiom.ends(code, earlier)):
+                seen.add(earlier)
+                waiting.append(earlier)
+    return False
+
+
+def _meeting(control: Control, idiom: Idiom) -> int:
+    """The setter's scoreboards on which a wait completes the idiom."""
+    return bit_of(control.write) | (0 if idiom.on_write else bit_of(control.read))
 
 
 def group_scoreboard(code: Code, commit: int) -> int | None:

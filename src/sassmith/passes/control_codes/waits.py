@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from sassmith.checks.hazards import Finding
 from sassmith.checks.hazards.ordering import describe_missing_order
 from sassmith.checks.hazards.scoreboards import describe_conflict
 from sassmith.machine.code import Code
 from sassmith.machine.flights import Flights, bit_of
-from sassmith.machine.idioms import Idiom, unmet_waiters
+from sassmith.machine.idioms import Idiom, is_still_unmet, unmet_waiters
 from sassmith.machine.units import WGMMA
 from sassmith.passes.control_codes.orderings import find_orderings
 
@@ -30,29 +29,38 @@ def flights_to_await(code: Code, automatic: Sequence[bool]) -> Flights:
 def assign_waits(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     """Returns the hazards of automatic lines that only a change to a written line can remove."""
     flights = flights_to_await(code, automatic)
+    spans: dict[tuple[int, Idiom], set[int]] = {}
 
-    def register_needs(setter: int) -> Iterator[tuple[int, int]]:
-        return ((conflict.second, conflict.scoreboards) for conflict in flights.conflicts(setter))
+    def waiters(setter: int, idiom: Idiom | None) -> set[int]:
+        if idiom is None:
+            return {conflict.second for conflict in flights.conflicts(setter)}
+        span: set[int] = set()
+        if found := set(unmet_waiters(code, setter, idiom, span)):
+            spans[setter, idiom] = span
+        return found
 
-    def order_needs(setter: int, idiom: Idiom) -> Iterator[tuple[int, int]]:
+    def choices(setter: int, idiom: Idiom | None, waiter: int) -> list[int]:
+        """For each need that the waiter still has, the scoreboards that would meet it."""
+        if idiom is None:
+            return [each.scoreboards for each in flights.conflicts(setter) if each.second == waiter]
         control = code.controls[setter]
-        scoreboards = bit_of(control.write if idiom.on_write else control.read)
-        return ((waiter, scoreboards) for waiter in unmet_waiters(code, setter, idiom))
+        own = bit_of(control.write if idiom.on_write else control.read)
+        return [own] if is_still_unmet(code, setter, idiom, waiter, spans[setter, idiom]) else []
 
     idioms = list(find_orderings(code))
-    sources = [(setter, partial(register_needs, setter)) for setter in flights.starts()]
-    sources += [(setter, partial(order_needs, setter, idiom)) for setter, idiom in idioms]
+    sources: list[tuple[int, Idiom | None]] = [(setter, None) for setter in flights.starts()]
+    sources += idioms
     changed = True
     while changed:  # a wait for operands lets the walk go on to the first use of the result
         changed = False
-        needs = [(waiter, n) for n, (_, find) in enumerate(sources) for waiter in {at for at, _ in find()}]
+        needs = [(waiter, n) for n, source in enumerate(sources) for waiter in waiters(*source)]
         # Read scoreboards first: one of them may cover earlier loads, whose results need then not be awaited.
         needs.sort(key=lambda need: (need[0], code.controls[sources[need[1]][0]].read is None, need[1]))
         for waiter, number in needs:
-            setter, find = sources[number]
+            setter, idiom = sources[number]
             position = place_for_wait(code, automatic, setter, waiter)
             if position is not None and (automatic[setter] or automatic[waiter]):
-                for scoreboards in [scoreboards for at, scoreboards in find() if at == waiter]:
+                for scoreboards in choices(setter, idiom, waiter):
                     changed |= _wait(
                         code, position, scoreboards, code.controls[setter].write, code.controls[setter].read
                     )
