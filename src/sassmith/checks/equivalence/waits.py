@@ -215,8 +215,7 @@ class _Requirements:
 def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Sequence[Value]]) -> None:
     old = _Scoreboards(before)
     requirements = _Requirements(old)
-    originals = {block.number: block for block in before.graph.blocks}
-    if not any(any(requirements.within(block)) for block in originals.values()):
+    if not any(any(requirements.within(block)) for block in before.graph.blocks):
         return
     new = _Scoreboards(after)
 
@@ -234,7 +233,7 @@ def check_waits(before: Execution, after: Execution, partners: Mapping[Value, Se
         return translated
 
     for block in after.graph.blocks:
-        required = list(requirements.within(originals[block.number]))
+        required = list(requirements.within(before.graph.blocks[block.number]))
         pending = {event.value: tokens for event, _, tokens in new.walk(block)} if required else {}
         for event, tokens in required:
             assert event.value is not None
