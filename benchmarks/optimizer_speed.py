@@ -1,9 +1,14 @@
-"""The processor time of `sassmith opt` against ptxas's: `python -m benchmarks.optimizer_speed`."""
+"""The processor time of `sassmith opt` against ptxas's.
+
+python -m benchmarks.optimizer_speed [--arch sm_90a] [SOURCE ...]
+"""
 
 from __future__ import annotations
 
+import argparse
 import compileall
 import resource
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -21,29 +26,44 @@ SOURCES = [
 
 def seconds(*command: object) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+    done = subprocess.run(list(map(str, command)), check=False, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{shlex.join(done.args)} failed:\n{done.stderr}")
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
+def as_ptx(source: Path, target: str, folder: Path) -> Path:
+    if source.suffix == ".ptx":
+        return source
+    ptx = folder / "k.ptx"
+    seconds(toolkit.find_tool("nvcc"), "-ptx", f"-arch={target}", source, "-o", ptx)
+    return ptx
+
+
+def print_row(name: str, theirs: float, ours: float) -> None:
+    print(f"{name:<32} ptxas {theirs:6.2f} s  opt {ours:7.2f} s  ratio {ours / theirs:4.1f}", flush=True)
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", type=Path, default=SOURCES, help=".cu or .ptx files")
+    parser.add_argument("--arch", default="sm_90a")
+    options = parser.parse_args()
     # As pip does at installation. Under PYTHONDONTWRITEBYTECODE each run would compile the package again.
     compileall.compile_dir(Path(sassmith.__file__).parent, quiet=1)
     totals = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as folder:
-        ptx, cubin = Path(folder, "k.ptx"), Path(folder, "k.cubin")
-        for source in SOURCES:
-            seconds(toolkit.find_tool("nvcc"), "-ptx", "-arch=compute_90a", source, "-o", ptx)
-            theirs = seconds(toolkit.find_tool("ptxas"), "-arch=sm_90a", ptx, "-o", cubin)
+        cubin = Path(folder, "k.cubin")
+        for source in options.sources:
+            ptx = as_ptx(source, options.arch, Path(folder))
+            theirs = seconds(toolkit.find_tool("ptxas"), f"-arch={options.arch}", ptx, "-o", cubin)
             ours = seconds(
                 sys.executable, "-m", "sassmith", "opt", cubin, "-o", Path(folder, "out.cubin"), "--jobs", 1
             )
             totals = [totals[0] + theirs, totals[1] + ours]
-            print(
-                f"{source.name:<20} ptxas {theirs:5.2f} s  opt {ours:6.2f} s  ratio {ours / theirs:4.1f}",
-                flush=True,
-            )
-    print(f"{'all':<20} ptxas {totals[0]:5.2f} s  opt {totals[1]:6.2f} s  ratio {totals[1] / totals[0]:4.1f}")
+            print_row(source.name, theirs, ours)
+    print_row("all", *totals)
 
 
 if __name__ == "__main__":
