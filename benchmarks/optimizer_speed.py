@@ -8,14 +8,13 @@ from __future__ import annotations
 import argparse
 import compileall
 import resource
-import shlex
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import sassmith
 from sassmith import toolkit
+from tools.corpus.workspace import run
 
 ROOT = Path(__file__).parents[1]
 SOURCES = [
@@ -24,11 +23,9 @@ SOURCES = [
 ]
 
 
-def seconds(*command: object) -> float:
+def seconds(*command: str | Path) -> float:
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    done = subprocess.run(list(map(str, command)), check=False, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(f"{shlex.join(done.args)} failed:\n{done.stderr}")
+    run(*command)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
@@ -37,7 +34,7 @@ def as_ptx(source: Path, target: str, folder: Path) -> Path:
     if source.suffix == ".ptx":
         return source
     ptx = folder / "k.ptx"
-    seconds(toolkit.find_tool("nvcc"), "-ptx", f"-arch={target}", source, "-o", ptx)
+    run(toolkit.find_tool("nvcc"), "-ptx", f"-arch={target}", source, "-o", ptx)
     return ptx
 
 
@@ -59,7 +56,7 @@ def main() -> None:
             ptx = as_ptx(source, options.arch, Path(folder))
             theirs = seconds(toolkit.find_tool("ptxas"), f"-arch={options.arch}", ptx, "-o", cubin)
             ours = seconds(
-                sys.executable, "-m", "sassmith", "opt", cubin, "-o", Path(folder, "out.cubin"), "--jobs", 1
+                sys.executable, "-m", "sassmith", "opt", cubin, "-o", Path(folder, "out.cubin"), "--jobs=1"
             )
             totals = [totals[0] + theirs, totals[1] + ours]
             print_row(source.name, theirs, ours)
