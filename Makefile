@@ -15,7 +15,7 @@ READY := $(VENV)/.ready
 INSTALL := $(RUN) -m pip install --quiet --disable-pip-version-check --editable
 endif
 
-.PHONY: test lint test-gpu test-cuda-extra demo cuda-12 cuda-13.5 corpus check-corpus fuzz reference suite
+.PHONY: test lint test-gpu test-cuda-extra demo cuda-11 cuda-12 cuda-13.5 corpus check-corpus fuzz reference suite
 
 # The tests start many processes, which would each compile the source where Python writes no bytecode.
 test: lint
@@ -44,6 +44,12 @@ test-cuda-extra:
 demo: $(READY)
 	$(RUN) examples/tune_loops.py
 
+# CUDA 12 dropped Kepler. Without these tools, the tests that need them for sm_35 to sm_62 skip.
+cuda-11: build/cuda-11
+
+build/cuda-11: | $(READY)
+	tools/install_cuda_11.sh $@ $(if $(VENV),$(RUN),$(PYTHON))
+
 # CUDA 13 dropped sm_70. Without these tools, the tests that compare with them on that target skip.
 cuda-12: build/cuda-12
 
@@ -58,7 +64,7 @@ build/cuda-13.5: | $(READY)
 	$(RUN) -m pip install --quiet --disable-pip-version-check --target $@ nvidia-cuda-cccl==13.3.5.0.6 \
 		$(foreach part,cuda-nvcc nvvm cuda-crt cuda-runtime cuda-nvdisasm cuda-cuobjdump,'nvidia-$(part)==13.5.*')
 
-corpus: $(READY) cuda-13.5
+corpus: $(READY) cuda-11 cuda-13.5
 	$(RUN) -m tools.corpus
 
 check-corpus: corpus cuda-12
