@@ -46,7 +46,7 @@ def add_implicit_operands(
     starts, ends = words.live_in(whole, ranges)
     physical = as_bits(word for word, (_, number) in enumerate(words.names) if number < FIRST_VARIABLE)
     for number, positions in enumerate(ranges):
-        if positions and positions[-1] in flow.leaves and _is_a(Transfer.CALL, words, positions):
+        if positions and positions[-1] in flow.leaves and not _is_a(Transfer.RETURN, words, positions):
             # Outside code may write any register that is needed after it, or keep it.
             live = ends[number] & physical
             give(positions[-1], _ARGUMENTS, named(live, False, Tie.PINNED), named(live, True, Tie.PINNED))

@@ -56,7 +56,7 @@ def cut_blocks(kernel: Kernel, flow: Flow) -> tuple[list[range], list[Block]]:
         onward = within_routine(kernel, flow, each[-1])
         last = instructions[each[-1]].operation
         is_call = isinstance(last, Operation) and properties_of(last).transfer is Transfer.CALL
-        is_call &= onward == (each.stop,)
+        is_call = (is_call or each[-1] in flow.calling_jumps) and onward == (each.stop,)
         callees = (numbers[at] for at in flow.successors[each[-1]] if is_call and at != each.stop)
         successors = tuple(numbers[at] for at in onward)
         blocks.append(Block(instructions[each.start].labels, (), (), successors, tuple(callees)))

@@ -9,7 +9,9 @@ from itertools import pairwise
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.program.kernel import Kernel
-from sassmith.semantics import Transfer, is_conditional, operand_named, properties_of
+from sassmith.program.warp_stack import Push, find_popped
+from sassmith.semantics import Properties, StackEntry, Transfer, is_conditional, operand_named, properties_of
+from sassmith.semantics.opcodes import UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,8 @@ class Flow:
     """The control-flow graph over instruction positions.
 
     A call to a subroutine of the kernel leads into it, and its RET leads back to every such call's next
-    instruction. BSSY and BSYNC only gather threads, so they fall through.
+    instruction. BSSY and BSYNC only gather threads, so they fall through. Before Volta, SSY, PBK and PCNT
+    fall through, and a SYNC, BRK or CONT leads to the label of each of those whose entry it may pop.
     """
 
     successors: tuple[tuple[int, ...], ...]
@@ -25,6 +28,8 @@ class Flow:
     """These are the calls of code outside the kernel, which fall through, and the RETs to such code."""
     unknown: frozenset[int]
     """These jumps have targets that are not known, and are given no successor for them."""
+    calling_jumps: frozenset[int] = frozenset()
+    """These jumps are calls, since a PRET before them has pushed the address of the next instruction."""
 
     @cached_property
     def predecessors(self) -> tuple[tuple[int, ...], ...]:
@@ -63,16 +68,39 @@ def find_flow(kernel: Kernel) -> Flow:
     successors: list[tuple[int, ...]] = [(position,) for position in range(1, count + 1)]
     calls: dict[int, list[int]] = {}
     returns, leaves, unknown = set(), set(), set()
+    calling_jumps: dict[int, int] = {}
+    pushes: dict[int, Push] = {}
+    pops: dict[int, StackEntry] = {}
     for position, instruction in enumerate(kernel.instructions):
         operation = instruction.operation
-        if not isinstance(operation, Operation) or not (transfer := properties_of(operation).transfer):
+        if not isinstance(operation, Operation):
+            continue
+        properties = properties_of(operation)
+        if not (transfer := properties.transfer):
+            if properties.pushes:
+                label = operation.operands[-1] if operation.operands else None
+                target = labels.get(label.name) if isinstance(label, Reference) else None
+                if properties.pushes is not StackEntry.RETURN:
+                    pushes[position] = Push(properties.pushes, target, operation.guard is not None)
+                elif target and _is_calling_jump(kernel, position, target - 1):
+                    calling_jumps[target - 1] = position
+                else:
+                    unknown.add(position)
             continue
         names = instruction.targets or _named_targets(operation, transfer, kernel)
         targets = [labels[name] for name in names if name in labels]
         onward = [position + 1] if transfer is Transfer.BREAKPOINT or is_conditional(operation) else []
+        if position in calling_jumps:
+            if not targets and not properties.is_absolute:
+                targets = [labels[name] for name in kernel.subroutines if name in labels]
+            transfer = Transfer.CALL
         if transfer is Transfer.RETURN:
             returns.add(position)
-        elif transfer is Transfer.CALL and targets and not properties_of(operation).is_absolute:
+            targets = []
+        elif transfer is Transfer.POP:
+            assert properties.pops
+            pops[position], targets = properties.pops, []
+        elif transfer is Transfer.CALL and targets and not properties.is_absolute:
             calls[position] = targets
         elif transfer is Transfer.CALL:
             leaves.add(position)
@@ -80,31 +108,60 @@ def find_flow(kernel: Kernel) -> Flow:
         elif not targets and transfer in (Transfer.BRANCH, Transfer.INDIRECT_BRANCH):
             unknown.add(position)
         successors[position] = tuple(dict.fromkeys(onward + targets))
+    entries = {0} | {target for targets in calls.values() for target in targets}
+    subroutines = {labels[name] for name in kernel.subroutines if name in labels}
+    if pops:
+        within = [(at + 1,) if at in calls else some for at, some in enumerate(successors)]
+        for position, popped in find_popped(within, entries | subroutines, pushes, pops).items():
+            found = sorted(each for each in popped if each is not None)
+            successors[position] = tuple(dict.fromkeys((*successors[position], *found)))
+            if None in popped:
+                unknown.add(position)
     if count:
         successors = [tuple(p for p in some if p < count) if count in some else some for some in successors]
     if returns:
-        subroutines = {labels[name] for name in kernel.subroutines if name in labels}
         # ptxas also uses CALL as a plain jump: to no subroutine, and with no label to return to.
         returning = {
             call
             for call, targets in calls.items()
             if not subroutines.isdisjoint(targets)
             or (call + 1 < count and kernel.instructions[call + 1].labels)
+            or _properties_at(kernel, call).pushes
         }
-        entries = {0} | {target for targets in calls.values() for target in targets}
         reached = {entry: _returns_of(entry, successors, returning, returns) for entry in entries}
         leaves |= set() if kernel.entry else reached[0]
         for call in sorted(returning):
             for end in {end for target in calls[call] for end in reached[target]}:
                 successors[end] += (call + 1,) if call + 1 < count else ()
-    return Flow(tuple(successors), frozenset(leaves), frozenset(unknown))
+    for jump, push in calling_jumps.items():
+        if any(push < to <= jump and to != at + 1 for at, some in enumerate(successors) for to in some):
+            unknown.add(jump)  # a thread can get there past the PRET
+    return Flow(tuple(successors), frozenset(leaves), frozenset(unknown), frozenset(calling_jumps))
+
+
+def _properties_at(kernel: Kernel, position: int) -> Properties:
+    operation = kernel.instructions[position].operation
+    return properties_of(operation) if isinstance(operation, Operation) else UNKNOWN.properties
+
+
+def _is_calling_jump(kernel: Kernel, push: int, jump: int) -> bool:
+    """Whether every thread that gets to the PRET runs it, goes straight on to the jump and takes that."""
+    ends = [each.operation for each in (kernel.instructions[push], kernel.instructions[jump])]
+    between = (_properties_at(kernel, position) for position in range(push + 1, jump))
+    return (
+        push < jump
+        and _properties_at(kernel, jump).transfer in (Transfer.BRANCH, Transfer.INDIRECT_BRANCH)
+        and not any(is_conditional(each) for each in ends if isinstance(each, Operation))
+        and not any(each.transfer or each.pushes for each in between)
+    )
 
 
 def _named_targets(operation: Operation, transfer: Transfer, kernel: Kernel) -> tuple[str, ...]:
-    if transfer not in (Transfer.BRANCH, Transfer.CALL) or not isinstance(operation.operands[-1], Reference):
+    last = operation.operands[-1] if operation.operands else None
+    if transfer not in (Transfer.BRANCH, Transfer.CALL) or not isinstance(last, Reference):
         return ()
     through_register = transfer is Transfer.CALL and operand_named(operation, "base")
-    return kernel.subroutines if through_register else (operation.operands[-1].name,)
+    return kernel.subroutines if through_register else (last.name,)
 
 
 def _returns_of(

@@ -107,7 +107,7 @@ def within_routine(kernel: Kernel, flow: Flow, position: int) -> tuple[int, ...]
         return isinstance(operation, Operation) and properties_of(operation).transfer is transfer
 
     after = position + 1
-    returns = is_a(Transfer.CALL, position) and any(
+    returns = (is_a(Transfer.CALL, position) or position in flow.calling_jumps) and any(
         is_a(Transfer.RETURN, at) for each in flow.predecessors[after : after + 1] for at in each
     )
     if returns or is_a(Transfer.RETURN, position):

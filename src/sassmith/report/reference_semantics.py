@@ -31,6 +31,7 @@ _HALVES = (0x40003E00, 0xC4004200, 0x38004500, 0x3C003C00)
 _TRANSFERS = {
     Transfer.BRANCH: "branches",
     Transfer.INDIRECT_BRANCH: "branches to a computed address",
+    Transfer.POP: "goes where the stack says",
     Transfer.CALL: "calls",
     Transfer.RETURN: "returns",
     Transfer.EXIT: "ends threads",

@@ -3,7 +3,8 @@
 An opcode's entry has two halves. `opcodes` declares its operands and `Properties`, and this package exports
 the questions that other code asks about them; none of that imports NumPy. The other half is the evaluation:
 `entry` says what one is, `binding` applies one to an instruction, `values` has the types of operands, and
-`state` is all that an evaluation may ask of a machine. The remaining files hold the evaluations.
+`state` is all that an evaluation may ask of a machine. The remaining files hold the evaluations, and
+`pre_volta` has both halves for Kepler, Maxwell and Pascal.
 """
 
 from sassmith.semantics.copies import Move, is_masked_move, move_of
@@ -20,6 +21,7 @@ from sassmith.semantics.operations import (
     named_operands,
     operand_named,
     properties_of,
+    sets_condition_code,
 )
 from sassmith.semantics.ordering import ARITHMETIC, Effect, Shared
 from sassmith.semantics.properties import (
@@ -31,6 +33,7 @@ from sassmith.semantics.properties import (
     Quorum,
     Scope,
     Space,
+    StackEntry,
     Transfer,
     WgmmaStep,
 )
@@ -48,6 +51,7 @@ __all__ = [
     "Scope",
     "Shared",
     "Space",
+    "StackEntry",
     "Transfer",
     "WgmmaStep",
     "address_of",
@@ -63,5 +67,6 @@ __all__ = [
     "named_operands",
     "operand_named",
     "properties_of",
+    "sets_condition_code",
     "why_illegal",
 ]

@@ -20,7 +20,7 @@ from sassmith.isa.operands import (
 )
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
-from sassmith.semantics.operations import is_indexed, is_misaligned_load
+from sassmith.semantics.operations import is_indexed, is_misaligned_load, sets_condition_code
 
 TRUTH_TABLES = (0xF0, 0xCC, 0xAA)
 """These are the truth tables of the three inputs of LOP3 and PLOP3."""
@@ -41,7 +41,7 @@ class Move(NamedTuple):
 def move_of(operation: Operation) -> Move | None:
     """What the first operand receives, if copying it is all that the instruction does under its guard."""
     found = _move(operation.mnemonic, operation.modifiers, operation.operands)
-    if found is None or operation.hidden or is_misaligned_load(operation):
+    if found is None or operation.hidden or is_misaligned_load(operation) or sets_condition_code(operation):
         return None
     if found.source is None or isinstance(operand := operation.operands[found.source], Reference):
         return found
@@ -60,7 +60,8 @@ def move_of(operation: Operation) -> Move | None:
 def is_masked_move(operation: Operation) -> bool:
     """Whether this is a move such as `MOV R0, R1, 0x3`, which writes only some lanes of each four."""
     operands = operation.operands
-    return operation.mnemonic == "MOV" and len(operands) == 3 and not _is_number(operands[2], _ALL_LANES)
+    is_move = operation.mnemonic in ("MOV", "MOV32I")
+    return is_move and len(operands) == 3 and not _is_number(operands[2], _ALL_LANES)
 
 
 def compose_tables(table: int, inputs: Sequence[int]) -> int:
@@ -72,7 +73,7 @@ def compose_tables(table: int, inputs: Sequence[int]) -> int:
 def _move(mnemonic: str, modifiers: tuple[str, ...], operands: tuple[Operand, ...]) -> Move | None:
     count = len(operands)
     match mnemonic, modifiers:
-        case ("MOV" | "UMOV", ()) | ("LDC" | "ULDC", () | ("64",)) if count == 2:
+        case ("MOV" | "UMOV" | "MOV32I", ()) | ("LDC" | "ULDC", () | ("64",)) if count == 2:
             return Move(1)
         case ("IMAD" | "UIMAD", () | ("U32",)) if count == 4:
             if _is_zero(operands[1]) or _is_zero(operands[2]):

@@ -20,6 +20,7 @@ from sassmith.semantics.properties import (
     Quorum,
     Scope,
     Space,
+    StackEntry,
     Transfer,
     WgmmaStep,
 )
@@ -227,7 +228,9 @@ _declare("JMP", Properties(WALL, transfer=Transfer.BRANCH, is_absolute=True), *_
 _declare("JMX JMXU", _COMPUTED_JUMP, *_DIRECT, _INDIRECT)
 _declare("RTT", _COMPUTED_JUMP)
 _declare("CALL", Properties(WALL, transfer=Transfer.CALL, is_absolute=True), *_DIRECT, _INDIRECT)
-_declare("RET", Properties(WALL, transfer=Transfer.RETURN, is_absolute=True), _INDIRECT)
+_declare(
+    "RET", Properties(WALL, transfer=Transfer.RETURN, is_absolute=True, pops=StackEntry.RETURN), _INDIRECT
+)
 _declare("EXIT", Properties(WALL, transfer=Transfer.EXIT), "= condition?:pred")
 _declare("KILL", Properties(WALL, transfer=Transfer.EXIT))
 _declare("BPT", replace(_PINNED, transfer=Transfer.BREAKPOINT), "= code?:number")

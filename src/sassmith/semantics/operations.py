@@ -14,6 +14,7 @@ from sassmith.isa.operands import ZERO, Keyword, Memory, Operand, Register, Regi
 from sassmith.isa.operation import Operation
 from sassmith.semantics.opcodes import OPCODES, SPECIAL_READ, UNKNOWN
 from sassmith.semantics.ordering import ARITHMETIC, BARRIER, WALL, Effect, Shared
+from sassmith.semantics.pre_volta.opcodes import PRE_VOLTA_OPCODES
 from sassmith.semantics.properties import (
     BarrierUse,
     Fence,
@@ -21,6 +22,7 @@ from sassmith.semantics.properties import (
     Properties,
     Quorum,
     Space,
+    StackEntry,
     Transfer,
     WgmmaStep,
 )
@@ -37,6 +39,12 @@ _MBARRIER_STEPS = {
     "CCTL": MbarrierStep.MAINTAINS,
 }
 _PREDICATES = (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
+_SIGNATURES = {
+    mnemonic: sum((each.get(mnemonic, UNKNOWN).signatures for each in (OPCODES, PRE_VOLTA_OPCODES)), ())
+    for mnemonic in (*OPCODES, *PRE_VOLTA_OPCODES)
+}
+_S_MEANS_SHARED = ("FENCE", "QSPC", "UBLKCP", "UBLKRED", "UTCCP")
+"""On any other opcode, `.S` is Kepler's way to write a SYNC after the instruction."""
 _NO_NAMES: Mapping[str, int] = MappingProxyType({})
 
 
@@ -54,7 +62,7 @@ def effect_of(operation: Operation) -> Effect:
 
 def named_operands(operation: Operation) -> Mapping[str, int]:
     """The position of each operand, by its name in the opcode's signature. It is empty if none fits."""
-    found = fit(OPCODES.get(operation.mnemonic, UNKNOWN).signatures, operation.operands)
+    found = fit(_SIGNATURES.get(operation.mnemonic, ()), operation.operands)
     return found.positions if found else _NO_NAMES
 
 
@@ -75,17 +83,25 @@ def address_of(operation: Operation) -> Memory | None:
 
 
 def is_conditional(operation: Operation) -> bool:
-    """Whether a transfer of control may fall through: by its guard, a predicate, or a test of divergence."""
-    return (
-        operation.guard is not None
-        or properties_of(operation).tests_divergence
-        or any(
-            isinstance(operand, Register)
-            and operand.file in _PREDICATES
-            and (operand.index != ZERO or bool(operand.style.sign))
-            for operand in operation.operands
-        )
-    )
+    """Whether a transfer of control may fall through: by its guard, an operand, or a test of divergence."""
+    properties = properties_of(operation)
+    if operation.guard is not None or properties.tests_divergence:
+        return True
+    if properties.pops and "S" in operation.modifiers:  # its operands belong to its other work
+        return False
+    return any(map(_is_condition, operation.operands))
+
+
+def _is_condition(operand: Operand) -> bool:
+    if isinstance(operand, Keyword):
+        return operand.name.startswith("CC.") and operand.name != "CC.T"
+    is_predicate = isinstance(operand, Register) and operand.file in _PREDICATES
+    return is_predicate and str(operand) not in ("PT", "UPT")
+
+
+def sets_condition_code(operation: Operation) -> bool:
+    """Whether the result is written as in `R0.CC`, so that the instruction also sets the condition code."""
+    return any(type(each) is Register and each.style.suffix == ".CC" for each in operation.operands[:2])
 
 
 def is_speculatable(operation: Operation) -> bool:
@@ -125,7 +141,7 @@ def commuting_sources(operation: Operation) -> tuple[str, ...]:
     winners = (operation.operands[positions[name]] for name in ("p", "q") if name in positions)
     if not positions or operation.hidden or any(getattr(each, "index", 0) != ZERO for each in winners):
         return ()
-    return commutes
+    return () if sets_condition_code(operation) and not properties_of(operation).adds_integers else commutes
 
 
 def collective_positions(operations: Sequence[Operation]) -> set[int]:
@@ -140,10 +156,22 @@ def collective_positions(operations: Sequence[Operation]) -> set[int]:
 
 @cache
 def _properties(mnemonic: str, modifiers: tuple[str, ...]) -> Properties:
-    found = OPCODES.get(mnemonic, UNKNOWN).properties
+    found = (OPCODES.get(mnemonic) or PRE_VOLTA_OPCODES.get(mnemonic, UNKNOWN)).properties
     for modifier in modifiers:
         found = _modified(found, modifier)
-    return _with_memory_order(found) if found.is_strong or found.is_last_use else found
+    if found.is_strong or found.is_last_use:
+        found = _with_memory_order(found)
+    return _with_sync(found) if "S" in modifiers and mnemonic not in _S_MEANS_SHARED else found
+
+
+def _with_sync(work: Properties) -> Properties:
+    """The properties of one of Kepler's instructions with `.S`."""
+    if work.transfer or work.pushes:  # nothing shows which of the two comes first
+        return OPCODES["RTT"].properties
+    sync = PRE_VOLTA_OPCODES["SYNC"].properties
+    if work.is_idle:
+        return sync
+    return replace(work, effect=WALL, transfer=Transfer.POP, pops=StackEntry.SYNC, is_cross_lane=True)
 
 
 def _modified(old: Properties, modifier: str) -> Properties:
@@ -153,15 +181,15 @@ def _modified(old: Properties, modifier: str) -> Properties:
             return replace(old, effect=WALL, opens_collective=True)
         case "TRAP" if old.transfer is Transfer.BREAKPOINT:
             return replace(old, transfer=Transfer.TRAP)
-        case "REL" if old.transfer:
-            return replace(old, is_absolute=False)
+        case "REL" | "ABS" if old.transfer:  # a RET with either has its address in a register
+            return replace(old, is_absolute=old.is_absolute and modifier == "ABS", pops=None)
         case "U" if old.transfer:
             return replace(old, is_cross_lane=True)
         case "DIV" | "CONV" if old.transfer:
             return replace(old, is_cross_lane=True, tests_divergence=True)
-        case "STRONG" | "MMIO" if old.reads_memory or old.writes_memory:
+        case "STRONG" | "MMIO" | "CV" | "WT" | "CG" if old.reads_memory or old.writes_memory:
             return replace(old, is_strong=True)
-        case "CONSTANT" if old.is_load and old.space is Space.GLOBAL:
+        case "CONSTANT" | "CI" if old.is_load and old.space is Space.GLOBAL:
             return replace(old, is_read_only=True)
         case "LU" if old.reads_memory or old.writes_memory:
             return replace(old, is_last_use=True)
@@ -179,6 +207,12 @@ def _modified(old: Properties, modifier: str) -> Properties:
             return replace(old, convergence=BarrierUse.CLEARS)
         case "DEPBAR" if old.wgmma:
             return replace(old, wgmma=WgmmaStep.WAITS)
+        case "RS" | "LS" | "SAT" | "PO" if old.adds_integers:
+            return replace(old, adds_integers=False, commutes=old.commutes[:2])
+        case "XLO" | "XMED" | "XHI" | "MRG_H0" | "MRG_H1":
+            return replace(old, commutes=())
+        case "S32" if old.multiplies:  # it is printed only where the other factor is unsigned
+            return replace(old, commutes=())
         case "XORSIGN":
             return replace(old, commutes=old.commutes[:2])
         case _ if old.mbarrier and modifier in _MBARRIER_STEPS:

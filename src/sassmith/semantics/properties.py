@@ -20,6 +20,20 @@ class Transfer(Enum):
     """The kernel ends with an error."""
     BREAKPOINT = auto()
     """A debugger takes over, and then the thread goes on with the next instruction."""
+    POP = auto()
+    """The thread goes to the label of the newest entry of its stack that is of the kind in `pops`."""
+
+
+class StackEntry(Enum):
+    """The kinds of entry on the stack with which a warp reconverges before Volta.
+
+    An entry holds a label and the lanes that were active when it was pushed. They go on there together.
+    """
+
+    SYNC = auto()
+    BREAK = auto()
+    CONTINUE = auto()
+    RETURN = auto()
 
 
 class Space(StrEnum):
@@ -139,6 +153,10 @@ class Properties:
     transfer: Transfer | None = None
     is_absolute: bool = False
     """The target of the transfer is an absolute address, and not a distance."""
+    pushes: StackEntry | None = None
+    """The entry's label is the instruction's operand, or for a call the next instruction."""
+    pops: StackEntry | None = None
+    """Newer entries are dropped with it. The instruction does any other work that it has first."""
     tests_divergence: bool = False
     """The branch is taken or not according to whether the warp has diverged."""
     reads_program_counter: bool = False
@@ -187,6 +205,8 @@ class Properties:
     """The warp may issue further instructions before it blocks at the barrier."""
     waits_for_scoreboards: bool = False
     """The operands name scoreboards to wait for."""
+    waits_for_textures: bool = False
+    """The warp waits until the texture unit owes it at most as many results as the operand says."""
 
     # Asynchronous work
     is_asynchronous: bool = False
@@ -227,6 +247,11 @@ class Properties:
     def only_reads_memory(self) -> bool:
         """Whether the instruction reads memory at once, writes none, and is no signal from another thread."""
         return self.reads_memory and not (self.writes_memory or self.is_strong or self.is_asynchronous)
+
+    @property
+    def uses_call_stack(self) -> bool:
+        """Whether the instruction pushes or pops a return address, which is then in no register."""
+        return StackEntry.RETURN in (self.pushes, self.pops)
 
     @property
     def synchronizes(self) -> bool:
