@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import sassmith
-from sassmith import SassmithError, toolkit
+from sassmith import SassmithError, emulator, toolkit
 from sassmith.api.optimization import with_variant
 from sassmith.integrations import Hook
 from sassmith.integrations.builds import identify
@@ -85,13 +85,96 @@ def test_an_edit_outlives_a_comment(edit):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("x[40]", "x[41]"), ("{1, 2}", "{1, 3}"), ("void scale", "void __launch_bounds__(64) scale")],
+    [("x[40]", "x[41]"), ("void scale", "void gone"), ("void scale", "void __launch_bounds__(64) scale")],
 )
 def test_an_edit_of_an_older_build_is_refused(edit, old, new):
     with pytest.raises(
         SassmithError, match=f"{edit.name}: error: this edit was made from an older build of a"
     ):
         Hook(edits=edit.parent)(build(SOURCE.replace(old, new)), "a")
+
+
+OTHER = SOURCE.replace("table[n]", "table[n] + 1")
+DIVIDING = """__constant__ float table[2] = {1, 2}; __device__ float sum;
+extern "C" __global__ void scale(float* x) {
+    x[0] = x[1] / table[1] * sum + 1.5f;
+}
+"""
+
+
+def results(cubin, kernel="scale"):
+    values = np.full(64, 3, np.float32)
+    emulator.load(cubin).kernel(kernel).launch(values, *[np.int32(1)] * (kernel == "other"), grid=1, block=1)
+    return values[0]
+
+
+def edit_of(source, folder, edit_dump):
+    Hook(optimize=False, dump=folder / "dumps")(build(source), "a")
+    return edit_dump(folder / "dumps", folder / "edits")
+
+
+def test_an_edit_outlives_changes_to_other_kernels_which_are_built_as_usual(edit):
+    cubin = Hook(passes=YIELDING, edits=edit.parent)(build(OTHER.replace("{1, 2}", "{1, 7}")), "a")
+    assert (results(cubin), results(cubin, "other")) == (3 * 3 + 2.5, 7 + 1)
+    assert all(each.control.yields for each in code(cubin, "other"))
+    assert not all(each.control.yields for each in code(cubin, "scale"))
+
+
+def test_a_kernel_that_was_optimised_before_its_dump_does_not_count_as_edited(tmp_path, edit_dump):
+    Hook(passes=YIELDING, dump=tmp_path / "dumps")(build(), "a")
+    edit = edit_dump(tmp_path / "dumps", tmp_path / "edits")
+    assert results(Hook(edits=edit.parent)(build(OTHER), "a"), "other") == 2 + 1
+
+
+@pytest.mark.parametrize("source", [SOURCE, OTHER])
+def test_a_dump_of_an_edit_is_an_edit(edit, tmp_path, source):
+    Hook(optimize=False, edits=edit.parent, dump=tmp_path / "again")(build(source), "a")
+    cubin = Hook(optimize=False, edits=tmp_path / "again")(build(OTHER.replace("+ 1;", "+ 2;")), "a")
+    assert (results(cubin), results(cubin, "other")) == (3 * 3 + 2.5, 2 + 2)
+
+
+def test_an_edit_takes_the_subroutine_names_and_line_numbers_of_the_new_build(tmp_path, edit_dump):
+    edit = edit_of(DIVIDING, tmp_path, edit_dump)
+    added = 'extern "C" __global__ void more(float* x) { *x /= x[1]; }\n'
+    plain = build(added + DIVIDING + added.replace("more", "last"))
+    cubin = Hook(optimize=False, edits=edit.parent)(plain, "a")
+    assert sassmith.load(cubin).to_text() == sassmith.load(plain).to_text().replace(", 1.5 ;", ", 2.5 ;")
+
+
+def test_an_edit_that_reads_a_constant_which_has_moved_is_refused(tmp_path, edit_dump):
+    source = SOURCE.replace("{1, 2};", "{1, 2}, more[2] = {3, 4};").replace("table[n]", "table[n] + more[n]")
+    edit = edit_of(source, tmp_path, edit_dump)
+    edit.write_text(re.sub(r", 2.5 ;", ", c[0x3][0x8] ;", edit.read_text()))
+    hook = Hook(optimize=False, edits=edit.parent)
+    assert results(hook(build(source.replace("{3, 4}", "{5, 4}")), "a")) == 3 * 3 + 5
+    with pytest.raises(
+        SassmithError, match=r"it changes scale, which reads (more|table), and that has moved"
+    ):
+        hook(build(source.replace("table[2]", "table[4]")), "a")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "message"),
+    [
+        ("0000803f 00000040", "0000803f 00004040", "it changes constants or variables"),
+        (r"// sassmith (kernel|data).*", "", "older build of a for sm_90: the source, its options"),
+        (r"\[B[-0-5]+(?=.*, 2.5 ;)", "[B------", "scoreboard"),
+        (r"(\.kernel scale\n)", r"\1.param u32 extra\n", "the host passes|outside"),
+        (r"(\.kernel other\n)", r"\1.shared 64\n", "it changes other, whose source"),
+    ],
+)
+def test_an_edit_that_cannot_be_carried_over_is_refused(edit, pattern, replacement, message):
+    edit.write_text(re.sub(pattern, replacement, edit.read_text()))
+    with pytest.raises(SassmithError, match=message):
+        Hook(edits=edit.parent)(build(OTHER), "a")
+
+
+def test_a_source_that_is_built_in_two_ways_keeps_the_edit_of_each(edit, tmp_path):
+    second = SOURCE.replace("x[40]", "2 * x[41]")
+    Hook(optimize=False, dump=edit.parent)(build(second), "a")
+    hook = Hook(optimize=False, edits=edit.parent)
+    assert results(hook(build(OTHER), "a")) == 3 * 3 + 2.5
+    assert results(hook(build(second.replace("table[n]", "1")), "a")) == 3 * 6 + 1.5
 
 
 def test_an_edit_for_another_variant_of_the_target_is_refused(edit):

@@ -31,11 +31,17 @@ _WHOLE = "disassemble the whole cubin, without a kernel's name, and patch with t
 
 def merge(old: bytes, new: bytes) -> bytes:
     whole, part = lift(old), lift(new)
+    if added := {kernel.name for kernel in part.kernels} - {kernel.name for kernel in whole.kernels}:
+        raise SassmithError(f"the new cubin has only some of the kernels, and adds {listed(added)}; {_WHOLE}")
+    _check_shared_data(whole, part)
+    return with_kernels_of(whole, part)
+
+
+def with_kernels_of(whole: Program, part: Program) -> bytes:
+    """The cubin of `whole` with the kernels of `part`, whose constants and variables it must have."""
     assert whole.container
     kernels = {kernel.name: kernel for kernel in part.kernels}
-    if added := kernels.keys() - {kernel.name for kernel in whole.kernels}:
-        raise SassmithError(f"the new cubin has only some of the kernels, and adds {listed(added)}; {_WHOLE}")
-    _check_shared_parts(whole, part)
+    _check_calls_and_addresses(whole, part)
     sections = tuple(
         replace(section, items=tuple(_frames(section, part, kernels)))
         if section.role is SectionRole.FRAMES
@@ -60,9 +66,8 @@ def _in_place_of(old: Kernel, new: Kernel) -> Kernel:
     return replace(new, attributes=(*(each for each in new.attributes if each.code != code), *checksum))
 
 
-def _check_shared_parts(whole: Program, part: Program) -> None:
+def _check_shared_data(whole: Program, part: Program) -> None:
     """Raises an error unless the cubins agree on where constants and variables are, as their code must."""
-    assert whole.container
     assert part.container
     loaded = {
         each.name
@@ -73,6 +78,10 @@ def _check_shared_parts(whole: Program, part: Program) -> None:
         raise SassmithError(
             f"the new cubin has only some of the kernels, and the others use another {different[0]}; {_WHOLE}"
         )
+
+
+def _check_calls_and_addresses(whole: Program, part: Program) -> None:
+    assert whole.container
     if _calls(part) - _calls(whole):
         raise SassmithError(f"the new cubin has only some of the kernels, and they make new calls; {_WHOLE}")
     # Only a subroutine's label means the same in two disassemblies.

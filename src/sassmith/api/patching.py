@@ -116,14 +116,8 @@ def _fitted(old: bytes, new: bytes) -> bytes:
         raise SassmithError(
             f"only one of the two cubins is relocatable; build the new one {needed} -rdc=true"
         )
-    kernels = {kernel.name: kernel for kernel in after.kernels()}
-    for kernel in before.kernels():
-        if kernel.name in kernels and kernel.parameters != kernels[kernel.name].parameters:
-            raise SassmithError(
-                f"the host passes {kernel.name} parameters of these sizes: {_sizes(kernel)}, "
-                f"but the new kernel takes: {_sizes(kernels[kernel.name])}; "
-                "keep the parameters and their places as they were"
-            )
+    kernels = {kernel.name for kernel in after.kernels()}
+    refuse_other_parameters(before, after, kernels)
     # In relocatable code, another object may call any function.
     relied_on = [
         each.name for each in before.kernels() if each.entry or before.elf.header.type == RELOCATABLE
@@ -144,6 +138,18 @@ def _fitted(old: bytes, new: bytes) -> bytes:
 
         return undescribed(new)  # another tool changed the code
     return new
+
+
+def refuse_other_parameters(before: CubinSummary, after: CubinSummary, names: Collection[str]) -> None:
+    """Raises an error if one of these kernels takes other parameters than the host passes it."""
+    kernels = {kernel.name: kernel for kernel in after.kernels() if kernel.name in names}
+    for kernel in before.kernels():
+        if kernel.name in kernels and kernel.parameters != kernels[kernel.name].parameters:
+            raise SassmithError(
+                f"the host passes {kernel.name} parameters of these sizes: {_sizes(kernel)}, "
+                f"but the new kernel takes: {_sizes(kernels[kernel.name])}; "
+                "keep the parameters and their places as they were"
+            )
 
 
 def _sizes(kernel: ListedKernel) -> str:

@@ -12,14 +12,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import sassmith
 from sassmith.api.cubin_tasks import CubinTask
 from sassmith.api.pass_specs import file_of, read_pass
 from sassmith.api.places import naming
 from sassmith.api.selection import choose_kernels, listed
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
 from sassmith.integrations.builds import SeenBuild, identify, plain_name
-from sassmith.integrations.edits import apply_edit, dump, find_edit, read_edits
+from sassmith.integrations.edits import apply_edits, dump_text, read_edits, write_dump
 from sassmith.integrations.files import read_text
 from sassmith.integrations.usage import BuildUsage, SettingUsage
 from sassmith.optimizer.cache import key_of
@@ -101,20 +100,23 @@ class Hook:
             if not build.kernels:
                 return cubin
             chosen = self._choose(build.name, build.kernels)
-            result = None
-            if edit := find_edit(self._edits, build, self._usage):
-                result, cubin = apply_edit(edit, build, cubin)
-                self._note(build, f"replaced by {edit.path}")
+            edited = apply_edits(self._edits, build, cubin, self._usage)
+            final = edited.cubin
+            if edited.whole:
+                self._note(build, f"replaced by {edited.whole.path}")
             else:
-                cubin = self._improve(cubin, build, chosen, shared_memory)
+                for kernel, path in edited.kernels.items():
+                    self._note(build, f"{kernel}: replaced by {path}")
+                others = [each for each in chosen if each not in edited.kernels]
+                final = self._improve(final, build, others, shared_memory)
             if self._dump:
                 try:
-                    result = result or sassmith.load(cubin)
+                    text = dump_text(build, cubin, edited, final)
                 except SassmithError as error:
                     _warn(build, f"it is not dumped: {error.diagnostics[0].message}")
                 else:
-                    dump(result, build, self._dump, self._sources)
-        return cubin
+                    write_dump(text, build, self._dump, self._sources)
+        return final
 
     @cached_property
     def _key(self) -> str:
