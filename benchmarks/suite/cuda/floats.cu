@@ -151,6 +151,7 @@ KERNEL(128) quaternion_chain(const float4* in, float4* out, int steps) {
     store_state(out, q);
 }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 750
 // A recurrent layer of 16 units, with its weights broadcast from shared memory.
 KERNEL(256) tanh_network(const float* in, float* out, int steps) {
     __shared__ float4 weights[16][4];
@@ -170,6 +171,7 @@ KERNEL(256) tanh_network(const float* in, float* out, int steps) {
     }
     store_state(out, units);
 }
+#endif
 
 // Eight pendulums in a ring, each pulled by its neighbour.
 KERNEL(128) pendulums(const float2* in, float2* out, int steps) {
@@ -229,9 +231,11 @@ template <class Pair> __device__ void lattice_filter(const Pair* in, Pair* out, 
     store_state(out, x);
 }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 530
 KERNEL(128) half2_lattice(const half2* in, half2* out, int steps) {
     lattice_filter(in, out, steps, __float2half2_rn(0.8f), __float2half2_rn(0.6f));
 }
+#endif
 
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
 KERNEL(256) bfloat2_lattice(const nv_bfloat162* in, nv_bfloat162* out, int steps) {

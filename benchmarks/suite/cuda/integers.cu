@@ -139,6 +139,10 @@ KERNEL(256) ntt_butterflies(const uint32_t* in, uint32_t* out, int steps) {
     store_state(out, x);
 }
 
+#if __CUDACC_VER_MAJOR__ < 12
+__device__ int __viaddmax_s32_relu(int a, int b, int c) { return max(max(a + b, c), 0); }
+#endif
+
 // The best local alignment of 16 symbols against a generated stream, on Hopper's min and max instructions.
 KERNEL(128) smith_waterman(const int* in, int* out, int steps) {
     int query[16], row[16] = {}, total[16] = {};
@@ -187,9 +191,11 @@ KERNEL(128) bit_permutations(const uint32_t* in, uint32_t* out, int steps) {
     store_state(out, x);
 }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 610
 KERNEL(256) dp4a_product(const int* a, const int* b, int* c, int depth) {
     tiled_product(a, b, c, depth, 0, [](int x, int y, int sum) { return __dp4a(x, y, sum); });
 }
+#endif
 
 KERNEL(256) hamming_distances(const int* a, const int* b, int* c, int depth) {
     tiled_product(a, b, c, depth, 0, [](int x, int y, int sum) { return sum + __popc(x ^ y); });

@@ -94,6 +94,7 @@ KERNEL(256) row_scans(const uint32_t* in, uint32_t* out, int width) {
     }
 }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 530
 // Rows of 4,096 halves.
 KERNEL(256) rms_norm(const half2* __restrict__ in, const half2* __restrict__ gains, half2* __restrict__ out) {
     float2 x[8];
@@ -107,6 +108,7 @@ KERNEL(256) rms_norm(const half2* __restrict__ in, const half2* __restrict__ gai
         out[blockIdx.x * 2048 + i * 256 + threadIdx.x] =
             __floats2half2_rn(x[i].x * scale, x[i].y * scale) * gains[i * 256 + threadIdx.x];
 }
+#endif
 
 // Each row times a vector, with the row streamed through three stages of cp.async.
 KERNEL(256) async_matrix_vector(const float4* matrix, const float4* __restrict__ vector, float* out, int chunks) {

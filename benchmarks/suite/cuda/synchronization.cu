@@ -56,6 +56,7 @@ KERNEL(256) last_block_sum(const float* in, volatile float* partial, uint32_t* f
     if (threadIdx.x == 0) *total = sum;
 }
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700
 // Each block adds its row to the running sums that the block before it published. Tickets give the order,
 // so a block waits only for one that has started, and they number the launch, so flags need no clearing.
 KERNEL(256) chained_scan(const uint32_t* in, uint32_t* out, uint32_t* flags, uint32_t* tickets) {
@@ -75,7 +76,9 @@ KERNEL(256) chained_scan(const uint32_t* in, uint32_t* out, uint32_t* flags, uin
     if (threadIdx.x == 0)
         asm volatile("st.release.gpu.global.u32 [%0], %1;" ::"l"(flags + row), "r"(launch) : "memory");
 }
+#endif
 
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 700
 // Two warps pass a value back and forth, lane by lane, with acquire and release at block scope.
 KERNEL(64) mailbox(const uint32_t* in, uint32_t* out, int steps) {
     __shared__ uint32_t letters[32], turns[32];
@@ -95,6 +98,7 @@ KERNEL(64) mailbox(const uint32_t* in, uint32_t* out, int steps) {
     }
     out[thread_index()] = x;
 }
+#endif
 
 // Half of the block produces and half consumes, through named barriers: 1 says full, 2 says empty.
 KERNEL(256) named_barriers(const float* in, float* out, int steps) {
