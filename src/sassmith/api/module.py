@@ -45,7 +45,7 @@ class Module:
     @property
     def note_lines(self) -> tuple[str, ...]:
         """The notes as they are printed, each after the name of the file."""
-        return tuple(f"{self.filename}: note: {each.message}" for each in self.notes)
+        return tuple(f"{each.location or self.filename}: note: {each.message}" for each in self.notes)
 
     def with_kernels(self, kernels: Iterable[Kernel]) -> Module:
         """The module with these kernels in place of those that have their names."""
@@ -80,7 +80,8 @@ class Module:
     def _to_text(self, files: SourceFiles | None) -> str:
         from sassmith.text.printer import print_program
 
-        program = self.completed().program if self.from_listing else self.program
+        is_named = any(kernel.variables for kernel in self.kernels)
+        program = self.completed().program if self.from_listing and not is_named else self.program
         head = _LISTING_NOTE * self.from_listing + "".join(
             f"// Note: {each.message}.\n" for each in self.notes
         )
@@ -102,6 +103,28 @@ class Module:
 
         with about(self.filename):
             return replace(self, program=complete(self.program))
+
+    def named(self) -> Module:
+        """The module with named values and no control codes, each kernel proved to assemble to its equal.
+
+        A kernel for which that fails stays as it is, and `notes` says why.
+        """
+        from sassmith.api.naming import with_names
+
+        with about(self.filename):
+            program, notes = with_names(self.completed().program)
+        return replace(self, program=program, notes=(*self.notes, *notes))
+
+    def recomputed(self) -> Module:
+        """The completed module with new control codes on the lines that a hazard involves.
+
+        Every other code stays. `notes` gains one for each line that changed.
+        """
+        from sassmith.api.recomputing import recompute
+
+        with about(self.filename):
+            program, notes = recompute(self.program)
+        return replace(self, program=program, notes=(*self.notes, *notes))
 
     def to_cubin(self, *, check: bool = True) -> bytes:
         """The machine code. Unless `check` is off, what `sassmith.check` calls an error is refused."""

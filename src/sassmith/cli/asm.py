@@ -22,13 +22,17 @@ def asm(
     no_check: Annotated[
         bool, typer.Option("--no-check", help="Assemble without looking for hazards.")
     ] = False,
+    recompute: Annotated[
+        bool, typer.Option("--recompute", help="Compute again the control codes that an edit made unsafe.")
+    ] = False,
     arch: Arch = None,
     kernel: KernelPattern = None,
 ) -> None:
     """Turn text into machine code."""
     check_output(output, inputs=[source])
     stop_collecting()
-    module = sassmith.load(source, arch=arch, kernel=kernel).completed()
+    module = sassmith.load(source, arch=arch, kernel=kernel)
+    module = module.recomputed() if recompute else module.completed()
     cubin = module.to_cubin(check=False)
     for note in module.note_lines:
         print(note, file=sys.stderr)

@@ -1,5 +1,6 @@
 """`sassmith dis`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -20,6 +21,9 @@ def dis(
     with_source: Annotated[
         bool, typer.Option("--source", help="Show each source line above its instructions.")
     ] = False,
+    named: Annotated[
+        bool, typer.Option("--named", help="Name the values and leave out the control codes, for editing.")
+    ] = False,
     source_dirs: SourceDirs = None,
     arch: Arch = None,
     kernel: KernelPattern = None,
@@ -28,6 +32,10 @@ def dis(
     check_output(output, inputs=[source])
     stop_collecting()
     module = sassmith.load(source, arch=arch, kernel=kernel)
+    if named:
+        module = module.named()
+        for note in module.note_lines:
+            print(note, file=sys.stderr)
     files = module._source_files(source_dirs or ()) if with_source or source_dirs else None
     text = module._to_text(files)
     write_output(output, text.encode(), inputs=[source, *(files.paths if files else ())])

@@ -55,8 +55,12 @@ def refuse_unknown(kernel: Kernel, machine: Machine, program: Program) -> None:
     refuse_unknown_code(kernel, machine)
 
 
+def is_debug_build(program: Program) -> bool:
+    return bool(program.container and any(each.name == ".debug_info" for each in program.container.sections))
+
+
 def refuse_debug_build(program: Program) -> None:
-    if program.container and any(section.name == ".debug_info" for section in program.container.sections):
+    if is_debug_build(program):
         raise LeftAloneError("it is a debug build, whose variables are recorded by register")
 
 

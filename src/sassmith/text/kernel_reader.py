@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
+from sassmith.isa.control import Control
 from sassmith.isa.errors import InstructionError
 from sassmith.program.container import LabelAddress, joined
-from sassmith.program.instruction import Instruction
+from sassmith.program.instruction import Instruction, Intent
 from sassmith.program.kernel import END, TYPE_BYTES, Declared, Kernel, Parameter
 from sassmith.program.parameters import MAX_PARAMETER_BYTES, lay_out_parameters
 from sassmith.program.usage import MAX_BARRIERS, MAX_REGISTERS
@@ -37,6 +39,9 @@ class KernelReader:
         """The labels that the constants name, with their lines."""
         self.names = Names()
         self._labels = {kernel.name: kernel.line, END: kernel.line}
+        self._orders: dict[int, tuple[Intent, int]] = {}
+        """By position, the marks for waits that no register explains, with their line."""
+        self._tags: dict[int, int] = {}
         self._given: set[str] = set()
         self._constants: list[bytes | LabelAddress] = []
 
@@ -49,6 +54,23 @@ class KernelReader:
     def add_label(self, label: str, line: int, span: tuple[int, int]) -> None:
         self.define(label, line, span)
         self.pending += (label,)
+
+    def add_order(self, order: Intent, control: Control | None, line: int, span: tuple[int, int]) -> None:
+        """Gives the next instruction its `.tag` and `.after` marks."""
+        if control:
+            advice = "delete the control code, or else these marks, and write the wait yourself"
+            raise InstructionError(".tag and .after ask for a computed control code", help=advice, span=span)
+        if order.name is not None and self._tags.setdefault(order.name, line) != line:
+            advice = f"line {self._tags[order.name]} has it too; renumber one, and what waits for it"
+            raise InstructionError(f"the tag {order.name} is given twice", help=advice, span=span)
+        self._orders[len(self.instructions)] = order, line
+
+    def missing_tags(self) -> Iterator[tuple[InstructionError, int]]:
+        """An error for each wait for a tag that no instruction has, with its line."""
+        for order, line in self._orders.values():
+            for tag in sorted({*order.after_results, *order.after_operands} - self._tags.keys()):
+                advice = "if its instruction was deleted, delete the wait for it too"
+                yield InstructionError(f"no instruction has .tag({tag})", help=advice), line
 
     @property
     def labels(self) -> set[str]:
@@ -99,10 +121,11 @@ class KernelReader:
         return f"c[0x0][{layout.base + layout.offsets[position] + offset:#x}]"
 
     def finish(self) -> Kernel:
-        instructions = tuple(self.instructions)
+        for position, (order, _) in self._orders.items():
+            self.instructions[position] = replace(self.instructions[position], intent=order)
         return replace(
             self.kernel,
-            instructions=instructions,
+            instructions=tuple(self.instructions),
             constants=tuple(joined(self._constants)),
             end_labels=self.pending,
             variables=tuple(self.names.variables.values()),

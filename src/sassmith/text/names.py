@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import RegisterFile
+from sassmith.isa.operands import Keyword, Register, RegisterFile
+from sassmith.isa.operation import Operation
 from sassmith.isa.reference import REFERENCE
-from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable
+from sassmith.program.uses import UseFinder
+from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable, Variables
+from sassmith.targets import load_target
 from sassmith.text.directive import Directive
 from sassmith.text.values import Token, read_number
 
@@ -24,6 +28,8 @@ _DIRECTIVES = {file: name for name, file in DECLARATIONS.items()}
 _SIZES = {"": 1, ".32": 1, ".64": 2, ".128": 4}
 _WORDS = {2: {"lo": 0, "hi": 1, "x": 0, "y": 1}, 4: {name: n for n, name in enumerate(WORD_NAMES[4])}}
 _LONGEST = 1 << 16
+_MOST_SINGLE_LINES = 24
+_LINE_WIDTH = 100
 _DECLARED = re.compile(r"([A-Za-z_]\w*)(?:\[(\d+)\])?", re.ASCII)
 _RESERVED = re.compile(r"(?:U?[RP]|S?B)\d+|U?RZ|U?PT|U?PR|SR(?:Z|_\w*)|INF|[QS]?NAN|gsb\d|param|consecutive")
 _PHYSICAL = re.compile(r"(U?[RP]|B)(\d{1,9})")
@@ -222,10 +228,50 @@ def printable(variables: Sequence[Variable]) -> list[Variable]:
 
 
 def print_declarations(variables: Sequence[Variable]) -> Iterator[str]:
-    for variable in variables:
-        size = f".{32 * variable.align}" if variable.align > 1 else ""
-        count = -(-variable.width // variable.align)
-        words = [f".{_DIRECTIVES[variable.file]}{size}", variable.name + (f"[{count}]" if count > 1 else "")]
-        words += [f"pin={variable.file}{variable.pinned}"] if variable.pinned is not None else []
-        words += [f"bank={variable.bank}"] if variable.bank is not None else []
-        yield " ".join([*words, "consecutive"] if variable.consecutive else words)
+    """A line for each variable. Many variables share lines, with those of their kind."""
+    declarations = [(_directive_of(each), _declared(each)) for each in variables]
+    if len(declarations) <= _MOST_SINGLE_LINES:
+        yield from map(" ".join, declarations)
+        return
+    for directive in dict.fromkeys(directive for directive, _ in declarations):
+        line = ""
+        for name in (name for kind, name in declarations if kind == directive):
+            if line and len(line) + len(name) > _LINE_WIDTH:
+                yield line
+                line = ""
+            line += f", {name}" if line else f"{directive} {name}"
+        yield line
+
+
+def _directive_of(variable: Variable) -> str:
+    return f".{_DIRECTIVES[variable.file]}" + (f".{32 * variable.align}" if variable.align > 1 else "")
+
+
+def _declared(variable: Variable) -> str:
+    count = -(-variable.width // variable.align)
+    words = [variable.name + (f"[{count}]" if count > 1 else "")]
+    words += [f"pin={variable.file}{variable.pinned}"] if variable.pinned is not None else []
+    words += [f"bank={variable.bank}"] if variable.bank is not None else []
+    return " ".join([*words, "consecutive"] if variable.consecutive else words)
+
+
+class NamedLines:
+    """Spells the operations of a kernel with its variables' names."""
+
+    def __init__(self, variables: Sequence[Variable], target: str) -> None:
+        self.variables = Variables(variables)
+        self._finder = UseFinder(load_target(target).table, self.variables)
+
+    def spell(self, operation: Operation) -> str:
+        """A vector's bare name is kept for a wide operand, and its first word is `.lo` or `.x`."""
+        operands = list(operation.operands)
+        with suppress(InstructionError):  # assembling reports it
+            uses = self._finder.find(operation)[1]
+            wide = {use.operand for use in uses if use.width > 1}
+            for position, each in enumerate(operands):
+                if type(each) is Register and position not in wide:
+                    variable = self.variables.covering(each.file, each.index)
+                    if variable and variable.align > 1:
+                        name = variable.spell(each.index - variable.index)
+                        operands[position] = Keyword(str(each).replace(each.name, name))
+        return self.variables.with_names(str(replace(operation, operands=tuple(operands))))

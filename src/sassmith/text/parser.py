@@ -110,7 +110,7 @@ class _Parser:
         """Reads a line that is laid out as `dis` prints it. None leaves the line to `_read_line`."""
         text, semicolon, after = line.partition(" ;")
         tail = self.tails.get(after)
-        if not semicolon or tail is None or tail.marks:
+        if not semicolon or tail is None or tail.marks or tail.order:
             return None
         text, control = text.lstrip(), None
         if text[:1] == "[":
@@ -208,11 +208,20 @@ class _Parser:
         tail = self.tails.get(after) or self.tails.setdefault(
             after, read_tail(line, parts.start(3), self.files)
         )
-        statement = (operation, control, *tail, bool(tail.marks) or "(" in text)
+        statement = (
+            operation,
+            control,
+            tail.marks,
+            tail.source,
+            tail.ptx_line,
+            bool(tail.marks) or "(" in text,
+        )
+        if tail.order:
+            reader.add_order(tail.order, control, number, parts.span(3))
         if labels := [str(mark.values[0]) for mark in tail.marks if mark.kind is MarkKind.LABEL]:
             for label in labels:
                 reader.define(label, number, parts.span(3))
-        elif not start and not named and "param[" not in text.lower():
+        elif not (start or named or tail.order) and "param[" not in text.lower():
             self.statements[line] = statement
         return statement
 
@@ -343,6 +352,8 @@ class _Parser:
             for label, number in reader.addresses:
                 if label not in labels:
                     self._report(undefined_label(label, labels), number)
+            for error, number in reader.missing_tags():
+                self._report(error, number)
         # Encoding finds the other faults later. Passes run before it, and count on the operands being there.
         table = load_target(self.target).table
         arities = {(each.mnemonic, len(each.operands)) for each in (*self.operations.values(), *self.named)}

@@ -18,12 +18,11 @@ from sassmith.program.instruction import Instruction, Raw, SourceLine
 from sassmith.program.kernel import Kernel, Parameter, Program
 from sassmith.program.parameters import lay_out_parameters
 from sassmith.program.references import references_in
-from sassmith.program.variables import Variables
 from sassmith.targets import load_target
 from sassmith.text import FORMAT
 from sassmith.text.items import print_item, print_numbered_attribute
-from sassmith.text.marks import print_mark, print_source
-from sassmith.text.names import print_declarations, printable
+from sassmith.text.marks import print_mark, print_order, print_source
+from sassmith.text.names import NamedLines, print_declarations, printable
 from sassmith.text.values import print_value, quote
 
 _NAME = re.compile(NAME)
@@ -45,6 +44,8 @@ class _Printer:
         self.target = target
         self.lines: list[str] = []
         self.files: dict[str, int] = {}
+        self._has_codes = True
+        """Whether the current kernel needs a column for control codes."""
         self._sources = Memo[SourceLine, str](lambda source: f" {print_source(source, self.files)}")
         self._controls = Memo[Control | None, str](lambda control: f"{_INDENT}{control or _NO_CONTROL}  ")
         self._operations = Memo(_print_operation, 1 << 22)
@@ -52,9 +53,10 @@ class _Printer:
     def add(self, kernel: Kernel) -> None:
         lines = self.lines
         declared = printable(kernel.variables)
+        self._has_codes = any(each.control for each in kernel.instructions)
         lines += ["", *_head(kernel, self.target), *print_declarations(declared)]
         if kernel.instructions:
-            lines.append(self._code(kernel, Variables(declared) if declared else None))
+            lines.append(self._code(kernel, NamedLines(declared, self.target) if declared else None))
         lines += (_label(label, kernel.subroutines) for label in kernel.end_labels)
         if kernel.constants:
             lines += [
@@ -62,25 +64,28 @@ class _Printer:
                 *(_INDENT + line for item in kernel.constants for line in print_item(item)),
             ]
 
-    def _code(self, kernel: Kernel, variables: Variables | None) -> str:
+    def _code(self, kernel: Kernel, names: NamedLines | None) -> str:
         """The lines of the instructions. Most are two texts that recur, which are copied only by the join."""
         instructions, subroutines = kernel.instructions, set(kernel.subroutines)
         parts = [""] * (2 * len(instructions))
         parts[::2] = self._controls.of_each(map(attrgetter("control"), instructions))
         parts[1::2] = texts = self._operations.of_each(map(attrgetter("operation"), instructions))
         for position, each in enumerate(instructions):
-            if each.marks or each.source or each.ptx_line or variables or not texts[position]:
-                line = variables.with_names(self._line(each)) if variables else self._line(each)
-                parts[2 * position : 2 * position + 2] = "", line + "\n"
+            if each.marks or each.source or each.ptx_line or each.intent or names or not texts[position]:
+                parts[2 * position : 2 * position + 2] = "", self._line(each, names) + "\n"
             if each.labels:
                 labels = [_label(label, subroutines) for label in each.labels]
                 parts[2 * position] = "\n".join([*labels, parts[2 * position]])
         parts[-1] = parts[-1][:-1]
         return "".join(parts)
 
-    def _line(self, instruction: Instruction) -> str:
+    def _line(self, instruction: Instruction, names: NamedLines | None) -> str:
         operation, control, source = instruction.operation, instruction.control, instruction.source
         tail = "".join(f" {print_mark(mark)}" for mark in instruction.marks) if instruction.marks else ""
+        if names and tail:
+            tail = names.variables.with_names(tail)
+        if instruction.intent and not control:
+            tail += print_order(instruction.intent)
         if source:
             tail += self._sources[source]
         if instruction.ptx_line:
@@ -89,6 +94,10 @@ class _Printer:
             codec = load_target(self.target).codec
             encoding = codec.encode(operation, control) if control else operation.word
             return f".raw 0x{encoding:0{2 * codec.encoding_bytes}x}{tail and ' ;'}{tail}"
+        if names:
+            return (
+                f"{self._controls[control] if self._has_codes else _INDENT}{names.spell(operation)} ;{tail}"
+            )
         return f"{self._controls[control]}{self._operations[operation][:-1]}{tail}"
 
 

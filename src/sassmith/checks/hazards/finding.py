@@ -26,6 +26,8 @@ class Finding:
     location: Location | None = None
     """Where that instruction stands, if the kernel came from text."""
     related: tuple[Location, ...] = field(default=(), repr=False)
+    other: int | None = field(default=None, repr=False)
+    """The offset of the instruction that the hazard starts at, if that is another."""
 
     def to_json(self) -> dict[str, str | int]:
         names = ("severity", "rule", "kernel", "offset", "message", "help")
@@ -75,10 +77,9 @@ def finding(
     pointer = None if operand is None else InstructionError(message, operand=operand)
     location = kernel.locate(kernel.instructions[position], pointer)
     related = None if other is None else kernel.locate(kernel.instructions[other])
-    offset = code.machine.target.codec.address_of(position)
-    return Finding(
-        severity, rule, kernel.name, offset, message, help, location, (related,) if related else ()
-    )
+    address_of = code.machine.target.codec.address_of
+    cause, shown = None if other is None else address_of(other), (related,) if related else ()
+    return Finding(severity, rule, kernel.name, address_of(position), message, help, location, shown, cause)
 
 
 def kernel_finding(kernel: Kernel, rule: str, directive: str, message: str, help: str) -> Finding:
