@@ -19,6 +19,7 @@ from sassmith.passes.loops.labels import remainder_blocks
 from sassmith.passes.loops.selection import main_loops
 from sassmith.passes.merge_slow_paths import merge_slow_paths
 from sassmith.passes.move_to_uniform import move_to_uniform
+from sassmith.passes.prefetch_loads import prefetch_loads
 from sassmith.passes.promote_spills import promote_spills
 from sassmith.passes.reduce_strength import reduce_strength
 from sassmith.passes.rematerialize import rematerialize
@@ -46,6 +47,10 @@ class Plan:
     unrolling: int = 0
     """The instructions that an innermost loop may grow to."""
     pipelines: bool = False
+    widens: bool = False
+    """Whether unrolled loops join their loads of adjacent words."""
+    prefetches: bool = False
+    """Whether loads that must follow stores are prefetched."""
     is_cautious: bool = False
     """Whether loops that may be short stay rolled."""
     reduces: bool = False
@@ -71,6 +76,7 @@ class Shaper:
         self._reshaped = cache(self._reshape)
         self._merged = cache(self._merge)
         self._reduced = cache(self._reduce)
+        self._prefetched = cache(_with_prefetches)
         self._uniform = cache(_with_uniforms)
         self._balanced = cache(_balance)
         self.lightened = cache(self._lighten)
@@ -83,12 +89,14 @@ class Shaper:
             function = self._converted(function, plan.waste, None)
         if plan.unrolling or plan.pipelines:
             function = self._reshaped(
-                function, Unrolling(plan.unrolling, 0, plan.pipelines, plan.is_cautious)
+                function, Unrolling(plan.unrolling, 0, plan.pipelines, plan.is_cautious, plan.widens)
             )
         if flattens:
             function = self._merged(function, spare)
         if plan.reduces:
             function = self._reduced(function)
+        if plan.prefetches:
+            function = self._prefetched(function)
         if plan.uses_uniforms:
             function = self._uniform(function)
         return self._balanced(function) if plan.balances else function
@@ -145,6 +153,10 @@ def _work_of(function: Function) -> int:
     return sum(
         weight * len(block.nodes) for weight, block in zip(function.cfg.weights, function.blocks, strict=True)
     )
+
+
+def _with_prefetches(function: Function) -> Function:
+    return function if (ahead := prefetch_loads(function)) is function else coalesce(ahead, Copies.HOT)
 
 
 def _with_uniforms(function: Function) -> Function:

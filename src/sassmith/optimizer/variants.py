@@ -121,6 +121,8 @@ def _plan_of(variant: Variant) -> Plan:
         waste=variant.flattens,
         unrolling=variant.unrolling,
         pipelines=variant.pipelines,
+        widens=variant.widens,
+        prefetches=variant.prefetches,
         reduces=variant.reduces,
         uses_uniforms=variant.uses_uniforms,
         balances=variant.balances,

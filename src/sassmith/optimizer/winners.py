@@ -47,6 +47,8 @@ class Variant:
     pipelines: bool = False
     reduces: bool = False
     uses_uniforms: bool = False
+    widens: bool = False
+    prefetches: bool = False
 
     def __str__(self) -> str:
         warps = f"{self.hiding} warp{'s' * (self.hiding > 1)}"
@@ -58,7 +60,8 @@ class Variant:
         words += [f"loops rotated by {self.rotation}%"] * bool(self.rotation)
         words += [f"branches of up to {self.flattens} instructions flattened"] * bool(self.flattens)
         words += [f"loops unrolled up to {self.unrolling} instructions"] * bool(self.unrolling)
-        words += ["loads pipelined"] * self.pipelines
+        words += ["loads pipelined"] * self.pipelines + ["loads widened"] * self.widens
+        words += ["loads prefetched"] * self.prefetches
         words += ["strength reduced"] * self.reduces + ["uniform registers used"] * self.uses_uniforms
         if self.yields_every is not None:
             words.append(f"yield every {self.yields_every}" if self.yields_every else "no yields")

@@ -21,17 +21,23 @@ from sassmith.program.loops import NaturalLoop
 
 
 def unroll(
-    factor: int = 4, *, pipelined: bool = False, loop: int | None = None, lines: Lines | None = None
+    factor: int = 4,
+    *,
+    pipelined: bool = False,
+    widened: bool = False,
+    loop: int | None = None,
+    lines: Lines | None = None,
 ) -> Pass:
     """A new loop does `factor` iterations at once while that many are left, and the original does the rest.
 
-    With `pipelined`, its loads issue a round ahead. Unless it is aimed, it takes the loops that it can.
+    With `pipelined`, its loads issue a round ahead. With `widened`, loads of adjacent words become wide ones,
+    and the new loop runs only where they are aligned. Unless it is aimed, it takes the loops that it can.
     """
     if not isinstance(factor, int) or not 1 <= factor <= MOST_COPIES:
         raise SassmithError(f"a loop can be unrolled 1 to {MOST_COPIES} times, not {factor!r}")
 
     def unroll(kernel: Kernel) -> Kernel:
-        return _reshaped(kernel, Unrolling(factor=factor, pipelines=pipelined), loop, lines)
+        return _reshaped(kernel, Unrolling(factor=factor, pipelines=pipelined, widens=widened), loop, lines)
 
     return unroll
 

@@ -27,12 +27,13 @@ from sassmith.codegen.registers.limits import usable_registers
 from sassmith.ir import Block, Editor, Function, Node, Phi, definitions, pressure, uniformity, users
 from sassmith.ir.branches import branch_to, label_of
 from sassmith.ir.dependences import conflict
+from sassmith.ir.lane_steps import address_steps
 from sassmith.ir.reaching import read_reaching_definitions
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.reference import Reference
 from sassmith.passes.eliminate_dead_code import eliminate_dead_code
-from sassmith.passes.loops.body import is_global_load
+from sassmith.passes.loops.body import LoopBody, is_global_load
 from sassmith.passes.loops.emitter import Emitter, negated
 from sassmith.passes.loops.guards import (
     ComputedExit,
@@ -43,10 +44,12 @@ from sassmith.passes.loops.guards import (
 from sassmith.passes.loops.labels import new_labels
 from sassmith.passes.loops.offsets import Offsets
 from sassmith.passes.loops.original import NotUnrollableError, OriginalLoop
+from sassmith.passes.loops.wide_loads import WideLoads
 from sassmith.program.instruction import MarkKind
 from sassmith.program.loops import NaturalLoop
 
 MOST_COPIES, _MOST_COPIES_OF_A_TEST = 64, 8
+_ONE_COPY = "one copy would be the loop as it is"
 _FOR_ARITHMETIC = 0.3
 """The share of the free registers that loads for the next round leave to the arithmetic."""
 
@@ -60,6 +63,8 @@ class Unrolling(NamedTuple):
     """Whether to stop at the copies whose loads all have registers at once."""
     is_cautious: bool = False
     """Whether to leave the loops that often run only a few times, where the guard would be all cost."""
+    widens: bool = False
+    """Whether loads of adjacent words become wide ones. A warp then gains only if they are aligned."""
 
 
 def unroll_loops(
@@ -102,7 +107,7 @@ class _Unroller:
         self._initial = {phi: self._like(phi) for phi in body.carried}
         self._top = {phi: self._like(phi) for phi in body.carried}
         self._slow: Register | None = None
-        self._repeat()
+        self._repeat(unrolling.widens)
 
     def _like(self, value: int) -> int:
         return self._editor.value_at(self._editor.homes[value]._replace(pin=None, is_shared=False))
@@ -145,11 +150,11 @@ class _Unroller:
                 factor = min(factor, trips // (1 + bool(unrolling.pipelines and loaded)))
             dividing = [each for each in range(factor // 2 + 1, factor + 1) if trips and not trips % each]
             factor = max(dividing, default=1 << max(factor, 1).bit_length() - 1)  # as trip counts often are
-        if factor == 1 and not self._old.slow:
-            raise NotUnrollableError("one copy would be the loop as it is")
+        if factor == 1 and not (self._old.slow or unrolling.widens):
+            raise NotUnrollableError(_ONE_COPY)
         return factor
 
-    def _repeat(self) -> None:
+    def _repeat(self, widens: bool) -> None:
         editor, old, main = self._editor, self._old, self._main
         body, state = old.body, self._top
         offsets = Offsets(editor, set(state.values()))
@@ -161,6 +166,7 @@ class _Unroller:
             for value, no in old.slow
             if value not in written
         ]
+        steps = _lane_steps(editor.function) if widens else {}
         for _ in range(self.factor):
             self._last = last = self._invariants | state
             for original in self._nodes:
@@ -170,6 +176,8 @@ class _Unroller:
                 (stores if old.slow and node.shape.properties.is_store else main.nodes).append(
                     offsets.fold(node)
                 )
+                if node.results and original.results[0] in steps:
+                    steps[node.results[0]] = steps[original.results[0]]
                 for value, is_negated in old.slow:
                     if value in original.results:
                         slow = self._with_slow(slow, editor.predicate(last[value], is_negated))
@@ -186,13 +194,16 @@ class _Unroller:
         }
         varying = uniformity(editor.function).varying
         may_vary = not varying.isdisjoint([*old.exit.inputs(editor), *(index for index, _ in added)])
+        wide = self._widen(offsets, steps) if widens else None
 
         def enough(emitter: Emitter, state: dict[int, int], passed: Register | None) -> Register:
             values = self._invariants | state
             sure = without_wrapping(
                 emitter, added, values, old.exit.guard(emitter, values, self.factor, passed)
             )
-            return emitter.vote(sure, unanimous=True) if may_vary else emitter.for_each_thread(sure)
+            if wide:
+                sure = wide.where_aligned(emitter, {self._top[phi]: state[phi] for phi in state}, sure)
+            return emitter.vote(sure, unanimous=True) if may_vary or wide else emitter.for_each_thread(sure)
 
         self._starts = enough(self._entry, self._initial, None)
         self._goes_on = self.enough = enough(main, self._next, condition)
@@ -204,6 +215,16 @@ class _Unroller:
                     editor.guarded(store, main.all_of([negated(self._slow), *filter(None, [guard])]))
                 )
             self._goes_on = main.all_of([self.enough, negated(self._slow)])
+
+    def _widen(self, offsets: Offsets, steps: dict[int, int]) -> WideLoads:
+        carried = {self._top[phi]: value for phi, value in self._next.items()}
+        wide = WideLoads(self._editor, LoopBody(self._main.nodes, carried, self._condition), offsets, steps)
+        if self.factor == 1 and not (wide or self._old.slow):
+            raise NotUnrollableError(_ONE_COPY)
+        if wide:  # the tests need the invariants
+            self._entry.nodes += self._before.nodes
+            self._main.nodes, self._before.nodes = wide.nodes, []
+        return wide
 
     def _with_slow(self, so_far: list[Register], test: Register) -> list[Register]:
         """Gathers the slow test that the last node computes, since few predicates can be live."""
@@ -304,6 +325,12 @@ class _Unroller:
             if any(function.block_at[at] not in body for at in used.positions[value])
             or any(defined[phi.result] not in body for phi in used.phis.get(value, ()))
         ]
+
+
+def _lane_steps(function: Function) -> dict[int, int]:
+    """The distance between neighbouring lanes' addresses, by each load's first result."""
+    steps = address_steps(function)
+    return {value: step for at, step in steps.items() for value in function.nodes[at].results[:1]}
 
 
 def _without_debug_marks(node: Node) -> Node:

@@ -4,7 +4,14 @@ Every function takes operations whose registers may be virtual, takes two regist
 value, and leaves guards to its caller. One test holds every row to `semantics`.
 """
 
-from sassmith.rules.addresses import AddressSum, offset_range, read_addresses, with_offset
+from sassmith.rules.addresses import (
+    AddressSum,
+    offset_range,
+    read_addresses,
+    resized_load,
+    with_offset,
+    without_width,
+)
 from sassmith.rules.commuting import commuted, exchanges
 from sassmith.rules.folding import fold
 from sassmith.rules.forms import encodes
@@ -69,9 +76,11 @@ __all__ = [
     "read_select",
     "read_sum",
     "read_wide_sum",
+    "resized_load",
     "select",
     "spell",
     "spell_sum",
     "uniform_twin",
     "with_offset",
+    "without_width",
 ]

@@ -14,6 +14,7 @@ from sassmith.semantics import Space, named_operands, properties_of
 from sassmith.targets import Target
 
 _SCALES = {"": 1, ".X4": 4, ".X8": 8, ".X16": 16}
+_WIDTHS = {8: "64", 16: "128"}
 
 
 class AddressSum(NamedTuple):
@@ -57,6 +58,25 @@ def with_offset(operation: Operation, position: int, offset: int, target: Target
     """The access with another offset in the brackets at this place, if it fits."""
     moved = _with_offset(operation, position, offset)
     return moved if encodes(moved, target) else None
+
+
+def without_width(load: Operation) -> Operation:
+    """The load of one word that is like a load of 8 or 16 bytes. Any other load stays as it is."""
+    return replace(load, modifiers=tuple(each for each in load.modifiers if each not in _WIDTHS.values()))
+
+
+def resized_load(load: Operation, width: int, target: Target) -> Operation | None:
+    """The load with modifiers for another number of bytes, if there is one. Its result is left as it is."""
+    bare = without_width(load)
+    spellings = (
+        replace(
+            bare, modifiers=(*bare.modifiers[:at], *filter(None, [_WIDTHS.get(width)]), *bare.modifiers[at:])
+        )
+        for at in range(len(bare.modifiers) + 1)
+    )
+    return next(
+        (each for each in spellings if properties_of(each).width == width and encodes(each, target)), None
+    )
 
 
 def _with_offset(operation: Operation, position: int, offset: int) -> Operation:

@@ -61,9 +61,23 @@ class Offsets:
         self._first_pairs: dict[tuple[Hashable, RegisterFile], tuple[Pair, _Wide]] = {}
         self._carrying: dict[int, Operation] = {}
         self._pairs: list[Pair] = []
+        self._low_words: dict[int, Affine] = {}
 
     def form_of(self, value: int) -> Affine:
         return self._forms.get(value) or Affine.of(value)
+
+    def low_bits(self, values: Iterable[int], constant: int, modulus: int) -> Affine:
+        """The sum of the values and the constant, modulo a power of two, through pairs too."""
+        parts = [(self._low_word(each), 1) for each in values]
+        return _sum(parts, constant, modulus, limit=False) or Affine(frozenset())
+
+    def step(self, value: int, following: int) -> int:
+        """The constant in the difference between a word and one that follows from it, or else 0."""
+        form = self._low_word(following)
+        return form.constant if (value, 1) in form.terms else 0
+
+    def _low_word(self, value: int) -> Affine:
+        return self._low_words.get(value) or self.form_of(value)
 
     def fold(self, node: Node) -> Node:
         """The node, or one with the same results that reads the first of its kind."""
@@ -139,6 +153,8 @@ class Offsets:
         total = rules.read_wide_sum(low, operation) if low else rules.read_wide_sum(operation)
         if total is None or not total.upper or not _is_plain_value(total.result):
             return
+        if not low:
+            self._note_low_word(total)
         if is_predicate(total.upper[0]):
             self._carrying.update(dict.fromkeys(map(editor.value_of, total.upper), operation))
             return
@@ -149,6 +165,18 @@ class Offsets:
         if len(terms) == len(total.collected().terms):
             self._wide[self.form_of(pair[0]), Affine.of(pair[1])] = self._widened(terms, total.constant)
             self._pairs.append(pair)
+
+    def _note_low_word(self, total: Sum) -> None:
+        terms = [each for each in total.terms if each.factor % WORD]
+        if not any(each.shift or is_predicate(each.operand) for each in terms):
+            parts = [
+                (self._low_word(self._editor.value_of(operand)), factor)
+                if isinstance(operand, Register)
+                else (self._of_operand(operand), factor)
+                for operand, factor, _ in terms
+            ]
+            if form := _sum(parts, total.constant, WORD):
+                self._low_words[self._editor.value_of(total.result)] = form
 
     def _widened(self, terms: dict[tuple[Affine, int], int], constant: int) -> _Wide:
         parts, indices = [], set[tuple[Index, int]]()

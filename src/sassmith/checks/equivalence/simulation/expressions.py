@@ -244,6 +244,19 @@ class Expressions:
         rest = self.constrain(condition, self.cube_of(condition))
         return literals if rest is TRUE else [*literals, rest]
 
+    def clauses(self, condition: Condition) -> list[Condition]:
+        """The disjunctions of two literals that the condition implies, such as that a pair is not zero."""
+        tests = map(self.condition, tests_of(condition))
+        found = (
+            self.select(premise, literal, TRUE)
+            for test in tests
+            for premise in (test, self.negation(test))
+            for literal in sorted(
+                self.literals(self.constrain(condition, premise)), key=lambda each: each.rank
+            )
+        )
+        return list(dict.fromkeys(found))
+
 
 def tests_of(condition: Condition) -> list[Expression]:
     """The tests of a decision diagram, oldest first."""

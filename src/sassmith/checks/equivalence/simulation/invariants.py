@@ -161,6 +161,12 @@ class Guesser:
             self._algebra, {key: given.simplify(each) for key, each in invariant.values.items()}, sample
         )
 
+    def try_harder(self) -> bool:
+        """Makes later invariants draw on the recurrences of B's loop. False if that would add nothing."""
+        helps = self._is_in_step and bool(self._samples) and self._recurrences() is not None
+        self._is_in_step &= not helps
+        return helps
+
     def propose(self, entries: Sequence[Arrival]) -> Invariant:
         """The strongest invariant that the ways in from outside any loop, and past failures, allow."""
         first, *others = entries

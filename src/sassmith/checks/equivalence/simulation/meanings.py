@@ -79,6 +79,10 @@ class Meanings:
             self._effects[step.shape] = self._application(step.shape, step.shape.distinct)
         return self._effects[step.shape]
 
+    def of_word(self, step: ResolvedStep) -> Operator:
+        """The operator of the load of one word that is like this wider load."""
+        return self._reordering(rules.without_width(spelling_of(step.shape, step.shape.distinct).operation))
+
     def results(self, step: ResolvedStep, whole: Expression) -> list[Expression]:
         """The value of each register that an instruction writes, given that of the whole instruction."""
         parts = [whole]

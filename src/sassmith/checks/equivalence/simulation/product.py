@@ -145,6 +145,8 @@ class ProductGraph:
             if meeting.invariant:
                 self._add_moves(meeting, meeting.invariant, entries)
         except UnprovedError:
+            if meeting.guesser.try_harder():
+                return self._visit(meeting)
             if not 1 < len(entries) <= _MOST_PARTNERS or meeting.after in self._new.regions.flow.loops:
                 raise
             # One kernel may be further on than the other, in a way that no invariant here relates.
@@ -152,6 +154,7 @@ class ProductGraph:
             meeting.invariant, meeting.is_split = Invariant({}, []), True
             for entry in entries:
                 self._add_moves(meeting, Invariant(entry.values, list(entry.given.facts)), [entry])
+        return None
 
     def _forget_moves(self, meeting: Meeting) -> None:
         for move in meeting.moves:

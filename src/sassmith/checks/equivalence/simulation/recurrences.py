@@ -80,7 +80,9 @@ class Recurrences:
             self.definitions.setdefault(location, []).extend(
                 templates.get(location) or self._templates(location, value, forward)
             )
-        facts = (algebra.substitute(each, forward) for each in given.facts)
+        # A part of a compound fact may hold on entry where the whole does not.
+        parts = [part for each in given.facts for part in (each, *algebra.clauses(each))]
+        facts = (algebra.substitute(each, forward) for each in dict.fromkeys(parts))
         self.facts += (cast(Condition, each) for each in facts if self._is_current(each))
 
     def _invert_steps(self, changed: dict[int, Expression], known: dict[Expression, Expression]) -> None:

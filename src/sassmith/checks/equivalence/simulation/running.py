@@ -31,6 +31,13 @@ from sassmith.checks.equivalence.simulation.expressions import (
     walk,
 )
 from sassmith.checks.equivalence.simulation.integers import residue, width_of
+from sassmith.checks.equivalence.simulation.loads import (
+    SPLIT_WIDTHS,
+    Prefetches,
+    is_aligned,
+    is_plain_global_load,
+    shifted_by,
+)
 from sassmith.checks.equivalence.simulation.meanings import Meaning, Meanings
 from sassmith.checks.equivalence.simulation.regions import END, Regions, Site
 from sassmith.checks.equivalence.simulation.traces import (
@@ -188,6 +195,7 @@ class _Passage:
         self._reached = {trace.cut: TRUE}
         self._relative: dict[int, Condition] = {}
         """This has the condition that a thread gets to each site from its immediate dominator."""
+        self._prefetches = Prefetches(runner.algebra)
 
     def through(self) -> None:
         algebra, regions, cut = self._algebra, self._regions, self._trace.cut
@@ -210,6 +218,7 @@ class _Passage:
                     self._trace.departures.append(Departure(successor, where, left))
                 else:
                     arriving.setdefault(successor, []).append((number, condition, state))
+        self._trace.actions += self._prefetches.unjustified()
 
     def _join(self, number: int, edges: list[tuple[int, Condition, State]]) -> State:
         algebra, dominators = self._algebra, self._regions.flow.dominators
@@ -383,15 +392,18 @@ class _Passage:
         if where is FALSE:
             return None
         if role.own_lane:
-            arguments = [
-                self._usual_address(each, where) if width_of(each) == 64 else each for each in arguments
-            ]
+            arguments = self._with_usual_addresses(arguments, where)
+        is_plain_load = is_plain_global_load(step) and not (is_idle or names)
         arguments += (*names, *(state[each] for each in (*read, *written)))
         if role.own_lane and not is_idle:
             whole = algebra.restrict(operator.apply(arguments), guard, may_be_lazy=True)
         else:
             whole = self._across_lanes(operator, [*arguments, guard])
-        self._trace.actions.append(Action(_activity_of(step, whole), position, where, whole))
+        action = Action(_activity_of(step, whole), position, where, whole)
+        if is_plain_load and any(width_of(each) == 64 for each in arguments):
+            words = self._load(step, action, arguments, state, guard)
+            return self._write(line, state, reached, guard, words)
+        self._trace.actions.append(action)
         for location in written:
             is_guarded = whole.constructor is not Constructor.ACROSS_LANES
             state[location] = algebra.choose_by(guard, whole, state[location]) if is_guarded else whole
@@ -402,6 +414,37 @@ class _Passage:
             ]
             state.update({location: algebra.fresh(location) for location in lost})
         return None
+
+    def _load(
+        self, step: ResolvedStep, action: Action, arguments: list[Expression], state: State, guard: Condition
+    ) -> list[Expression]:
+        """Records a plain load of global memory, and returns its words.
+
+        A wide load is the loads of its words, and an action of its own that stands for its alignment.
+        """
+        algebra, actions, width = self._algebra, self._trace.actions, step.properties.width
+        if self._runner.is_after:
+            place = (*arguments[:-1], state[HISTORIES[-1]])
+            if not step.writes:
+                self._prefetches.add(place, width, action)
+                return []
+            self._prefetches.justify(place, width, action.condition)
+        if width not in SPLIT_WIDTHS or not step.writes:
+            actions.append(action)
+            return self._runner.meanings.results(step, action.expression) if step.writes else []
+        (address,) = (each for each in arguments if width_of(each) == 64)
+        if not (self._runner.is_after and is_aligned(self._given, action.condition, address, width)):
+            actions.append(action)
+        operator, words = self._runner.meanings.of_word(step), []
+        for offset in range(0, width, 4):
+            moved = self._usual_address(shifted_by(algebra, address, offset), action.condition)
+            word = operator.apply([moved if each is address else each for each in arguments])
+            words.append(algebra.restrict(word, guard, may_be_lazy=True))
+            actions.append(action._replace(expression=words[-1]))
+        return words
+
+    def _with_usual_addresses(self, arguments: list[Expression], where: Condition) -> list[Expression]:
+        return [self._usual_address(each, where) if width_of(each) == 64 else each for each in arguments]
 
     def _vote(self, line: _Line, state: State, reached: Condition) -> None:
         """A vote of all implies its source, and the source implies a vote of any."""

@@ -1,0 +1,29 @@
+// The threads' rows start `shift` elements into `in`, and `pitch` apart. The last row ends the array.
+#define KERNEL(name, Type) extern "C" __global__ void name(const Type* in, Type* out, int shift, int pitch, int count)
+#define LOOP _Pragma("unroll 1") for
+
+KERNEL(rows, float) {
+    float sum = 0;
+    LOOP (int i = 0; i < count; i++) sum = sum * 0.5f + in[shift + threadIdx.x * pitch + i] * in[i];
+    out[threadIdx.x] = sum;
+}
+
+KERNEL(rows_backwards, float) {
+    float sum = 0;
+    const float* row = in + shift + threadIdx.x * pitch;
+    LOOP (const float* at = row + count; at != row; ) sum = sum * 0.5f + __ldg(--at);
+    out[threadIdx.x] = sum;
+}
+
+KERNEL(rows_of_doubles, double) {
+    double sum = 0;
+    LOOP (int i = 0; i < count; i++) sum = sum * 0.5 + in[shift + (int)threadIdx.x * pitch + i];
+    out[threadIdx.x] = sum;
+}
+
+// With a pitch of 0, each load needs the store before it.
+KERNEL(in_place, float) {
+    float sum = in[0];
+    float* at = out + threadIdx.x;
+    LOOP (int i = 0; i < count; i++, at += 32 * pitch) *at = sum = sum * 0.5f + *at;
+}
