@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TextIO
 
-from sassmith import toolkit
+from sassmith.api.compiling_sources import compile_to_cubin
 from sassmith.api.loading import load
 from sassmith.api.module import Module, about
 from sassmith.api.ptx_lines import lines_out_of_order, lines_without_code
@@ -52,7 +52,7 @@ def compile(
         raise SassmithError("literal code is in the order of its PTX already; ask for only one of the two")
     extra = ["-lineinfo"] * (literal or keep_order) + ["-Xptxas", "-O0"] * literal
     module = replace(
-        load(toolkit.compile_file(source, target, [*options, *extra], log=log)), filename=os.fspath(source)
+        load(compile_to_cubin(source, target, [*options, *extra], log)), filename=os.fspath(source)
     )
     if not extra:
         return module

@@ -26,7 +26,7 @@ def compile(
     ] = False,
 ) -> None:
     """Compile CUDA C++ or PTX with nvcc, to machine code or its text."""
-    from sassmith import toolkit
+    from sassmith.api.compiling_sources import compile_to_cubin
 
     suffix = output.suffix.lower()
     if suffix not in (".cubin", ".sass"):
@@ -40,6 +40,6 @@ def compile(
         )
         cubin = module.to_cubin(check=False)
     else:  # which works for any target that nvcc has
-        cubin = toolkit.compile_file(source, arch, nvcc_options or (), log=sys.stderr)
+        cubin = compile_to_cubin(source, arch, nvcc_options or (), sys.stderr)
     data = cubin if suffix == ".cubin" else sassmith.load(cubin).to_text().encode()
     write_output(output, data, inputs=[source])

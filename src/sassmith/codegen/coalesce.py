@@ -18,6 +18,7 @@ from sassmith.ir import UNDEFINED, Editor, Function, Home, Node, Phi, live_spans
 from sassmith.ir.lowering import is_removable_copy
 from sassmith.isa.errors import InstructionError
 from sassmith.program.spans import overlap, span_at
+from sassmith.program.variables import FIRST_VARIABLE
 
 _WIDEST = 4
 """A tuple that joining makes wider than a vector is hard to place, and then the copy is the lesser evil."""
@@ -30,6 +31,8 @@ class Copies(Enum):
     NONE = auto()
     HOT = auto()
     ALL = auto()
+    NAMED = auto()
+    """Those that have a named register at one end, even if the other is pinned."""
 
 
 def coalesce(function: Function, copies: Copies = Copies.NONE) -> Function:
@@ -141,12 +144,17 @@ def _split(tuples: Tuples, values: set[int]) -> Function:
 def _without_copies(tuples: Tuples, copies: Copies, added: int) -> Function:
     function = tuples.function
     cfg, homes = function.cfg, function.homes
+
+    def is_named(node: Node) -> bool:
+        ends = (homes[value].word or 0 for value in (node.results[0], node.sources[0]))
+        return copies is Copies.NAMED and max(ends) >= FIRST_VARIABLE
+
     candidates = [
         (-cfg.weights[number], position, node, is_new)
         for number, block in enumerate(function.blocks)
         for position, node in enumerate(block.nodes, function.starts[number])
         if node.shape.is_copy and node.sources[0] != UNDEFINED and is_removable_copy(node)
-        if (is_new := max(node.results[0], node.sources[0]) >= added)
+        if (is_new := max(node.results[0], node.sources[0]) >= added or is_named(node))
         or copies is Copies.ALL
         or (copies is Copies.HOT and cfg.hot[number])
     ]

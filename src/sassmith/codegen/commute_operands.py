@@ -19,7 +19,7 @@ def commute_operands(function: Function) -> Function:
     for position, node in enumerate(function.nodes):
         ported, commutes = ported_parts(node.shape, target)
         values = [node.sources[part.start] for part in ported]
-        if commutes and not (node.instruction.intent and node.instruction.intent.is_literal):
+        if commutes and not node.instruction.is_literal:
             (first, second, *_), mine, other = values, recent[ported[0].port], recent[ported[1].port]
             if first not in mine and second not in other and (mine[1] == second or other[1] == first):
                 swapped = rules.commuted(editor.operation(node), target)

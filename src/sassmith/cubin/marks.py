@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from sassmith.binary.attributes import AttributeCode
 from sassmith.cubin.draft import Draft
+from sassmith.cubin.inline_marks import pack_inline_marks, unpack_inline_marks
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.program.instruction import Instruction, Mark, MarkKind
@@ -18,6 +19,7 @@ SHAPES = {
     MarkKind.ATOMIC16: ("r",),
     MarkKind.COOP_GROUP: ("", "n", "r"),
     MarkKind.DEBUG: ("n",),
+    MarkKind.INLINE: ("n",),
     MarkKind.LABEL: ("s",),
     MarkKind.MBARRIER: ("rrnn",),
     MarkKind.OFFSET: ("n",),
@@ -73,6 +75,8 @@ def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]], conventions: Con
         if again.get(code) != list(words):
             continue
         lifted.add(code)
+        if code == AttributeCode.UNUSED_BYTES:
+            marks = unpack_inline_marks(marks, draft)
         for offset, mark in marks if code != AttributeCode.EXITS else ():
             if mark.kind is MarkKind.TARGETS:
                 draft.jump_tables.append(tuple(map(_number, mark.values)))
@@ -98,8 +102,8 @@ def lower_marks(
 ) -> dict[int, list[int]]:
     """The words of each listing attribute, from the offsets of the exits and the marked instructions."""
     marks = []
-    for offset, instruction in marked:
-        marks += [(offset, mark) for mark in instruction.marks if mark.kind is not MarkKind.EXIT]
+    for offset, instruction, own in pack_inline_marks(marked):
+        marks += [(offset, mark) for mark in own if mark.kind is not MarkKind.EXIT]
         derived = entry and is_exit(instruction) and not instruction.mark(MarkKind.UNLISTED)
         if derived or instruction.mark(MarkKind.EXIT):
             marks.append((offset, Mark(MarkKind.EXIT)))

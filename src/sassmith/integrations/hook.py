@@ -17,6 +17,7 @@ from sassmith.api.pass_specs import file_of, read_pass
 from sassmith.api.places import naming
 from sassmith.api.selection import choose_kernels, listed
 from sassmith.diagnostics import Diagnostic, Location, SassmithError, Severity
+from sassmith.inline.ptxas import as_ptx, compile_ptx
 from sassmith.integrations.builds import SeenBuild, identify, plain_name
 from sassmith.integrations.edits import apply_edits, dump_text, read_edits, write_dump
 from sassmith.integrations.files import read_text
@@ -87,11 +88,18 @@ class Hook:
         self._usage = SettingUsage()
         self._read_passes()  # so that a wrong one is refused now
 
-    def __call__(self, cubin: bytes, name: str = "cubin", *, shared_memory: int = 0) -> bytes:
+    def __call__(
+        self, cubin: bytes | str, name: str = "cubin", *, shared_memory: int = 0, options: Sequence[str] = ()
+    ) -> bytes:
         """`name` says which source it came from, in messages and in the names of dumps.
 
         `shared_memory` is the dynamic shared memory that its kernels are launched with, where that is known.
+        PTX, which may have inline SASS, is first compiled for its `.target`; the `options` go to ptxas.
         """
+        if ptx := as_ptx(cubin):
+            cubin = compile_ptx(ptx, options, name, sys.stderr)
+        elif isinstance(cubin, str) or options:
+            raise SassmithError(f"{name} is not PTX, and only PTX can be given as text or with options")
         if is_disabled():
             return cubin
         cubin = bytes(cubin)

@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from sassmith.diagnostics import Diagnostic, SassmithError, Severity
+from sassmith.inline.ptx import MACRO
 from sassmith.integrations.ccache import ccache_variables, refuse_outer_cache
 from sassmith.integrations.files import reporting
 from sassmith.integrations.hook import Hook, is_disabled
@@ -37,6 +38,9 @@ _LINK = re.compile(r"^#\$ .* -lcuda(rt|devrt)", re.MULTILINE)
 _DEPENDENCY_FILE = re.compile(r"^#\$ -- Filter Dependencies -- > (.+)$", re.MULTILINE)
 _NATIVE = re.compile(r"(?<= )(-arch|--gpu-architecture)[= ]native(?= |$)")
 _ARCHITECTURES = re.compile(r"-D__CUDA_ARCH_LIST__=([\d,]+)")
+_LINK_TIME_OPTION = re.compile(
+    r"^-d?lto$|^--(dlink-time-opt|lto|ltoir)$|^-ltoir$|(^|[=\[,\"])lto_\d+[af]?($|[\],\"])"
+)
 _LTO_OUTPUT = "kind=nvvm"
 _ADDED_BY_CMAKE = "-forward-unknown-to-host-compiler"
 _DRY_RUN = ("--dryrun", "-dryrun")
@@ -58,6 +62,8 @@ def run_nvcc(arguments: Sequence[str], **settings: Any) -> int:
     command = [nvcc or str(find_build_nvcc()), *arguments]
     if not is_disabled():
         refuse_shell_syntax(command)
+        # With link-time optimisation the code comes from nvlink, which takes no inline SASS.
+        command[1:1] = [] if any(map(_LINK_TIME_OPTION.search, arguments)) else [f"-D{MACRO}"]
     if any(each in _DRY_RUN for each in command):
         return _run(command).returncode
     hook = Hook(**settings)

@@ -22,10 +22,16 @@ from sassmith.program.variables import Variables
 from sassmith.semantics import Transfer, properties_of
 
 
-def build_function(kernel: Kernel, machine: Machine, flow: Flow | None = None) -> Function:
-    """Node n is instruction n. A physical register pins its values, and a `.raw` word touches none."""
+def build_function(
+    kernel: Kernel, machine: Machine, flow: Flow | None = None, *, enters_calls: bool = False
+) -> Function:
+    """Node n is instruction n. A physical register pins its values, and a `.raw` word touches none.
+
+    With `enters_calls`, a call is a jump to its subroutine, and a return one to every caller. That is enough
+    to allocate a subroutine's registers, but no pass may move code on such a graph.
+    """
     flow = flow or find_flow(kernel)
-    ranges, blocks = cut_blocks(kernel, flow)
+    ranges, blocks = cut_blocks(kernel, flow, enters_calls=enters_calls)
     words = Words(kernel, machine)
     has_calls = flow.leaves or any(block.callees for block in blocks)
     inputs = add_implicit_operands(kernel, flow, words, ranges, blocks) if has_calls else {}
@@ -44,7 +50,7 @@ def build_function(kernel: Kernel, machine: Machine, flow: Flow | None = None) -
     return Function(kernel, machine, filled, renamer.homes)
 
 
-def cut_blocks(kernel: Kernel, flow: Flow) -> tuple[list[range], list[Block]]:
+def cut_blocks(kernel: Kernel, flow: Flow, *, enters_calls: bool = False) -> tuple[list[range], list[Block]]:
     """Each block's positions, and the block with only its labels and edges. Every label starts a block."""
     instructions = kernel.instructions
     cuts = {block.start for block in flow.blocks} | {position + 1 for position in flow.leaves}
@@ -53,7 +59,7 @@ def cut_blocks(kernel: Kernel, flow: Flow) -> tuple[list[range], list[Block]]:
     numbers = {each.start: number for number, each in enumerate(ranges)}
     blocks = []
     for each in ranges[1:]:
-        onward = within_routine(kernel, flow, each[-1])
+        onward = flow.successors[each[-1]] if enters_calls else within_routine(kernel, flow, each[-1])
         last = instructions[each[-1]].operation
         is_call = isinstance(last, Operation) and properties_of(last).transfer is Transfer.CALL
         is_call = (is_call or each[-1] in flow.calling_jumps) and onward == (each.stop,)

@@ -62,6 +62,8 @@ def find_dependences(
             changes += changed
         if in_flight and not in_flight.isdisjoint(results + sources):
             uses.append(Shared.LANES)  # so it passes no wgmma, and no wait for one
+        if instruction.marks and instruction.mark(MarkKind.INLINE):
+            changes.append(MarkKind.INLINE)
         if intent := instruction.intent:
             changes += (("sequence", name) for name, _ in intent.turns if keep_sequences)
             changes += () if intent.name is None else (("name", intent.name),)

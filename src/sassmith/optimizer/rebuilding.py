@@ -14,6 +14,7 @@ from sassmith.codegen.arrange import arrange, shuffle
 from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.coalesce import coalesce
 from sassmith.codegen.commute_operands import commute_operands
+from sassmith.codegen.inline_blocks import changed_block, gather_blocks
 from sassmith.codegen.registers.limits import OverBudgetError
 from sassmith.codegen.schedule import schedule
 from sassmith.codegen.split_ranges import split_ranges
@@ -89,6 +90,8 @@ def prove(original: Kernel, rebuilt: Kernel, machine: Machine) -> None:
     findings = find_hazards(rebuilt, machine)
     _refuse_errors(findings, "rebuilt", LeftAloneError)
     _refuse_unchecked(findings)
+    if changed_block(original, rebuilt) is not None:
+        raise LeftAloneError("a block of inline SASS would not stay as it was written")
     between = partial(simplified_kernel, original, machine)
     if difference := find_difference(original, rebuilt, machine.target.name, between=between):
         raise LeftAloneError(f"not proved equal: {difference.diagnose(original, rebuilt).message}")
@@ -159,7 +162,10 @@ class Rebuilder:
     ) -> Kernel:
         function = commute_operands(function)
         placed = allocate_registers(
-            split_ranges(function) if tidies else function, self._launch.budget, random, insist=insist
+            gather_blocks(split_ranges(function) if tidies else function),
+            self._launch.budget,
+            random,
+            insist=insist,
         )
         return self._launch.recorded_in(assign_control_codes(placed, self._machine))
 

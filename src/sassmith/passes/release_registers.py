@@ -11,7 +11,7 @@ from sassmith.ir.dependences import in_collectives
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import Register, RegisterFile, with_reuse
 from sassmith.isa.operation import Operation
-from sassmith.program.instruction import Intent, Raw
+from sassmith.program.instruction import Intent, MarkKind, Raw
 from sassmith.program.kernel import Kernel
 from sassmith.semantics import WgmmaStep
 
@@ -25,7 +25,9 @@ def release_registers(function: Function) -> Function:
     staying = {
         value
         for position, node in enumerate(function.nodes)
-        if position in collectives or node.shape.properties.wgmma is WgmmaStep.MULTIPLIES
+        if position in collectives
+        or node.shape.properties.wgmma is WgmmaStep.MULTIPLIES
+        or (node.instruction.marks and node.instruction.mark(MarkKind.FIXED_REGISTERS))
         for value in node.results + node.sources
     }
     loose = {
@@ -48,9 +50,14 @@ def release_registers(function: Function) -> Function:
 
 
 def without_control_codes(kernel: Kernel) -> Kernel:
-    """The kernel with no control codes and no reuse flags, which are facts about its old registers."""
+    """The kernel with no control codes and no reuse flags, which are facts about its old registers.
+
+    Those that the author of inline SASS wrote stay.
+    """
     bare = (
-        each.with_code(_WITHOUT_REUSE[each.operation], None, each.marks, each.intent)
+        each
+        if each.marks and each.mark(MarkKind.FIXED_CODE)
+        else each.with_code(_WITHOUT_REUSE[each.operation], None, each.marks, each.intent)
         for each in kernel.instructions
     )
     return replace(kernel, instructions=tuple(bare))

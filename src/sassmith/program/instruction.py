@@ -24,6 +24,9 @@ class MarkKind(StrEnum):
     RELOCATION_TYPE = "relocation_type"  # of the operand's relocation, where it is not the usual one
     EXIT = "exit"  # in the exit list, although not known as an EXIT of a kernel
     UNLISTED = "unlisted"  # an EXIT that the compiler left out of the exit list
+    INLINE = "inline"  # its number in a block of inline SASS, which stays together, in order and as written
+    FIXED_CODE = "fixed_code"  # in such a block, it keeps its control code and its reuse flags
+    FIXED_REGISTERS = "fixed_registers"  # in such a block, it keeps its registers
     # The rest are entries of the attribute that lists such instructions for the driver and for tools.
     ANNOTATION = "annotation"
     ATOMIC16 = "atomic16"
@@ -131,6 +134,11 @@ class Instruction:
 
     def mark(self, kind: MarkKind) -> Mark | None:
         return next((mark for mark in self.marks if mark.kind is kind), None)
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it must be neither deleted nor spelled in another way."""
+        return bool((self.intent and self.intent.is_literal) or (self.marks and self.mark(MarkKind.INLINE)))
 
     @property
     def targets(self) -> tuple[str, ...]:

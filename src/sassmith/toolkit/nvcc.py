@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal, TextIO
 
@@ -14,20 +17,32 @@ from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.targets.names import parse_name
 from sassmith.toolkit.locate import find_tool
 from sassmith.toolkit.messages import explain_failure
+from sassmith.toolkit.profile import read_profile
 from sassmith.toolkit.shell import is_plain_source, refuse_shell_syntax
 
 _SUFFIXES = (".cu", ".ptx")
+_STEP = re.compile(r"^#(?:\$| --error) .*\n", re.MULTILINE)
+_PTXAS_STEP = re.compile(r"^#\$ ptxas (.*)", re.MULTILINE)
+_INLINE_SASS = ".sass"
+Ptxas = Callable[[list[str], TextIO], bool]
+"""Runs a command line of ptxas's in its place, and writes to a log. False if it leaves the work to ptxas."""
 
 
 def compile_file(
-    source: str | os.PathLike[str], target: str, options: Sequence[str] = (), *, log: TextIO | None = None
+    source: str | os.PathLike[str],
+    target: str,
+    options: Sequence[str] = (),
+    *,
+    log: TextIO | None = None,
+    ptxas: Ptxas | None = None,
 ) -> bytes:
     """The cubin that nvcc makes of a `.cu` or `.ptx` file, for a target such as `sm_90`.
 
     `options` go to nvcc as they are, but one with a name that nvcc's shell would run is refused. What a
-    successful build prints (warnings, `-Xptxas -v`) goes to `log`.
+    successful build prints (warnings, `-Xptxas -v`) goes to `log`. `ptxas` takes over where the real one
+    stops at inline SASS.
     """
-    return _compile(Path(source), target, options, log, directory=Path())
+    return _compile(Path(source), target, options, log, Path(), ptxas)
 
 
 def compile_source(
@@ -42,10 +57,17 @@ def compile_source(
     source = Path(f"source.{language}")
     with tempfile.TemporaryDirectory(prefix="sassmith-") as directory:
         Path(directory, source).write_text(text, encoding="utf-8")
-        return _compile(source, target, options, log, Path(directory))
+        return _compile(source, target, options, log, Path(directory), None)
 
 
-def _compile(source: Path, target: str, options: Sequence[str], log: TextIO | None, directory: Path) -> bytes:
+def _compile(
+    source: Path,
+    target: str,
+    options: Sequence[str],
+    log: TextIO | None,
+    directory: Path,
+    ptxas: Ptxas | None,
+) -> bytes:
     _require_source(source, directory)
     # `-arch=sm_90a` also runs a plain sm_90 pass, which rejects wgmma; -gencode names one target.
     generation, suffix = parse_name(target)
@@ -56,7 +78,12 @@ def _compile(source: Path, target: str, options: Sequence[str], log: TextIO | No
         given = source if is_plain else _stand_in_for(directory / source, Path(scratch))
         # nvcc has no `--`, so a name that starts with a dash has to be spelled as a path.
         name = f"./{given}" if str(given).startswith("-") else str(given)
-        status, output = _run_nvcc(["-cubin", gencode, *options, name, "-o", str(cubin)], directory)
+        arguments = ["-cubin", gencode, *options, name, "-o", str(cubin)]
+        # If the source itself has a block, a plain run is known to fail. One in a header costs that run.
+        is_inline = ptxas and _INLINE_SASS.encode() in _read(directory / source)
+        status, output = (1, f"'{_INLINE_SASS}'") if is_inline else _run_nvcc(arguments, directory)
+        if ptxas and status and f"'{_INLINE_SASS}'" in output:
+            status, output = _run_with(ptxas, arguments, directory, scratch)
         output = output.replace(str(given), str(source))
         if status != 0:
             raise SassmithError(explain_failure(output, status, source, directory))
@@ -67,6 +94,23 @@ def _compile(source: Path, target: str, options: Sequence[str], log: TextIO | No
     if log is not None:
         log.write(output)
     return made
+
+
+def _read(source: Path) -> bytes:
+    try:
+        return source.read_bytes()
+    except OSError as error:
+        raise SassmithError(Diagnostic(f"cannot read: {error.strerror}", Location(str(source)))) from error
+
+
+def _run_with(ptxas: Ptxas, arguments: list[str], directory: Path, scratch: str) -> tuple[int, str]:
+    """Has nvcc keep the PTX and print its steps. If ptxas, the last, fails, that step is run again."""
+    status, output = _run_nvcc(["--verbose", "--keep", "--keep-dir", scratch, *arguments], directory)
+    if status and (step := _PTXAS_STEP.search(output)):
+        real = shutil.which("ptxas", path=read_profile(output).get("PATH")) or "ptxas"
+        if ptxas([real, *shlex.split(step[1])], log := io.StringIO()):
+            status, output = 0, output[: step.start()] + log.getvalue()
+    return status, _STEP.sub("", output)
 
 
 def _stand_in_for(source: Path, scratch: Path) -> Path:

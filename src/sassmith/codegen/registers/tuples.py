@@ -88,8 +88,8 @@ class _Ranges(dict[int, LiveRange]):
 class Tuples:
     """Joins the values that phis, guarded writes, wide operands, pins and subroutines bind together.
 
-    With `as_written`, it also joins what an author expects: a name that an instruction reads and writes, and
-    the words of a `consecutive` variable. What cannot be joined is then an error, and else among `misfits`.
+    The declarations `bank` and `consecutive` hold too. With `as_written`, it also joins a name that an
+    instruction reads and writes. What cannot be joined is then an error, and else among `misfits`.
     """
 
     def __init__(self, function: Function, *, as_written: bool = False) -> None:
@@ -108,7 +108,7 @@ class Tuples:
                 self._pin(value, pin)
             if is_shared:
                 self._join(self._shared.setdefault((file, word), value), value)
-        if as_written:
+        if any(each.bank is not None or each.consecutive for each in function.kernel.variables):
             self._follow_declarations()
         for position, node in enumerate(function.nodes):
             if node.shape.tuples or node.shape.implicit:

@@ -6,12 +6,14 @@ wrappers stay for good, and do nothing while no hook is in force.
 
 from __future__ import annotations
 
+import sys
 import threading
 from functools import cache
 from importlib import import_module
 from typing import Any
 
 from sassmith.diagnostics import SassmithError
+from sassmith.inline.ptxas import compile_with
 from sassmith.integrations.builds import specialization
 from sassmith.integrations.hook import Hook
 
@@ -49,9 +51,14 @@ def _wrap_triton() -> None:
         return memory_key(*arguments) + _hook._key if _hook else memory_key(*arguments)
 
     def hooked_make_cubin(self: Any, source: Any, metadata: Any, *rest: Any, **named: Any) -> bytes:
-        cubin: bytes = make_cubin(self, source, metadata, *rest, **named)
+        def ptxas(text: str) -> bytes:
+            return bytes(make_cubin(self, text, metadata, *rest, **named))
+
         hook: Hook | None = getattr(_compiling, "hook", None)
-        return hook(cubin, _compiling.name, shared_memory=metadata.get("shared", 0)) if hook else cubin
+        if not hook:
+            return ptxas(source)
+        cubin = compile_with(ptxas, source, None, _compiling.name, sys.stderr)
+        return hook(cubin, _compiling.name, shared_memory=metadata.get("shared", 0))
 
     compiler.get_cache_key, jit.compute_cache_key = hooked_disk_key, hooked_memory_key
     backend.make_cubin = hooked_make_cubin

@@ -18,6 +18,7 @@ from sassmith.semantics import ARITHMETIC, Shared
 
 _REPEATABLE_MARKS = (
     MarkKind.COOP_GROUP,
+    MarkKind.INLINE,
     MarkKind.READS_CTAID,
     MarkKind.SPILL,
     MarkKind.UNUSED_BYTES,
