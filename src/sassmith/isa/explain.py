@@ -2,17 +2,29 @@
 
 from __future__ import annotations
 
+from sassmith.isa.counterparts import advice_for
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import Form
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import shape_of
-from sassmith.isa.suggest import nearest
+from sassmith.isa.suggest import nearest, types_in
 from sassmith.isa.table_file import TableFile
 
 _MOST_FORMS_LISTED = 10
 
 
 def why_no_form(operation: Operation, file: TableFile) -> InstructionError:
+    def fits(candidate: Operation) -> bool:
+        shape = tuple(map(shape_of, candidate.operands))
+        forms = map(file.form, file.by_mnemonic.get(candidate.mnemonic, ()))
+        return any(each.shape == shape and each.encode_modifiers(candidate.modifiers) is not None for each in forms)
+
+    error = _what_is_wrong(operation, file)
+    help = advice_for(operation, fits) or error.help
+    return InstructionError(error.message, help=help, operand=error.operand, modifier=error.modifier)
+
+
+def _what_is_wrong(operation: Operation, file: TableFile) -> InstructionError:
     mnemonic = operation.mnemonic
     if mnemonic not in file.by_mnemonic:
         return InstructionError(
@@ -55,18 +67,25 @@ def _wrong_operands(operation: Operation, forms: list[Form]) -> InstructionError
 
 
 def _wrong_modifiers(operation: Operation, forms: list[Form]) -> InstructionError:
-    """Suggest the legal spelling that keeps the most of what was written."""
-    written = set(operation.modifiers)
+    """Suggest the legal spelling that keeps the most of what was written, and all of its data types."""
+    written, types = set(operation.modifiers), types_in(operation.modifiers)
 
-    def distance(names: tuple[str, ...]) -> int:
-        return len(written.symmetric_difference(names))
+    def distance(names: tuple[str, ...]) -> tuple[int, int]:
+        differing = written.symmetric_difference(names)
+        return len(types_in(differing)), len(differing)
 
     def closest(form: Form) -> tuple[str, ...]:
         names = [name for choice in form.choices for name in min(choice.spellings.values(), key=distance)]
         return tuple(sorted(names, key=form.ranks.__getitem__))
 
-    legal = min(map(closest, forms), key=distance)
+    candidates = sorted(dict.fromkeys(map(closest, forms)), key=distance)
+    legal = next((each for each in candidates if types_in(each) == types), None)
+    if legal is None:
+        known = dict.fromkeys(f".{name}" for form in forms for name in types_in(form.ranks))
+        advice = f"no legal set has {'just these' if types else 'no'} data types; it takes some of {', '.join(known)}"
+    else:
+        advice = f"the nearest legal set is {'.'.join((operation.mnemonic, *legal))}"
     return InstructionError(
         f"{operation.name} is not a legal set of modifiers: one is missing, out of order or in conflict",
-        help=f"the nearest legal set is {'.'.join((operation.mnemonic, *legal))}",
+        help=advice,
     )
