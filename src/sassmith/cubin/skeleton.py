@@ -25,6 +25,7 @@ from sassmith.program.container import (
     Symbol,
 )
 from sassmith.program.kernel import Kernel, Program
+from sassmith.program.references import externs_of
 from sassmith.targets import load_target
 from sassmith.targets.names import Suffix
 from sassmith.targets.target import Conventions, Target
@@ -37,11 +38,13 @@ _STRINGS, _SYMBOLS = ".strtab", ".symtab"
 
 def fit_container(program: Program, codes: Mapping[str, Encoded]) -> Container:
     """The program's container if it fits the kernels, or else one that does."""
-    original = program.container or _empty_container(program.target)
+    original = program.container or _container_for(program)
     container = prune(original, program.kernels)
     builder = _Builder(container, load_target(program.target))
     for code in codes.values():
         builder.add_kernel(code)
+    for name in (name for kernel in program.kernels for name in externs_of(kernel)):
+        builder.add_extern(name)
     container = builder.finish()
     if container.header.type == elf.RELOCATABLE:
         container = with_new_calls(container, codes)
@@ -126,6 +129,11 @@ class _Builder:
             self._add_relocations(".debug_line", "", addends=self._conventions.explicit_addends)
             self._new_items.setdefault(".debug_line", []).append(LineSequence(name))
 
+    def add_extern(self, name: str) -> None:
+        """Declares a function for the linker to find, unless the file has a symbol of that name."""
+        if self._relocatable:
+            self._add_symbol(Symbol(name, "function", "global"))
+
     def finish(self) -> Container:
         if not self._new_sections and not self._new_items:
             return self._container
@@ -172,7 +180,9 @@ class _Builder:
             Attribute(code, AttributeForm.WORDS, (name,))
             for code in (AttributeCode.REGISTER_COUNT, AttributeCode.FRAME_SIZE)
         ]
-        if kernel.entry:
+        if self._relocatable:
+            attributes.append(Attribute.named("max_stack_size", name, 0))
+        elif kernel.entry:
             attributes.append(Attribute.named("min_stack_size", name, 0))
 
     def _add_bank(self, kernel: Kernel, bank: int, role: SectionRole) -> None:
@@ -218,6 +228,15 @@ class _Builder:
         if section.role is SectionRole.PARAMETERS and self._conventions.constants_last:
             return 5
         return 2 if section.role is SectionRole.CODE else 1
+
+
+def _container_for(program: Program) -> Container:
+    """Functions with no kernel are of use only to the linker, and so is code that names another file's."""
+    container = _empty_container(program.target)
+    has_only_functions = bool(program.kernels) and not any(kernel.entry for kernel in program.kernels)
+    if has_only_functions or any(map(externs_of, program.kernels)):
+        return replace(container, header=replace(container.header, type=elf.RELOCATABLE))
+    return container
 
 
 def _empty_container(target: str) -> Container:

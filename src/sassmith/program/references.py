@@ -32,7 +32,13 @@ def with_operand(old: Operation, index: int, operand: Operand) -> Operation:
 
 def symbol_names(program: Program) -> set[str]:
     symbols = program.container.symbols if program.container else ()
-    return {NO_SYMBOL, *(symbol.name for symbol in symbols)} | {kernel.name for kernel in program.kernels}
+    declared = (name for kernel in program.kernels for name in (kernel.name, *externs_of(kernel)))
+    return {NO_SYMBOL, *(symbol.name for symbol in symbols), *declared}
+
+
+def externs_of(kernel: Kernel) -> list[str]:
+    """The symbols that the kernel's `.externs` says another file defines."""
+    return [each for each in kernel.attribute("externs") or () if isinstance(each, str)]
 
 
 def undefined_names(
