@@ -29,7 +29,11 @@ def help_for(target, text):
         ("sm_80", "VIMNMX.U32 R0, R1, R2, PT", "IMNMX.U32"),
         ("sm_120", "IMNMX R0, R1, R2, PT", "VIMNMX.S32"),
         ("sm_80", "VIADD R0, R1, 0x4", "IADD3 with RZ as its last source"),
-        ("sm_120", "IADD3 R0, R1, R2, RZ", "IADD3 with both carries after the result, and PT for one not wanted"),
+        (
+            "sm_120",
+            "IADD3 R0, R1, R2, RZ",
+            "IADD3 with both carries after the result, and PT for one not wanted",
+        ),
         ("sm_120", "MOV R0, c[0x0][0x380]", "LDC"),
         ("sm_75", "LDG.E R0, desc[UR4][R2.64]", "LDG.E.SYS with no descriptor, as in [R2]"),
         ("sm_90", "MOV32I R0, 0x1", "MOV"),
@@ -41,8 +45,18 @@ def test_another_targets_spelling_is_known(target, written, meant):
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_120"])
 def test_no_suggestion_changes_a_data_type(target):
-    lines = ["LDS.U8 R0, [R2]", "F2F.F16.F32 R0, R2", "I2F.U16 R0, R2", "IMAD.WIDE.U32 R0, R2, R3, R4", "FADD.FTZ R0, R1, R2"]
-    lines += ["HFMA2.BF16_V2 R0, R1, R2, R3", "HMMA.16816.F32.BF16 R0, R4, R8, R0", "SHF.R.S32.HI R0, RZ, 0x1, R2"]
+    lines = [
+        "LDS.U8 R0, [R2]",
+        "F2F.F16.F32 R0, R2",
+        "I2F.U16 R0, R2",
+        "IMAD.WIDE.U32 R0, R2, R3, R4",
+        "FADD.FTZ R0, R1, R2",
+    ]
+    lines += [
+        "HFMA2.BF16_V2 R0, R1, R2, R3",
+        "HMMA.16816.F32.BF16 R0, R4, R8, R0",
+        "SHF.R.S32.HI R0, RZ, 0x1, R2",
+    ]
     table, guesses = load_target(target).table, 0
     for line in lines:
         name, operands = line.split(" ", 1)

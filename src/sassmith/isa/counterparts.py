@@ -43,7 +43,9 @@ def advice_for(operation: Operation, fits: Callable[[Operation], bool]) -> str:
     """How to write the operation for the target whose forms `fits` tries, or nothing if that is not known."""
     tried, latest = {operation}, {operation: ""}
     for _ in range(_MOST_STEPS):
-        latest = {new: said + more for old, said in latest.items() for new, more in _steps(old) if new not in tried}
+        latest = {
+            new: said + more for old, said in latest.items() for new, more in _steps(old) if new not in tried
+        }
         for candidate, said in latest.items():
             if fits(candidate):
                 return f"that is another target's spelling; here, write {candidate.name}{said}"
@@ -78,9 +80,15 @@ def _with_other_operands(operation: Operation) -> Iterator[_Step]:
         true = Register(_SUMS[operation.mnemonic], ZERO)
         given = sum(isinstance(each, Register) and each.file is true.file for each in operands[1:3])
         filled = (*operands[: 1 + given], *[true] * (2 - given), *operands[1 + given :])
-        yield replace(operation, operands=filled), f" with both carries after the result, and {true} for one not wanted"
+        yield (
+            replace(operation, operands=filled),
+            f" with both carries after the result, and {true} for one not wanted",
+        )
     if operation.mnemonic in ("VIADD", "IADD", "IADD32I") and not operation.modifiers:
-        yield replace(operation, mnemonic="IADD3", operands=(*operands, _GENERAL_ZERO)), " with RZ as its last source"
+        yield (
+            replace(operation, mnemonic="IADD3", operands=(*operands, _GENERAL_ZERO)),
+            " with RZ as its last source",
+        )
     for position, operand in enumerate(operands):
         if not isinstance(operand, Memory):
             continue

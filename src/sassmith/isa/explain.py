@@ -17,7 +17,9 @@ def why_no_form(operation: Operation, file: TableFile) -> InstructionError:
     def fits(candidate: Operation) -> bool:
         shape = tuple(map(shape_of, candidate.operands))
         forms = map(file.form, file.by_mnemonic.get(candidate.mnemonic, ()))
-        return any(each.shape == shape and each.encode_modifiers(candidate.modifiers) is not None for each in forms)
+        return any(
+            each.shape == shape and each.encode_modifiers(candidate.modifiers) is not None for each in forms
+        )
 
     error = _what_is_wrong(operation, file)
     help = advice_for(operation, fits) or error.help
@@ -82,7 +84,8 @@ def _wrong_modifiers(operation: Operation, forms: list[Form]) -> InstructionErro
     legal = next((each for each in candidates if types_in(each) == types), None)
     if legal is None:
         known = dict.fromkeys(f".{name}" for form in forms for name in types_in(form.ranks))
-        advice = f"no legal set has {'just these' if types else 'no'} data types; it takes some of {', '.join(known)}"
+        problem = "no legal set has just these data types" if types else "it needs its data types"
+        advice = f"{problem}; it takes some of {', '.join(known)}"
     else:
         advice = f"the nearest legal set is {'.'.join((operation.mnemonic, *legal))}"
     return InstructionError(

@@ -58,8 +58,16 @@ def _refuse_unknown_conventions(tuples: Tuples) -> None:
 def _refuse_clashing_pins(tuples: Tuples) -> None:
     function, spans = tuples.function, live_spans(tuples.function)
     # A call or a return only may use a register, and then it means whichever name is pinned there.
-    named = {value for node in function.nodes for part in node.shape.parts if not part.tie for value in node.values_of(part)}
-    implicit = {value for node in function.nodes for part in node.shape.implicit for value in node.values_of(part)}
+    named = {
+        value
+        for node in function.nodes
+        for part in node.shape.parts
+        if not part.tie
+        for value in node.values_of(part)
+    }
+    implicit = {
+        value for node in function.nodes for part in node.shape.implicit for value in node.values_of(part)
+    }
     for each in tuples.ranges():
         words: dict[int, list[int]] = {}
         for value in each.values if each.tuple.is_pinned else ():
