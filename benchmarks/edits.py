@@ -28,6 +28,13 @@ def with_computed_codes(cubin: bytes) -> bytes:
     return sassmith.parse(_CONTROL.sub(r"\1", text).replace(".reuse", "")).to_cubin()
 
 
+def with_names(cubin: bytes) -> bytes:
+    """Through `dis --named`, and so with registers and control codes of our own."""
+    named = sassmith.load(cubin).named()
+    assert not named.notes, named.note_lines
+    return sassmith.parse(named.to_text()).to_cubin()
+
+
 def shuffled(cubin: bytes) -> bytes:
     """Every kernel in a seeded random order and random registers, with its pipes balanced."""
     module = sassmith.load(cubin)

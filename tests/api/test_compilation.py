@@ -43,3 +43,24 @@ def test_keep_order_alternates_a_load_with_four_mmas(target, wanted, listed):
     log = io.StringIO()
     assert pattern(sassmith.compile(CASES / "load_mma.cu", target, keep_order=True, log=log)) == wanted
     assert log.getvalue().count("could not be put back in its place: ld.global") == listed
+
+
+@pytest.mark.parametrize("target", ["sm_75", "sm_90"])
+def test_keep_order_puts_hoisted_arithmetic_back_into_its_loop(target):
+    log = io.StringIO()
+    module = sassmith.compile(
+        CASES / "faults" / "keep_order_hoisted_address.cu", target, keep_order=True, log=log
+    )
+    assert re.search(r"\n\.L_x_\d+:\n.*FFMA.*\n.*FFMA.*\n(.*LDC.*\n)?.*IMAD\.WIDE", module.to_text())
+    assert "mad.wide" not in log.getvalue()
+
+
+def test_keep_order_lists_what_stays_outside_its_loop(tmp_path):
+    (source := tmp_path / "k.cu").write_text(
+        """extern "C" __global__ void k(float* o, int n, float x) { float s = 0, r = 0; int i = 0;
+        #pragma unroll 1
+        do { asm volatile("mul.rn.f32 %0, %1, %1;" : "=f"(r) : "f"(x)); s = s * s + r; } while (++i < n);
+        o[0] = s; o[1] = r; }"""
+    )
+    sassmith.compile(source, "sm_90", keep_order=True, log=(log := io.StringIO()))
+    assert "could not be put back into its loop: mul.rn.f32" in log.getvalue()

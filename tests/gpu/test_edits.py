@@ -3,14 +3,14 @@
 import pytest
 
 import sassmith
-from benchmarks.edits import changed_by, with_computed_codes, with_nops
+from benchmarks.edits import changed_by, with_computed_codes, with_names, with_nops
 from examples import remove_bank_conflicts as demo
 from sassmith import gpu, toolkit
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("edit", [with_nops, with_computed_codes])
+@pytest.mark.parametrize("edit", [with_nops, with_computed_codes, with_names])
 @pytest.mark.parametrize("part", range(3))
 def test_every_workload_gives_the_same_bits_after_an_edit(edit, part):
     assert gpu.run_isolated(changed_by, edit, slice(part, None, 3), timeout=300) == []

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TextIO
 
 from sassmith.api.compiling_sources import compile_to_cubin
 from sassmith.api.loading import load
 from sassmith.api.module import Module, about
-from sassmith.api.ptx_lines import lines_out_of_order, lines_without_code
+from sassmith.api.ptx_lines import lines_out_of_order, lines_out_of_their_loops, lines_without_code, ptx_loops
 from sassmith.codegen.allocate_registers import allocate_registers
 from sassmith.codegen.arrange import arrange
 from sassmith.codegen.assign_control_codes import assign_control_codes
@@ -26,12 +27,17 @@ from sassmith.optimizer.rebuilding import lift, prove, refuse_unknown
 from sassmith.optimizer.settings import Bounds
 from sassmith.passes.fold_constants import fold_constants
 from sassmith.passes.intents import in_sequence
+from sassmith.passes.sink_into_loops import sink_into_loops
 from sassmith.program.kernel import Kernel, Program
 from sassmith.targets.units import WGMMA, unit_of
 
 _ANY_BLOCK = 64
 """With this many registers a block of any size can be launched."""
 _Change = Callable[[Function, int], Function]
+_MISPLACED = {
+    "could not be put back in its place": lines_out_of_order,
+    "could not be put back into its loop": lines_out_of_their_loops,
+}
 
 
 def compile(
@@ -66,15 +72,14 @@ def compile(
             raise SassmithError(
                 "unoptimised code waits for every wgmma, so it would measure nothing; use --keep-order"
             )
-        changes = (_without_filler, _without_copies) if literal else (_in_ptx_order,)
+        with_loops = partial(_in_ptx_loops_and_order, ptx_loops(module.program))
+        changes = (_without_filler, _without_copies) if literal else (with_loops, _in_ptx_order)
         kernels = tuple(_rebuilt(kernel, module.program, changes, tell) for kernel in module.kernels)
     program = replace(module.program, kernels=kernels)
-    if literal:
-        lines, fate = lines_without_code(program), "gave no code"
-    else:
-        lines, fate = lines_out_of_order(program), "could not be put back in its place"
-    for line, text in lines.items():
-        tell(f"PTX line {line} {fate}: {text}", Severity.NOTE)
+    fates = {"gave no code": lines_without_code} if literal else _MISPLACED
+    notes = {line: f"{fate}: {text}" for fate, find in fates.items() for line, text in find(program).items()}
+    for line in sorted(notes):
+        tell(f"PTX line {line} {notes[line]}", Severity.NOTE)
     return replace(module, program=program)
 
 
@@ -104,6 +109,10 @@ def _without_copies(function: Function, budget: int) -> Function:
 
 def _without_filler(function: Function, budget: int) -> Function:
     return _without_copies(fold_constants(function), budget)
+
+
+def _in_ptx_loops_and_order(loops: Sequence[range], function: Function, budget: int) -> Function:
+    return _in_ptx_order(sink_into_loops(function, loops), budget)
 
 
 def _in_ptx_order(function: Function, budget: int) -> Function:
