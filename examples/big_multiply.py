@@ -6,15 +6,13 @@ With more words in a pass than fit, `to_cubin` refuses and says what is live.
 """
 
 import numpy as np
-from global_memory import GlobalMemory
 
 import sassmith
 from sassmith import gpu
-from sassmith.builder import PT, RZ, Builder, Value, build
+from sassmith.builder import PT, RZ, Builder, Pointer, Value, build
 
 WORDS = 2048 // 32
-THREADS = 128
-STRIDE = 4 * THREADS  # arrays are (block, word, thread), so that a warp's accesses are coalesced
+THREADS = 128  # arrays are (block, word, thread), so that a warp's accesses are coalesced
 
 
 def add_products(k: Builder, total: Value, overflow: Value, factors: list[tuple[Value, Value | int]]) -> None:
@@ -30,21 +28,14 @@ def add_products(k: Builder, total: Value, overflow: Value, factors: list[tuple[
 
 def big_multiply(target: str, words_in_a_pass: int = 28) -> sassmith.Module:
     k = Builder("big_multiply", target, max_registers=72, max_threads=THREADS)
-    parameters = k.parameters(a="u64", b="u64", product="u64")
-    thread, block, index = map(k.reg, ["thread", "block", "index"])
-    a, b, product = pointers = [k.reg(name, 2) for name in ("a", "b", "product")]
+    a, b, product = k.arguments(a="*u32", b="*u32", product="*u32")
+    thread, block = k.threadIdx.x, k.blockIdx.x
+    a, b = (factor + k.mad(block, WORDS * THREADS, thread) for factor in (a, b))
+    product = product + k.mad(block, 2 * WORDS * THREADS, thread)
 
-    memory = GlobalMemory(k)
-    k.S2R(thread, "SR_TID.X")
-    k.S2R(block, "SR_CTAID.X")
-    for pointer, parameter, words in zip(pointers, parameters, (WORDS, WORDS, 2 * WORDS), strict=True):
-        k.LDC[64](pointer, parameter)
-        k.IMAD(index, block, words * THREADS, thread)
-        k.IMAD.WIDE.U32(pointer, index, 4, pointer)
-
-    def load(name: str, pointer: Value, word: int) -> Value:
+    def load(name: str, pointer: Pointer, word: int) -> Value:
         value = k.reg(f"{name}_{word}")
-        k.LDG.E[memory.scope](value, memory[pointer + word * STRIDE])
+        k.load_into(value, pointer + word * THREADS)
         return value
 
     for first in range(0, WORDS, words_in_a_pass):
@@ -62,7 +53,7 @@ def big_multiply(target: str, words_in_a_pass: int = 28) -> sassmith.Module:
                 factors.append((load("earlier", product, column), 1))
             carried = k.reg("total", 2)
             add_products(k, total, carried[1], factors)
-            k.STG.E[memory.scope](memory[product + column * STRIDE], total[0])
+            product[column * THREADS] = total[0]
             k.MOV(carried[0], total[1])
             total = carried
     k.EXIT()

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from targets import SPELLINGS
 
 import sassmith
 from sassmith import gpu
@@ -12,9 +11,7 @@ SOURCE = Path(__file__).with_suffix(".sass")
 
 
 def saxpy(target: str) -> sassmith.Module:
-    text = SOURCE.read_text().replace(".target sm_90", f".target {target}")
-    text = text.replace("c[0x0][0x0]", f"c[0x0][{SPELLINGS[target].threads_in_block:#x}]")
-    return sassmith.parse(text, str(SOURCE))
+    return sassmith.parse(SOURCE.read_text().replace(".target sm_90", f".target {target}"), str(SOURCE))
 
 
 def main() -> None:

@@ -4,17 +4,15 @@ A block is one warpgroup with 64 by 64 sums. It has one buffer, so copying and m
 """
 
 import numpy as np
-from global_memory import GlobalMemory
 
 import sassmith
 from sassmith import gpu
-from sassmith.builder import PT, RZ, UPT, URZ, Builder, Struct, Value, build, const, gdesc
+from sassmith.builder import PT, RZ, UPT, URZ, Builder, Struct, Value, build, gdesc
 
 TILE = 64  # a row of 64 halves is the 128 bytes that the swizzle spans
 TILE_BYTES = TILE * TILE * 2
 THREADS = 128
 TENSOR_MAP = Struct(128, align=64)
-PARAMETERS = const[0][0x198]  # where the first parameter is, as an address that the copy engine can read
 MOST_TRIES = 1 << 22
 
 
@@ -46,17 +44,14 @@ def wgmma_tile(columns: int = 192) -> sassmith.Module:
     k = Builder("wgmma_tile", "sm_90a", max_threads=THREADS)
     a, b, c, depth = k.parameters(a=TENSOR_MAP, b=TENSOR_MAP, c="u64", depth="u32")
     tiles = [k.shared(TILE_BYTES, align=1024) for _ in "ab"]
-    thread, phase, expected, row, column, index = map(
-        k.reg, ["thread", "phase", "expected", "row", "column", "index"]
-    )
-    sums, c_at = k.reg("sums", 32), k.reg("c_at", 2)
+    thread, phase, expected, index = map(k.reg, ["thread", "phase", "expected", "index"])
+    sums = k.reg("sums", 32)
     mbarrier, position, end = map(k.ureg, ["mbarrier", "position", "end"])
     maps = k.ureg("maps", 2, 2)
     copies = k.ureg("copies", 2, 4)  # destination, mbarrier, first column, first row
     operands = k.ureg("operands", 2, 2)  # how wgmma finds each tile
     leader, consumer, more, carry = k.pred("leader"), k.pred("consumer"), k.pred("more"), k.upred("carry")
 
-    memory = GlobalMemory(k)
     k.S2R(thread, "SR_TID.X")
     k.ULDC(end, depth)
     k.UMOV(mbarrier, k.shared(8))
@@ -66,7 +61,7 @@ def wgmma_tile(columns: int = 192) -> sassmith.Module:
     k.ISETP.EQ.AND(leader, PT, thread, RZ, PT)
     k.ISETP.GE.AND(consumer, PT, thread, 32, PT)
     for parameter, address, copy, tile, axis in zip((a, b), maps, copies, tiles, "YX", strict=True):
-        k.ULDC[64](address, PARAMETERS)
+        k.ULDC[64](address, k.launch("parameters"))  # as an address that the copy engine can read
         k.UIADD3(address[0], carry, address[0], parameter.offset, URZ)
         k.UIADD3.X(address[1], URZ, address[1], URZ, carry, ~UPT)
         k.UMOV(copy[0], tile)
@@ -106,18 +101,12 @@ def wgmma_tile(columns: int = 192) -> sassmith.Module:
         k.ISETP.LT.U32.AND(more, PT, index, end, PT)
 
     # A warp has 16 rows. A lane has two neighbours in every 8 columns of the rows lane / 4 and lane / 4 + 8.
-    k.SHF.R.U32.HI(index, RZ, 5, thread)
-    k.SHF.R.U32.HI(row, RZ, 2, thread)
-    k.IMAD(row, index, 8, row)
-    k.IADD3(row, row, copies[0, 3], RZ)
-    k.LOP3.LUT(column, thread, 3, RZ, 0xC0, ~PT)
-    k.LEA(column, column, copies[1, 3], 1)
-    k.IMAD(index, row, columns, column)
-    k.LDC[64](c_at, c)
-    k.IMAD.WIDE.U32(c_at, index, 4, c_at)
+    number = k.typed(thread, "u32")
+    row = number // 32 * 16 + number % 32 // 4 + copies[0, 3]
+    c_at = k.pointer(c, "f32") + k.mad(row, columns, number % 4 * 2 + copies[1, 3])
     for j, pairs in enumerate(sums.reshape(8, 2, 2)):
         for lower, pair in enumerate(pairs):
-            k.STG.E[64](memory[c_at + (8 * lower * columns + 8 * j) * 4], pair)
+            k.store(c_at + 8 * lower * columns + 8 * j, pair)
     k.EXIT()
     return build(k)
 

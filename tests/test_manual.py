@@ -13,7 +13,7 @@ import sassmith
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-RUN_WHOLE = ("optimizer.md", "python.md", "recipes.md", "tutorial.md")
+RUN_WHOLE = ("optimizer.md", "portable-operations.md", "python.md", "recipes.md", "tutorial.md")
 """On these pages the Python blocks run too, and with a GPU the `sh` ones."""
 PREDICTED = re.compile(
     r"""

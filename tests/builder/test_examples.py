@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 import sassmith
-from sassmith import gpu, targets, toolkit
+from sassmith import gpu, toolkit
+from sassmith.builder import Builder
 from sassmith.targets import load_target
 
 ROOT = Path(__file__).parents[2]
@@ -40,10 +41,6 @@ def test_the_big_multiply_fits_in_72_registers_with_no_stack(example, inspect, t
     assert int(re.search(r"REG:(\d+) STACK:0 ", usage)[1]) <= 72
 
 
-def test_every_target_has_a_spelling(example):
-    assert set(example("targets").SPELLINGS) == set(targets.TARGETS)
-
-
 @pytest.mark.parametrize("target", ["sm_75", "sm_80", "sm_90", "sm_120"])
 @pytest.mark.parametrize(("name", "size"), [("saxpy", "blockDim.x"), ("reduction", "gridDim.x")])
 def test_an_example_reads_its_launch_where_ptxas_does(example, name, size, target):
@@ -54,7 +51,7 @@ def test_an_example_reads_its_launch_where_ptxas_does(example, name, size, targe
 
     theirs = toolkit.compile_source(f"__global__ void size(int* out) {{ *out = {size}; }}", target)
     ours = places(getattr(example(name), name)(target).to_cubin())
-    stack = f"{example('targets').SPELLINGS[target].stack:#x}"
+    stack = f"{Builder('any', target).launch('stack').address.offset:#x}"
     assert set() < ours <= places(theirs) - {stack}
     assert stack in places(theirs)
 
@@ -84,9 +81,9 @@ def test_an_examples_text_assembles_to_the_same_cubin(example, name):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("sanitizer", [None, "memcheck", "racecheck", "synccheck"])
-@pytest.mark.parametrize("name", [*PORTABLE, "wgmma_tile"])
+@pytest.mark.parametrize("name", [*PORTABLE, "softmax", "wgmma_tile"])
 def test_an_example_agrees_with_numpy(monkeypatch, name, sanitizer):
-    if name not in PORTABLE and gpu.current_device().target != "sm_90":
+    if name == "wgmma_tile" and gpu.current_device().target != "sm_90":
         pytest.skip("needs sm_90")
     if sanitizer and not shutil.which("compute-sanitizer"):
         pytest.skip("no compute-sanitizer")

@@ -5,7 +5,7 @@ import pytest
 
 import sassmith
 from sassmith import gpu
-from sassmith.builder import PT, RZ, Builder, R, Struct, build, const
+from sassmith.builder import PT, RZ, Builder, R, Struct, build
 
 pytestmark = pytest.mark.gpu
 
@@ -147,11 +147,11 @@ def test_a_jump_table_leads_to_its_labels(target):
     assert run(load(k), count=3, grid=3, block=1) == [10, 11, 12]
 
 
-def test_a_stack_frame_holds_each_threads_own_words(example, target):
+def test_a_stack_frame_holds_each_threads_own_words(target):
     k = Builder("kernel", target, stack=16)
     (out,) = k.parameters(out="u64")
     thread, word = special(k, "SR_TID.X"), k.reg("word")
-    k.LDC(R[1], const[0][example("targets").SPELLINGS[target].stack])
+    k.LDC(R[1], k.launch("stack"))
     k.IADD3(R[1], PT, PT, R[1], -16, RZ)
     k.STL([R[1] + 12], thread)
     k.LDL(word, [R[1] + 12])

@@ -8,11 +8,11 @@ import pytest
 
 import sassmith
 from sassmith import emulator
+from sassmith.targets.gpus import DISTINCT_TARGETS
 
 PORTABLE = [
-    (name, target)
-    for name in ("saxpy", "reduction", "hmma_product")
-    for target in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120")
+    *((name, target) for name in ("saxpy", "reduction", "softmax") for target in DISTINCT_TARGETS),
+    *(("hmma_product", target) for target in ("sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_120")),
 ]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,13 +14,15 @@ from sassmith.builder.memory import WORD, Constant
 from sassmith.builder.names import Declarations, UniqueNames
 from sassmith.builder.operations import Argument, make_operation, values_in
 from sassmith.builder.source import Script, calling_line, locate, misuse, placed
-from sassmith.builder.values import PREDICATES, Address, Label, Value, whole_number
+from sassmith.builder.values import PREDICATES, Address, Label, Typed, Value, whole_number
 from sassmith.diagnostics import Diagnostic, SassmithError
-from sassmith.isa.control import parse_control
+from sassmith.isa.control import Control, parse_control
 from sassmith.isa.operands import RegisterFile
+from sassmith.isa.operation import Operation
 from sassmith.program import container
 from sassmith.program.instruction import Instruction, Mark, MarkKind, SourceLine
 from sassmith.program.kernel import Declared, Kernel, Parameter, Program
+from sassmith.program.launch_values import find_launch_value
 from sassmith.program.parameters import lay_out_parameters
 from sassmith.program.usage import MAX_REGISTERS
 from sassmith.program.uses import UseFinder
@@ -39,8 +41,8 @@ class Struct:
     align: int = 8
 
 
-class Builder:
-    """One kernel. An attribute in capitals is an instruction: `k.FADD.FTZ(sum, sum, x)` adds one."""
+class RawBuilder:
+    """The part of `Builder` that declares things and adds instructions as they are written."""
 
     def __init__(
         self,
@@ -58,7 +60,8 @@ class Builder:
         self.target = target
         self._variables = Declarations()
         with placed():
-            self._uses = UseFinder(load_target(target).table, self._variables)
+            self._target = load_target(target)
+            self._uses = UseFinder(self._target.table, self._variables)
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_$][\w$]*", name, re.ASCII):
             raise misuse(f"{name!r} cannot name a kernel", "use letters, digits and underscores")
         bounds = {"max_threads": max_threads, "required_threads": required_threads, "cluster": cluster}
@@ -66,6 +69,7 @@ class Builder:
         if max_registers is not None:
             budget = _within(max_registers, "max_registers", 1, MAX_REGISTERS)
             attributes.append(Attribute.named("max_registers", budget))
+        self._required_sides = () if required_threads is None else _sides(required_threads)
         source = calling_line()
         self._script = Script(source.file, ())
         self._kernel = Kernel(
@@ -87,6 +91,12 @@ class Builder:
         """Labels that wait for their instruction."""
         self._guard: Value | None = None
         self._shared_is_closed = False
+        self._postponed: Callable[[], None] | None = None
+        """What has to be added before anything else is: the end of an `if_` that an `else_` may follow."""
+        self._start()
+
+    def _start(self) -> None:
+        """A subclass sets up its own state here, so that it need not repeat the directives."""
 
     def parameters(self, /, **types: str | Struct) -> tuple[Constant, ...]:
         """Declare all the parameters, in order: `n, x = k.parameters(n="u32", x="u64")`."""
@@ -97,9 +107,16 @@ class Builder:
         self._kernel = replace(self._kernel, parameters=declared)
         layout = lay_out_parameters(self._kernel, self.target)
         return tuple(
-            Constant(parameter.name, 0, Address(offset=layout.base + offset), offset, parameter.size)
-            for parameter, offset in zip(declared, layout.offsets, strict=True)
+            Constant(each.name, 0, Address(offset=layout.base + offset), offset, each.size, type=kind)
+            for each, offset in zip(declared, layout.offsets, strict=True)
+            for kind in [None if isinstance(types[each.name], Struct) else each.type]
         )
+
+    def launch(self, name: str) -> Constant:
+        """Where the driver puts "blockDim.x" to "gridDim.z", "stack", "descriptor" or "parameters"."""
+        with placed():
+            offset, size = find_launch_value(name, self._target)
+        return Constant(name, 0, Address(offset=offset), 0, size, type=f"u{8 * size}")
 
     def reg(
         self,
@@ -113,7 +130,7 @@ class Builder:
 
         `pin` is the first one's physical register and `bank` its bank; `consecutive` keeps all together.
         """
-        bank = None if bank is None else _within(bank, "a bank", 0, 1)
+        bank = None if bank is None else _within(bank, "a bank", 0, self._target.banks - 1)
         return self._declare(RegisterFile.GENERAL, name, shape, pin, bank, consecutive)
 
     def ureg(self, name: str, *shape: int, pin: Value | None = None, consecutive: bool = False) -> Value:
@@ -134,7 +151,7 @@ class Builder:
         if self._shared_is_closed:
             raise misuse("dynamic shared memory follows all the static", "call k.shared(None) once, and last")
         self._shared_is_closed = size is None
-        reserved = load_target(self.target).cubin.reserved_shared
+        reserved = self._target.cubin.reserved_shared
         address = align_up(reserved + self._kernel.shared, _alignment(align))
         end = address + (0 if size is None else _within(size, "a size", 1, 1 << 24))
         self._kernel = replace(self._kernel, shared=end - reserved)
@@ -170,6 +187,7 @@ class Builder:
     def place(self, label: Label) -> Label:
         """Put the label before the next instruction."""
         self._use(label, calling_line())
+        self._settle()
         if self._placed[label]:
             raise misuse(f"the label {label.name} is placed twice", "make another with k.label()")
         self._placed[label] = True
@@ -177,7 +195,7 @@ class Builder:
         return label
 
     @contextmanager
-    def loop(self, *, while_: Value) -> Iterator[Label]:
+    def loop(self, *, while_: Value | Typed) -> Iterator[Label]:
         """The body, then a branch back to its top if the predicate holds. So the body runs at least once."""
         if self._guard is not None:
             raise misuse("a loop cannot be guarded", "branch around it, to a label")
@@ -186,7 +204,7 @@ class Builder:
         self.BRA(top, guard=self._predicate(while_))
 
     @contextmanager
-    def guard(self, predicate: Value) -> Iterator[None]:
+    def guard(self, predicate: Value | Typed) -> Iterator[None]:
         """Guard every instruction of the body."""
         self._guard = self._guard_with(predicate)
         try:
@@ -232,13 +250,14 @@ class Builder:
     def _add(
         self,
         name: Sequence[str],
-        operands: Sequence[Argument],
-        guard: Value | None,
+        given: Sequence[Argument | Typed],
+        guard: Value | Typed | None,
         control: str | None,
         targets: Sequence[Label],
     ) -> None:
         source = calling_line()
         guard = self._guard if guard is None else self._guard_with(guard)
+        operands = [each.operand() if isinstance(each, Typed) else each for each in given]
         for position, operand in enumerate(operands):
             if isinstance(operand, Label):
                 self._use(operand, source)
@@ -249,14 +268,28 @@ class Builder:
             code = None if control is None else parse_control(str(control))
         reachable = tuple(self._use(label, source) for label in targets)
         marks = (Mark(MarkKind.TARGETS, reachable),) if reachable else ()
+        self._append(operation, source, code, marks)
+
+    def _append(
+        self,
+        operation: Operation,
+        source: SourceLine,
+        code: Control | None = None,
+        marks: tuple[Mark, ...] = (),
+    ) -> None:
+        self._settle()
+        recorded = self._script.recorded(source)
         self._instructions.append(
-            Instruction(
-                operation, code, self._pending, marks, self._script.recorded(source), line=source.line
-            )
+            Instruction(operation, code, self._pending, marks, recorded, line=source.line)
         )
         self._pending = ()
 
-    def _guard_with(self, predicate: Value) -> Value:
+    def _settle(self) -> None:
+        if postponed := self._postponed:
+            self._postponed = None
+            postponed()
+
+    def _guard_with(self, predicate: Value | Typed) -> Value:
         if self._guard is not None:
             raise misuse(
                 f"an instruction has one guard, and {self._guard} is in force",
@@ -264,9 +297,10 @@ class Builder:
             )
         return self._predicate(predicate)
 
-    def _predicate(self, value: Value) -> Value:
+    def _predicate(self, given: Value | Typed) -> Value:
+        value = given.operand() if isinstance(given, Typed) else given
         if not isinstance(value, Value) or value.file not in PREDICATES or value.width != 1:
-            raise misuse(f"a guard is one predicate, not {value!r}", 'declare one with k.pred("name")')
+            raise misuse(f"a guard is one predicate, not {given!r}", 'declare one with k.pred("name")')
         self._require_own(value)
         return value
 
@@ -281,6 +315,7 @@ class Builder:
         return label.name
 
     def _finish(self) -> Kernel:
+        self._settle()
         if errors := [
             Diagnostic(f"the label {label.name} is never placed", locate(source), "call k.place() with it")
             for label, source in self._first_uses.items()
@@ -299,7 +334,7 @@ class Builder:
 class Mnemonic:
     """An instruction's name so far. `.FTZ` adds a modifier, and `[128]` one that is no Python name."""
 
-    _builder: Builder
+    _builder: RawBuilder
     _name: tuple[str, ...]
 
     def __getattr__(self, modifier: str) -> Mnemonic:
@@ -312,8 +347,8 @@ class Mnemonic:
 
     def __call__(
         self,
-        *operands: Argument,
-        guard: Value | None = None,
+        *operands: Argument | Typed,
+        guard: Value | Typed | None = None,
         control: str | None = None,
         targets: Sequence[Label] = (),
     ) -> None:
@@ -321,9 +356,9 @@ class Mnemonic:
         self._builder._add(self._name or ("",), operands, guard, control, targets)
 
 
-def build(*builders: Builder) -> Module:
+def build(*builders: RawBuilder) -> Module:
     """The kernels as written so far. `to_cubin` then chooses their registers and control codes."""
-    if not all(isinstance(builder, Builder) for builder in builders) or not builders:
+    if not all(isinstance(builder, RawBuilder) for builder in builders) or not builders:
         raise misuse("build takes one Builder or several", "write build(k), or build(*kernels) for a list")
     targets = sorted({builder.target for builder in builders})
     if len(targets) > 1:
@@ -346,9 +381,14 @@ def _first_of_run(value: Value, pin: Value) -> int:
 
 
 def _bound(name: str, sides: Sides) -> Attribute:
-    given = sides if isinstance(sides, tuple | list) else (sides,)
     with placed():
-        return Attribute.named(name, *(_within(side, f"a side of {name}", 1, 1024) for side in given))
+        return Attribute.named(name, *(_within(side, f"a side of {name}", 1, 1024) for side in _sides(sides)))
+
+
+def _sides(sides: Sides) -> tuple[int, ...]:
+    return tuple(
+        whole_number(side, "a side") for side in (sides if isinstance(sides, tuple | list) else (sides,))
+    )
 
 
 def _within(value: int, what: str, lowest: int, highest: int) -> int:

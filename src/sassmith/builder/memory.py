@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import SupportsIndex
 
 from sassmith.builder.source import misuse
-from sassmith.builder.values import Address, Styled, Value, whole_number
+from sassmith.builder.values import Address, Styled, Typed, Value, whole_number
 from sassmith.isa.operands import PLAIN, Style
 
 Place = Value | Address | SupportsIndex
@@ -64,6 +64,8 @@ class Constant(Styled):
     """The offset in bytes, from the first parameter or from the start of the constant data."""
     size: int
     style: Style = PLAIN
+    type: str | None = None
+    """The type that it was declared with, if it is a whole scalar."""
 
     def __getitem__(self, word: SupportsIndex) -> Constant:
         number = whole_number(word, f"an index of {self}")
@@ -71,11 +73,15 @@ class Constant(Styled):
         return replace(skipped, name=f"{self.name}[{number}]", size=min(skipped.size, WORD))
 
     def __add__(self, place: Place) -> Constant:
+        if self.type and isinstance(place, Typed):
+            return NotImplemented
         address = self.address + place
         skipped = address.offset - self.address.offset
         if not 0 <= skipped < self.size:
             raise misuse(f"{self} has {self.size} bytes, so byte {skipped} is outside it")
-        return replace(self, address=address, offset=self.offset + skipped, size=self.size - skipped)
+        return replace(
+            self, address=address, offset=self.offset + skipped, size=self.size - skipped, type=None
+        )
 
     def __iter__(self) -> Iterator[Constant]:
         return (self[word] for word in range(-(-self.size // WORD)))

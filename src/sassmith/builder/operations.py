@@ -29,14 +29,19 @@ def make_operation(
 ) -> Operation:
     """`name` is the mnemonic and its modifiers."""
     mnemonic, *modifiers = name
-    operands = tuple([_operand(argument, position) for position, argument in enumerate(arguments)])
-    condition = None if guard is None or (guard.index == ZERO and not guard.style.sign) else _register(guard)
-    operation = Operation(mnemonic, strip_alias(mnemonic, tuple(modifiers), operands), operands, condition)
+    operands = tuple([as_operand(argument, position) for position, argument in enumerate(arguments)])
+    operation = Operation(
+        mnemonic, strip_alias(mnemonic, tuple(modifiers), operands), operands, as_guard(guard)
+    )
     operation, uses = _in_legal_spelling(operation, arguments, finder)
     for position, argument in enumerate(arguments):
         for value in values_in(argument):
             _check_width(operation, position, value, uses)
     return operation
+
+
+def as_guard(guard: Value | None) -> Register | None:
+    return None if guard is None or (guard.index == ZERO and not guard.style.sign) else as_register(guard)
 
 
 def values_in(argument: Argument) -> Iterator[Value]:
@@ -49,9 +54,9 @@ def values_in(argument: Argument) -> Iterator[Value]:
         yield from (part for part in parts if isinstance(part, Value))
 
 
-def _operand(argument: Argument, position: int) -> Operand:
+def as_operand(argument: Argument, position: int | None) -> Operand:
     if isinstance(argument, Value):
-        return _register(argument)
+        return as_register(argument)
     if isinstance(argument, list | Constant | Bracketed):
         return _memory(_bracketed(argument))
     if isinstance(argument, Label):
@@ -76,7 +81,7 @@ def _operand(argument: Argument, position: int) -> Operand:
     raise misuse(f"{argument!r} is not an operand", advice, position)
 
 
-def _register(value: Value) -> Register:
+def as_register(value: Value) -> Register:
     return Register(value.file, value.index, value.style)
 
 
@@ -101,9 +106,9 @@ def _memory(memory: Bracketed, *, usual: bool = True) -> Memory:
         base = replace(base, style=replace(base.style, suffix=".64"))
     return Memory(
         memory.space,
-        _register(selector) if isinstance(selector, Value) else selector,
-        None if base is None else _register(base),
-        None if uniform is None else _register(uniform),
+        as_register(selector) if isinstance(selector, Value) else selector,
+        None if base is None else as_register(base),
+        None if uniform is None else as_register(uniform),
         memory.address.offset,
         memory.style,
     )

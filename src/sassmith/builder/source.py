@@ -22,11 +22,16 @@ from sassmith.program.kernel import Listing
 _NOT_THE_USER = (f"{__package__}.", contextlib.__name__)
 
 
-def calling_line() -> SourceLine:
-    """The innermost line that is running outside the builder."""
+def calling_frame() -> FrameType:
+    """The innermost frame that is running outside the builder."""
     frame: FrameType = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USER):
         frame = frame.f_back
+    return frame
+
+
+def calling_line() -> SourceLine:
+    frame = calling_frame()
     return SourceLine(frame.f_code.co_filename, frame.f_lineno)
 
 

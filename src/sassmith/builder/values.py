@@ -15,6 +15,16 @@ from sassmith.program.variables import Variable
 PREDICATES = (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
 
 
+class Typed:
+    """A number or a pointer of the portable operations. An instruction takes it for its `operand`."""
+
+    __slots__ = ()
+    __array_ufunc__ = None
+
+    def operand(self) -> Any:
+        raise NotImplementedError
+
+
 class Styled:
     """An operand that takes `-x`, `abs(x)`, `~x`, `x.reuse` and selectors such as `x.H1_H1`."""
 
@@ -120,12 +130,12 @@ class Value(Styled):
         return self._signed("!" if self.file in PREDICATES else "~")
 
     def __add__(self, other: Value | Address | SupportsIndex) -> Address:
-        return Address() + self + other
+        return NotImplemented if isinstance(other, Typed) else Address() + self + other
 
     __radd__ = __add__
 
     def __sub__(self, offset: SupportsIndex) -> Address:
-        return Address() + self - offset
+        return NotImplemented if isinstance(offset, Typed) else Address() + self - offset
 
     def __repr__(self) -> str:
         if self.variable:
@@ -151,6 +161,9 @@ class Address:
     offset: int = 0
 
     def __add__(self, term: Value | Address | SupportsIndex) -> Address:
+        if isinstance(term, Typed):
+            raw: Value = term.operand()
+            return self + raw
         if isinstance(term, Address):
             total = self + term.offset
             for register in (term.base, term.uniform):

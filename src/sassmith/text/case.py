@@ -20,7 +20,7 @@ UNUSUAL = re.compile(
 )
 """This pattern matches every instruction that has a name or that `in_usual_case` changes, and few others."""
 
-_WORD = re.compile(rf"{REFERENCE}|(?i:param)\[[^\]]*\]|(\.?)(\w+)", re.ASCII)
+_WORD = re.compile(rf"{REFERENCE}|(?i:param)\[[^\]]*\]|launch\[[^\]]*\]|(\.?)(\w+)", re.ASCII)
 _NUMBER = re.compile(r"0[xX][0-9a-fA-F]+|\d+(?:[eE]\d*)?")
 _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?(\w*)")
 _NUMBERED = re.compile(r"(?:u?[rp]|s?b)\d+", re.IGNORECASE)

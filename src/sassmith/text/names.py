@@ -11,6 +11,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Keyword, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import REFERENCE
+from sassmith.program.launch_values import find_launch_value
 from sassmith.program.uses import UseFinder
 from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable, Variables
 from sassmith.targets import load_target
@@ -38,7 +39,8 @@ _SUBSCRIPT = r"\[\s*(?P<subscript>-?\d{1,9}|0[xX][0-9a-fA-F]{1,8})\s*\]"
 # References, `.bits(...)` and the space of `c[0x0][0x10]` are passed over, whatever is declared.
 _USE = re.compile(
     rf"{REFERENCE}|\.bits\([^)]*\)|(?<![\w.])(?:cx?(?=\[[^\]]*\]\s*\[)|desc(?=\[(?:[^\[\]]|\[\w*\])*\]\s*\[))"
-    rf"|\bparam\[(?P<parameter>[^\]]*)\]|{_NAME}(?:{_SUBSCRIPT})?(?:\.(?P<word>lo|hi|[xyzw])\b)?"
+    r"|\bparam\[(?P<parameter>[^\]]*)\]|\blaunch\[\s*(?P<launch>[A-Za-z][^\]]*?)\s*\]"
+    rf"|{_NAME}(?:{_SUBSCRIPT})?(?:\.(?P<word>lo|hi|[xyzw])\b)?"
 )
 _SPACES = ("gdesc", "idesc", "tmem")
 _WITH_ATTRIBUTES = re.compile(r"\b(?:ALD|AST|IPA|LDTRAM)\b")  # a[0x10] is a shader's attribute
@@ -87,8 +89,14 @@ class Names:
         if errors:
             raise errors[0]
 
+    def temporary(self, name: str, file: RegisterFile, width: int) -> Variable:
+        """Declares a register or a pair that no line can name."""
+        variable = Variable(f"{name}#{len(self.variables)}", file, self._next, width, width)
+        self.variables[variable.name], self._next = variable, variable.next_index
+        return variable
+
     def numbered(
-        self, text: str, parameter: Callable[[str, tuple[int, int]], str]
+        self, text: str, parameter: Callable[[str, tuple[int, int]], str], target: str
     ) -> tuple[str, list[tuple[int, int]]]:
         """An instruction with numbers for its names, and by how much it has grown from each column on."""
         head = _MNEMONIC.match(text)
@@ -98,6 +106,8 @@ class Names:
         for match in _USE.finditer(text):
             if match["parameter"] is not None:
                 new: str | None = parameter(match["parameter"], match.span("parameter"))
+            elif match["launch"]:
+                new = _launch_value(match["launch"], match.span("launch"), target)
             else:
                 new = self._register(match) if match["name"] and match.start() != head.start(1) else None
             if new:
@@ -187,6 +197,13 @@ class Names:
                 raise InstructionError(
                     f"the register {name} is not declared", help=help, span=match.span("name")
                 )
+
+
+def _launch_value(name: str, span: tuple[int, int], target: str) -> str:
+    try:
+        return f"c[0x0][{find_launch_value(name, load_target(target)).offset:#x}]"
+    except InstructionError as error:
+        raise InstructionError(error.message, help=error.help, span=span) from None
 
 
 def _with_option(variable: Variable, directive: Directive, token: Token) -> Variable:

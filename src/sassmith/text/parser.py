@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from sassmith.binary import limits
 from sassmith.binary.elf import Header
@@ -32,11 +33,15 @@ from sassmith.text.names import original_column
 from sassmith.text.printed import read_printed
 from sassmith.text.values import STRING, read_tokens
 
+if TYPE_CHECKING:
+    from sassmith.text.portable import Expander
+
 # A string may lack its last quote, so that no line is searched twice.
 _COMMENT = re.compile(rf"{STRING}?|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 _LABEL = re.compile(r"\s*([A-Za-z_.$%][\w.$%#]*):")
 _DIRECTIVE = re.compile(r"\s*(\.(\w+))")
 _INSTRUCTION = re.compile(r"\s*(\[[^\]]*\])?\s*([^;]*);?(.*)", re.DOTALL)
+_SMALL_MNEMONIC = re.compile(r"\s*(?:\[[^\]]*\]\s*)?(?:@\S+\s+)?([a-z]\w*)")
 _RAW = re.compile(r"\.raw\s+0[xX]([0-9a-fA-F]+)")
 _TOP_LEVEL = ("format", "target", "file", "kernel", "function", "elf", "segment", "section")
 _KERNEL_ROLES = (
@@ -81,6 +86,7 @@ class _Parser:
         """The operations that are not in `operations`, whose text means something only in one kernel."""
         self.controls = Memo(_printed_control)
         self.tails = {"": Tail()}
+        self.expanders: dict[KernelReader, Expander] = {}
 
     def parse(self) -> Program:
         known = self.statements.get
@@ -164,15 +170,42 @@ class _Parser:
         reader = self._current("an instruction")
         labels, reader.pending = reader.pending, ()
         try:
+            if (small := _SMALL_MNEMONIC.match(line, start)) and _is_portable(small[1]):
+                reader.pending = labels
+                return self._read_portable(reader, line, start, number)
             statement = self._read_statement(reader, line, start, number)
         except InstructionError:
             # It keeps its place and its labels, so that this error causes no others.
             reader.instructions.append(replace(_PLACEHOLDER, labels=labels))
+            reader.pending = ()
             raise
         operation, control, marks, source, ptx_line, has_names = statement
         if has_names:
             reader.naming.append(len(reader.instructions))
         reader.instructions.append(Instruction(operation, control, labels, marks, source, ptx_line, number))
+
+    def _read_portable(self, reader: KernelReader, line: str, start: int, number: int) -> None:
+        from sassmith.text.portable import Expander
+
+        parts = _INSTRUCTION.match(line, start)
+        assert parts, "the pattern matches every line"
+        tail = read_tail(line, parts.start(3), self.files)
+        if parts[1] or tail.marks or tail.order:
+            advice = "it may become several instructions; write those to give them codes or marks"
+            raise InstructionError(
+                "a portable operation takes no control code and no mark but .loc", help=advice
+            )
+        written, column = parts[2].rstrip(), parts.start(2)
+        operation = self._read_operation(reader, written, column)
+        if reader not in self.expanders:
+            self.expanders[reader] = Expander(reader, load_target(self.target or _ANY_TARGET))
+        try:
+            self.expanders[reader].add(operation, tail.source, number)
+        except InstructionError as error:
+            first, last = locate(written, error)
+            raise InstructionError(
+                error.message, help=error.help, span=(column + first, column + last)
+            ) from None
 
     def _current(self, what: str) -> KernelReader:
         if self.reader is None:
@@ -242,7 +275,7 @@ class _Parser:
         """An instruction that may name registers and parameters."""
         target = self.target or _ANY_TARGET
         text, growth = reader.names.numbered(
-            written, lambda name, span: reader.parameter_address(name, span, target)
+            written, lambda name, span: reader.parameter_address(name, span, target), target
         )
         try:
             return parse_operation(text)
@@ -360,7 +393,19 @@ class _Parser:
         complete = (any(len(form.shape) == count for form in table.forms(name)) for name, count in arities)
         if (self.errors or not all(complete)) and (found := {*self.errors, *_encoding_errors(program)}):
             raise SassmithError(sorted(found, key=_place))
-        return program
+        kernels = zip(self.readers, program.kernels, strict=True)
+        finished = (
+            self.expanders[reader].finish(each) if reader in self.expanders else each
+            for reader, each in kernels
+        )
+        return replace(program, kernels=tuple(finished))
+
+
+def _is_portable(mnemonic: str) -> bool:
+    """The rules are imported only for a text that has a mnemonic in small letters."""
+    from sassmith.rules.portable import is_portable
+
+    return is_portable(mnemonic)
 
 
 def _printed_control(head: str) -> Control | None:
