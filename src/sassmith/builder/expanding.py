@@ -228,7 +228,7 @@ def _literal(number: Any, kind: str, wraps: bool) -> Any:
         raise misuse(f"this needs {kind}, and {number!r} is not that")
     if is_float(kind):
         return _NANS[kind] if math.isnan(number) else float(number)
-    whole, half = math.trunc(number), 1 << 8 * SIZES[kind] - 1
+    whole, half = int(math.trunc(number)), 1 << 8 * SIZES[kind] - 1
     lowest, beyond = (-half, 2 * half) if wraps else (-half, half) if kind[0] == "s" else (0, 2 * half)
     if not lowest <= whole < beyond:
         raise misuse(f"{number} does not fit in {kind}")
