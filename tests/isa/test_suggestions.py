@@ -29,13 +29,8 @@ def help_for(target, text):
         ("sm_80", "VIMNMX.U32 R0, R1, R2, PT", "IMNMX.U32"),
         ("sm_120", "IMNMX R0, R1, R2, PT", "VIMNMX.S32"),
         ("sm_80", "VIADD R0, R1, 0x4", "IADD3 with RZ as its last source"),
-        (
-            "sm_120",
-            "IADD3 R0, R1, R2, RZ",
-            "IADD3 with both carries after the result, and PT for one not wanted",
-        ),
         ("sm_120", "MOV R0, c[0x0][0x380]", "LDC"),
-        ("sm_75", "LDG.E R0, desc[UR4][R2.64]", "LDG.E.SYS with no descriptor, as in [R2]"),
+        ("sm_75", "LDG.E R0, desc[UR4][R2.64]", "LDG.E with no descriptor, as in [R2]"),
         ("sm_90", "MOV32I R0, 0x1", "MOV"),
     ],
 )

@@ -5,6 +5,7 @@ import pytest
 
 import sassmith
 from sassmith import emulator
+from sassmith.builder import UP, UR, Builder, P, R, build
 from sassmith.targets import load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
 
@@ -62,3 +63,25 @@ def test_a_launchs_value_is_an_operand_of_any_instruction_and_a_register_may_hav
 def test_a_mistake_is_reported_at_its_line(line, message):
     with pytest.raises(sassmith.SassmithError, match=message):
         sassmith.parse(f".target sm_75\n{HEAD}{line} ;\nEXIT ;").to_cubin()
+
+
+@pytest.mark.parametrize(
+    ("target", "written", "meant"),
+    [
+        ("sm_120", "IADD3 R0, R1, R2, R3", "IADD3 R0, PT, PT, R1, R2, R3"),
+        ("sm_120", "IADD3 R0, P0, R1, R2, R3", "IADD3 R0, P0, PT, R1, R2, R3"),
+        ("sm_120", "IADD3.X R0, R1, R2, R3, P0, P1", "IADD3.X R0, PT, PT, R1, R2, R3, P0, P1"),
+        ("sm_100", "UIADD3 UR4, UP0, UR5, 0x1, UR6", "UIADD3 UR4, UP0, UPT, UR5, 0x1, UR6"),
+        ("sm_75", "LDG.E.U8 R0, [R2]", "LDG.E.U8.SYS R0, [R2]"),
+        ("sm_90", "IADD3 R0, R1, R2, R3", "IADD3 R0, R1, R2, R3"),
+    ],
+)
+def test_what_only_some_targets_show_may_be_left_out(target, written, meant):
+    name, operands = written.split(" ", 1)
+    k = Builder("k", target)
+    files = {"R": R, "P": P, "UR": UR, "UP": UP}
+    k[name](
+        *(files[each[:-1]][int(each[-1])] if each[:-1] in files else each for each in operands.split(", "))
+    )
+    for module in (sassmith.parse(f".target {target}\n.kernel k\n    {written} ;"), build(k)):
+        assert str(module.kernels[0].instructions[0].operation) == meant

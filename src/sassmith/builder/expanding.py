@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, SupportsInt, cast
 
 from sassmith.builder.bodies import MAKE_A_VARIABLE, Body, names_in_reach, refuse_rebound_names
 from sassmith.builder.kernel import RawBuilder
@@ -228,7 +228,8 @@ def _literal(number: Any, kind: str, wraps: bool) -> Any:
         raise misuse(f"this needs {kind}, and {number!r} is not that")
     if is_float(kind):
         return _NANS[kind] if math.isnan(number) else float(number)
-    whole, half = int(math.trunc(number)), 1 << 8 * SIZES[kind] - 1
+    whole = int(cast(SupportsInt, number))
+    half = 1 << 8 * SIZES[kind] - 1
     lowest, beyond = (-half, 2 * half) if wraps else (-half, half) if kind[0] == "s" else (0, 2 * half)
     if not lowest <= whole < beyond:
         raise misuse(f"{number} does not fit in {kind}")

@@ -264,7 +264,7 @@ class RawBuilder:
             for value in values_in(operand):
                 self._require_own(value, position)
         with placed():
-            operation = make_operation(name, operands, guard, self._uses)
+            operation = make_operation(name, operands, guard, self._target.table, self._uses)
             code = None if control is None else parse_control(str(control))
         reachable = tuple(self._use(label, source) for label in targets)
         marks = (Mark(MarkKind.TARGETS, reachable),) if reachable else ()

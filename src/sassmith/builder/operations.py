@@ -12,20 +12,22 @@ from typing import SupportsFloat, SupportsIndex
 
 from sassmith.builder.memory import Bracketed, Constant, Place
 from sassmith.builder.source import misuse
-from sassmith.builder.values import Address, Label, Value
+from sassmith.builder.values import PREDICATES, Address, Label, Value
+from sassmith.isa.defaults import with_defaults
 from sassmith.isa.errors import InstructionError, NotAFloatError
 from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Real, Register
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.spelling import strip_alias
 from sassmith.isa.syntax import parse_operand
+from sassmith.isa.table import Table
 from sassmith.program.uses import Use, UseFinder
 
 Argument = Value | Constant | Bracketed | Label | list[Place] | SupportsIndex | SupportsFloat | str
 
 
 def make_operation(
-    name: Sequence[str], arguments: Sequence[Argument], guard: Value | None, finder: UseFinder
+    name: Sequence[str], arguments: Sequence[Argument], guard: Value | None, table: Table, finder: UseFinder
 ) -> Operation:
     """`name` is the mnemonic and its modifiers."""
     mnemonic, *modifiers = name
@@ -33,6 +35,11 @@ def make_operation(
     operation = Operation(
         mnemonic, strip_alias(mnemonic, tuple(modifiers), operands), operands, as_guard(guard)
     )
+    operation = with_defaults(operation, table.encoder.forms_for)
+    if added := len(operation.operands) - len(arguments):
+        carries = sum(isinstance(each, Value) and each.file in PREDICATES for each in arguments[1:3])
+        true = Value(operation.operands[2].file, ZERO)  # type: ignore[union-attr]
+        arguments = (*arguments[: 1 + carries], *[true] * added, *arguments[1 + carries :])
     operation, uses = _in_legal_spelling(operation, arguments, finder)
     for position, argument in enumerate(arguments):
         for value in values_in(argument):

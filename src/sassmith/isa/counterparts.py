@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 
+from sassmith.isa.defaults import ACCESSES
 from sassmith.isa.operands import ZERO, Memory, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 from sassmith.isa.suggest import types_in
@@ -30,8 +31,6 @@ _SAME = (
 )
 """The names in a row mean the same, with whichever other modifiers."""
 _ROWS = [[tuple(name.split(".")) for name in row] for row in _SAME]
-_ACCESSES = ("LDG", "STG", "LD", "ST")
-_SUMS = {"IADD3": RegisterFile.PREDICATE, "UIADD3": RegisterFile.UNIFORM_PREDICATE}
 _MOST_STEPS = 2
 _GENERAL_ZERO = Register(RegisterFile.GENERAL, ZERO)
 
@@ -69,21 +68,13 @@ def _renamed(operation: Operation) -> Iterator[Operation]:
             for (mnemonic, *own), at in product(row, range(len(rest) + 1)):
                 yield replace(operation, mnemonic=mnemonic, modifiers=(*rest[:at], *own, *rest[at:]))
     # Before sm_80 a plain access has a scope, which says nothing unless the access is strong.
-    if operation.mnemonic in _ACCESSES and "STRONG" not in words:
+    if operation.mnemonic in ACCESSES and "STRONG" not in words:
         plain = tuple(each for each in operation.modifiers if each != "SYS")
         yield replace(operation, modifiers=plain if "SYS" in words else (*plain, "SYS"))
 
 
 def _with_other_operands(operation: Operation) -> Iterator[_Step]:
     operands = operation.operands
-    if operation.mnemonic in _SUMS and operands:
-        true = Register(_SUMS[operation.mnemonic], ZERO)
-        given = sum(isinstance(each, Register) and each.file is true.file for each in operands[1:3])
-        filled = (*operands[: 1 + given], *[true] * (2 - given), *operands[1 + given :])
-        yield (
-            replace(operation, operands=filled),
-            f" with both carries after the result, and {true} for one not wanted",
-        )
     if operation.mnemonic in ("VIADD", "IADD", "IADD32I") and not operation.modifiers:
         yield (
             replace(operation, mnemonic="IADD3", operands=(*operands, _GENERAL_ZERO)),

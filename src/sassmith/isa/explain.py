@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from sassmith.isa.counterparts import advice_for
+from sassmith.isa.defaults import with_defaults
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import Form
 from sassmith.isa.operation import Operation
@@ -14,12 +15,13 @@ _MOST_FORMS_LISTED = 10
 
 
 def why_no_form(operation: Operation, file: TableFile) -> InstructionError:
+    def has_form(mnemonic: str, modifiers: tuple[str, ...], shape: tuple[str, ...]) -> bool:
+        forms = map(file.form, file.by_mnemonic.get(mnemonic, ()))
+        return any(each.shape == shape and each.encode_modifiers(modifiers) is not None for each in forms)
+
     def fits(candidate: Operation) -> bool:
-        shape = tuple(map(shape_of, candidate.operands))
-        forms = map(file.form, file.by_mnemonic.get(candidate.mnemonic, ()))
-        return any(
-            each.shape == shape and each.encode_modifiers(candidate.modifiers) is not None for each in forms
-        )
+        whole = with_defaults(candidate, has_form)
+        return has_form(whole.mnemonic, whole.modifiers, tuple(map(shape_of, whole.operands)))
 
     error = _what_is_wrong(operation, file)
     help = advice_for(operation, fits) or error.help

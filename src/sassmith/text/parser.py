@@ -11,6 +11,7 @@ from sassmith.binary.elf import Header
 from sassmith.cubin.lower import encode_kernels
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.isa.control import Control, parse_control
+from sassmith.isa.defaults import with_defaults
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operation import Operation
@@ -361,6 +362,21 @@ class _Parser:
                     f"a section of {value.role} belongs to a kernel", help="add kernel=name"
                 )
 
+    def _fill_in_defaults(self) -> None:
+        forms_for = load_target(self.target).table.encoder.forms_for
+        written = (*self.operations.values(), *self.named)
+        filled: dict[Operation | Raw, Operation] = {
+            each: new for each in written if (new := with_defaults(each, forms_for)) is not each
+        }
+        if not filled:
+            return
+        self.operations, self.named = {}, {filled.get(each, each) for each in written}
+        for reader in self.readers:
+            reader.instructions = [
+                replace(each, operation=filled.get(each.operation, each.operation))
+                for each in reader.instructions
+            ]
+
     def _finish(self) -> Program:
         if not self.target:
             missing = Diagnostic(
@@ -374,6 +390,7 @@ class _Parser:
             self.errors.append(
                 Diagnostic("there are sections but no .elf line", Location(self.file), "restore it")
             )
+        self._fill_in_defaults()
         container = Container(self.header, sections, tuple(self.segments)) if self.header else None
         program = Program(self.target, tuple(reader.finish() for reader in self.readers), container)
         symbols = symbol_names(program)
