@@ -1,6 +1,6 @@
 """`opt` and `tune` on programs that are already built: `python -m benchmarks.programs './app ARGS' ...`.
 
-`@FILE` gives one command a line. A program's main kernel is the one that takes the most time. The three
+`@FILE` gives one command a line. A program's main kernel is the one that takes the most time. The four
 builds are run in turn after the tuning, so no row is from the runs that chose its variant.
 """
 
@@ -39,11 +39,17 @@ class Row(NamedTuple):
     optimized: float | None
     """None where the file was left as it was."""
     tuned: float | None
+    fixed: float | None
+    """With `--fixed-launch`."""
     seconds: float
     check: str
 
+    @property
+    def gains(self) -> tuple[float | None, ...]:
+        return self.optimized, self.tuned, self.fixed
+
     def __str__(self) -> str:
-        gains = ("" if each is None else f"{each:.3f}" for each in (self.optimized, self.tuned))
+        gains = ("" if each is None else f"{each:.3f}" for each in self.gains)
         cells = self.program, f"`{self.kernel}`", f"{self.microseconds:,.0f}", *gains, f"{self.seconds:.0f}"
         return f"| {' | '.join(cells)} | {self.check} |"
 
@@ -74,9 +80,11 @@ def measure(line: str, optimized: Path, budget: float, rounds: int) -> Row:
     word, *arguments = shlex.split(line)
     program = find_program(word)
     with tempfile.TemporaryDirectory() as scratch:
-        tuned = Path(scratch, "tuned")
-        seconds = sassmith(scratch, "tune", "-o", tuned, "--budget", budget, "--", program, *arguments)
-        changed = [each for each in (optimized, tuned) if each.read_bytes() != program.read_bytes()]
+        tuned, fixed = Path(scratch, "tuned"), Path(scratch, "fixed")
+        command = "--budget", budget, "--", program, *arguments
+        seconds = sassmith(scratch, "tune", "-o", tuned, *command)
+        sassmith(scratch, "tune", "-o", fixed, "--fixed-launch", *command)
+        changed = [each for each in (optimized, tuned, fixed) if each.read_bytes() != program.read_bytes()]
         traces: dict[Path, list[CommandTrace]] = {each: [] for each in (program, *changed)}
         for done in range(1, 2 * rounds + 1):
             for path, some in traces.items():
@@ -86,7 +94,7 @@ def measure(line: str, optimized: Path, budget: float, rounds: int) -> Row:
             if not changed or (done >= rounds and max(map(spread_of, samples.values())) < _STEADY):
                 break
     times = {path: statistics.median(each) for path, each in samples.items()}
-    gains = (times[program] / times[each] if each in times else None for each in (optimized, tuned))
+    gains = (times[program] / times[each] if each in times else None for each in (optimized, tuned, fixed))
     verdicts = {tuple(_VERDICT.findall(each.output)) for some in traces.values() for each in some}
     check = "DIFFERS" if len(verdicts) > 1 else " ".join(sorted({each.decode() for each in verdicts.pop()}))
     label = program.parent.name.removesuffix("-cuda") if program.name == "main" else program.name
@@ -100,18 +108,18 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     print(gpu.run_isolated(gpu.current_device, timeout=_LIMIT).name)
-    print("| program | main kernel | ptxas, µs | `opt` | `tune` | tuning, s | its own check |")
-    print("| --- " * 7 + "|")
+    print("| program | main kernel | ptxas, µs | `opt` | `tune` | fixed launch | tuning, s | its own check |")
+    print("| --- " * 8 + "|")
     rows, lines = [], list(filter(str.strip, options.commands))
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.cpu_count()) as pool:
         builds = list(pool.map(optimize, lines, [scratch] * len(lines)))
         for line, optimized in zip(lines, builds, strict=True):
             rows.append(measure(line, optimized, options.budget, options.rounds))
             print(rows[-1], flush=True)
-    columns = [each.optimized or 1 for each in rows], [each.tuned or 1 for each in rows]
+    columns = [[each or 1 for each in column] for column in zip(*(row.gains for row in rows), strict=True)]
     for what, reduce in (("geometric mean", statistics.geometric_mean), ("worst", min)):
-        print(f"| {what} | | | {reduce(columns[0]):.3f} | {reduce(columns[1]):.3f} | | |")
-    print(f"| median | | | | | {statistics.median(each.seconds for each in rows):.0f} | |")
+        print(f"| {what} | | |", *(f"{reduce(each):.3f} |" for each in columns), "| |")
+    print(f"| median | | | | | | {statistics.median(each.seconds for each in rows):.0f} | |")
 
 
 if __name__ == "__main__":

@@ -27,3 +27,18 @@ KERNEL(in_place, float) {
     float* at = out + threadIdx.x;
     LOOP (int i = 0; i < count; i++, at += 32 * pitch) *at = sum = sum * 0.5f + *at;
 }
+
+// A sine's slow path has a loop of its own, and a huge angle takes it.
+KERNEL(sines, float) {
+    float sum = 0;
+    LOOP (int i = 0; i < count; i++) sum += sinf(__ldg(in + i) * (i == pitch ? 1e9f : shift + threadIdx.x));
+    out[threadIdx.x] = sum;
+}
+
+// A division within an arm. The threads that skip it would have divided by zero, and others may divide a denormal.
+KERNEL(skips_itself, float) {
+    float sum = 0;
+    LOOP (int i = 0; i < count; i++)
+        if (i != threadIdx.x) sum += __ldg(in + i) * (i == pitch ? 1e-40f : 1) / (i - (float)threadIdx.x);
+    out[threadIdx.x] = sum;
+}

@@ -63,5 +63,6 @@ class _Steps:
         return (total + _WORD // 2) % _WORD - _WORD // 2
 
     def _of(self, operand: Operand) -> int:
-        is_value = isinstance(operand, Register) and operand.index != ZERO
-        return self._steps.get(self._editor.value_of(operand), 0) if is_value else 0  # type: ignore[arg-type]
+        if isinstance(operand, Register) and operand.index != ZERO:
+            return self._steps.get(self._editor.value_of(operand), 0)
+        return 0

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from sassmith.diagnostics import SassmithError
-from sassmith.ir import build_function
+from sassmith.ir import Function, build_function
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.optimizer.launch_bounds import (
@@ -23,13 +23,16 @@ from sassmith.optimizer.rebuilding import Rebuilder, lift, prove, refuse_unknown
 from sassmith.optimizer.settings import Bounds, Observed
 from sassmith.optimizer.shaping import Plan, Shaper
 from sassmith.optimizer.winners import Variant
-from sassmith.passes.flattening import wastes_worth_trying
+from sassmith.passes.convert_branches import convertible_diamonds
+from sassmith.passes.flattening import LONG, wastes_worth_trying
 from sassmith.passes.intents import Pass, set_yields, spread
+from sassmith.passes.loops.body import is_global_load
 from sassmith.passes.loops.selection import main_loops
+from sassmith.passes.prefetch_loads import may_gain_from_prefetches
 from sassmith.program.kernel import Kernel
 from sassmith.semantics import Space, named_operands, properties_of
 
-_MOST_HIDING = 4
+_MOST_HIDING, _LONGEST_ARM = 4, 160
 _UNROLLINGS = ((640, True), (1280, False), (256, False), (256, True), (1600, True))
 """The sizes to unroll to, and whether to pipeline."""
 
@@ -52,8 +55,10 @@ def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Va
     ]
     yield from (
         *unrolled[:1],
+        *_with_other_loads(function, unrolled, first),
         usual,
         *flat,
+        *_with_long_arms(function, usual, flat),
         *_rewritten(kernel, machine, launch, first),
         *unrolled[1:],
         replace(usual, hiding=0),
@@ -73,6 +78,30 @@ def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Va
         for each in kernel.instructions
     ):
         yield from (replace(plain, hiding=1, spreads_loads=True), replace(plain, yields_every=0))
+
+
+def _with_other_loads(function: Function, unrolled: Sequence[Variant], usual: Variant) -> Iterator[Variant]:
+    """The variants with wide loads and with prefetches, if a loop has loads that they might suit."""
+    bodies = [
+        [node for at in loop.blocks for node in function.blocks[at].nodes] for loop in main_loops(function)
+    ]
+    if any(
+        is_global_load(node) and node.shape.properties.width in (4, 8) for body in bodies for node in body
+    ):
+        yield from (replace(each, widens=True) for each in (unrolled[0], unrolled[2]))
+    if any(map(may_gain_from_prefetches, bodies)):
+        yield from (replace(each, prefetches=True) for each in (unrolled[0], usual))
+
+
+def _with_long_arms(function: Function, usual: Variant, flat: Sequence[Variant]) -> Iterator[Variant]:
+    """The variants that run even a long arm in every thread, which may be all that keeps a loop rolled."""
+    wastes = [each.flattens for each in flat]
+    if convertible_diamonds(function, None, _LONGEST_ARM) != convertible_diamonds(function, None, LONG):
+        wastes.append(_LONGEST_ARM)
+        yield replace(usual, flattens=_LONGEST_ARM)
+    if wastes[len(flat[:1]) :] and main_loops(function):
+        yield replace(usual, flattens=wastes[-1], unrolling=640, pipelines=True)
+        yield replace(usual, flattens=wastes[-1], unrolling=256)
 
 
 def _rewritten(kernel: Kernel, machine: Machine, launch: Observed, usual: Variant) -> Iterator[Variant]:

@@ -1,7 +1,8 @@
 """If-conversion: every thread runs all the arms of a short branch, and keeps the results of its own.
 
 Arithmetic is speculated, and loads and stores are guarded. A phi becomes a guard on the arm's last write to
-the value, or a select where the other arm's value has to survive.
+the value, or a select where the other arm's value has to survive. A division or a root in a long arm keeps
+the branch to its slow path, which only that arm's threads then take.
 """
 
 from __future__ import annotations
@@ -12,13 +13,25 @@ from operator import and_, or_
 
 from sassmith import rules
 from sassmith.codegen.registers.limits import registers_in_use, usable_registers
-from sassmith.ir import UNDEFINED, Editor, Function, Node, Phi, definitions, live_spans, pressure, users
+from sassmith.ir import (
+    UNDEFINED,
+    Block,
+    Editor,
+    Function,
+    Node,
+    Phi,
+    definitions,
+    live_spans,
+    pressure,
+    users,
+)
 from sassmith.ir.branches import (
     Diamond,
     Literal,
     branch_to,
     convergence_pairs,
     find_diamond,
+    gathering,
     is_removable_branch,
     may_gather_early,
     taken_if,
@@ -30,6 +43,7 @@ from sassmith.ir.uniformity import OF_THE_WARP
 from sassmith.isa.operands import RegisterFile
 from sassmith.passes.conditions import Conditions, logic
 from sassmith.passes.eliminate_dead_code import eliminate_dead_code
+from sassmith.passes.fast_paths import Detour, detours
 from sassmith.passes.merge_blocks import merge_blocks
 from sassmith.program.spans import span_at
 from sassmith.program.usage import MAX_REGISTERS
@@ -50,7 +64,8 @@ def convert_branches(
     """
     editor = Editor(function)
     diamonds = convertible_diamonds(function, None if blocks is None else frozenset(blocks), waste, budget)
-    gone = {each for diamond in diamonds for each in diamond.arms}
+    gone = {each for diamond in diamonds for each in _usual_arms(function, diamond)}
+    gone -= {each.diamond.join for diamond in diamonds for each in _detours_in(function, diamond).values()}
     editor.layout = [each for each in editor.layout if each not in gone]
     for diamond in diamonds:
         _Conversion(editor, diamond).convert()
@@ -67,26 +82,56 @@ def convertible_diamonds(
     for head in cfg.order:
         if head not in taken and (cfg.hot[head] if blocks is None else head in blocks):
             diamond = find_diamond(function, head, waste + _SHARED_BY_ALL_PATHS)
+            if diamond and waste <= SHORT and _detours_in(function, diamond):
+                continue
             if diamond and _is_convertible(function, diamond, waste) and _fits(function, diamond, budget):
                 found.append(diamond)
                 taken.update(diamond.arms)
     return found
 
 
+@analysis
+def _detours_in(function: Function, diamond: Diamond) -> dict[int, Detour]:
+    """The detours to subroutines within the arms whose blocks are in a row that nothing else enters."""
+    if not any(function.blocks[each].callees for each in diamond.arms) or list(diamond.arms) != sorted(
+        diamond.arms
+    ):
+        return {}
+    found = {}
+    for number in diamond.arms:
+        if (detour := detours(function).get(number)) and len(detour.slow_if) == 1:
+            head, arms, join = detour.diamond
+            positions = range(function.starts[head + 1], function.starts[join])
+            is_closed = {head, *arms} >= {*function.cfg.predecessors[join]} and all(
+                convergence_pairs(function).get(at, at) in positions for at in positions
+            )
+            if is_closed and join in diamond.arms and list(arms) == list(range(head + 1, join)):
+                found[head] = detour
+    return found
+
+
+def _usual_arms(function: Function, diamond: Diamond) -> list[int]:
+    """The arms, without those of the detours, which stay as they are."""
+    kept = {number for each in _detours_in(function, diamond).values() for number in each.diamond.arms}
+    return [each for each in diamond.arms if each not in kept]
+
+
 def _is_convertible(function: Function, diamond: Diamond, waste: int) -> bool:
-    head, arms, join = diamond
+    head, arms, join = diamond.head, _usual_arms(function, diamond), diamond.join
+    rejoining = {each.diamond.join: at for at, each in _detours_in(function, diamond).items()}
     blocks, pairs = function.blocks, convergence_pairs(function)
     inside = {position for number in arms for position in function.positions(number)}
     work, shortest = 0, {head: 0}
     for number in arms:
-        if not shortest.keys() >= set(function.cfg.predecessors[number]):
+        before = [rejoining[number]] if number in rejoining else function.cfg.predecessors[number]
+        if not shortest.keys() >= set(before):
             return False  # a loop
         own = [function.nodes[at] for at in function.positions(number) if pairs.get(at) not in inside]
         own = [node for node in own if not is_removable_branch(function, node)]
         if not all(_is_speculated(function, node) or _is_guardable(function, node) for node in own):
             return False
         work += len(own)
-        shortest[number] = len(own) + min(shortest[each] for each in function.cfg.predecessors[number])
+        shortest[number] = len(own) + min(shortest[each] for each in before)
     merged = (
         phi.result
         for number in (*arms, join)
@@ -97,6 +142,9 @@ def _is_convertible(function: Function, diamond: Diamond, waste: int) -> bool:
         work - min(shortest.get(each, work) for each in function.cfg.predecessors[join]) <= waste
         and is_removable_branch(function, blocks[head].nodes[-1])
         and not any(function.homes[value].file in OF_THE_WARP for value in merged)
+        and not any(
+            function.homes[phi.result].file in OF_THE_WARP for at in rejoining for phi in blocks[at].phis
+        )
         and _has_predicates_to_spare(function, diamond)
         and inside.isdisjoint(in_collectives(function))
         and may_gather_early(function, diamond)
@@ -125,8 +173,11 @@ def _has_predicates_to_spare(function: Function, diamond: Diamond) -> bool:
 
 
 def _tested(function: Function, diamond: Diamond) -> list[int]:
-    """The predicates of the diamond's branches."""
-    blocks = (function.blocks[each] for each in (diamond.head, *diamond.arms))
+    """The predicates of the diamond's branches that go."""
+    staying = _detours_in(function, diamond)
+    blocks = (
+        function.blocks[at] for at in (diamond.head, *_usual_arms(function, diamond)) if at not in staying
+    )
     return [value for block in blocks if block.successors[1:] for value in block.nodes[-1].sources]
 
 
@@ -157,7 +208,7 @@ def _has_own_guard(function: Function, node: Node) -> bool:
 
 
 class _Conversion:
-    """Moves one diamond's arms to the end of its head."""
+    """Moves one diamond's arms to the end of its head, and behind each detour that stays."""
 
     def __init__(self, editor: Editor, diamond: Diamond) -> None:
         self._editor, self._function, self._diamond = editor, editor.function, diamond
@@ -165,30 +216,79 @@ class _Conversion:
         self._code: list[Node] = []
         self._conditions = Conditions(editor, _tested(self._function, diamond), self._code, self._branch)
         self._reached = cache(self._reaching)
+        self._rejoining = {each.diamond.join: at for at, each in _detours_in(self._function, diamond).items()}
         self._guards: dict[tuple[Literal, Literal], Literal] = {}
 
     def convert(self) -> None:
-        editor, function, (head, arms, join) = self._editor, self._function, self._diamond
-        for number in arms:
-            phis = function.blocks[number].phis
-            for phi, value in zip(phis, self._chosen(number, function.cfg.dominators[number]), strict=True):
-                editor.rename(phi.result, value)
+        editor, function, (head, _, join) = self._editor, self._function, self._diamond
+        staying, last = _detours_in(function, self._diamond), head
+        editor.blocks[head] = editor.blocks[head]._replace(nodes=editor.blocks[head].nodes[:-1])
+        if staying:
+            self._drop_own_gathering()
+        for number in _usual_arms(function, self._diamond):
+            if number not in self._rejoining:
+                chosen = self._chosen(number, function.cfg.dominators[number])
+                for phi, value in zip(function.blocks[number].phis, chosen, strict=True):
+                    editor.rename(phi.result, value)
             for node in function.blocks[number].nodes:
                 if _is_speculated(function, node):
                     self._code.append(node)
                 elif _is_guardable(function, node):
                     self._code.append(self._guarded(node, self._reached(number, head)))
+            if number in staying:
+                last = self._keep(staying[number], last)
+        gone = {head, *self._diamond.arms}
         phis = tuple(
-            Phi(result, {at: each for at, each in arguments.items() if at not in arms} | {head: value})
+            Phi(result, {at: each for at, each in arguments.items() if at not in gone} | {last: value})
             for (result, arguments), value in zip(
                 editor.blocks[join].phis, self._chosen(join, head), strict=True
             )
         )
         editor.blocks[join] = editor.blocks[join]._replace(phis=phis)
-        if editor.layout[editor.layout.index(head) + 1] != join:
+        if editor.layout[editor.layout.index(last) + 1] != join:
             self._code.append(branch_to(editor, join, self._branch))
-        block = editor.blocks[head]
-        editor.blocks[head] = block._replace(nodes=(*block.nodes[:-1], *self._code), successors=(join,))
+        self._end(last, (join,))
+
+    def _drop_own_gathering(self) -> None:
+        """Each detour gets a BSSY of its own, so one round the whole diamond would only keep them apart."""
+        function, (head, arms, join) = self._function, self._diamond
+        pairs = convergence_pairs(function)
+        for closing in (
+            function.positions(join) if {head, *arms} >= {*function.cfg.predecessors[join]} else ()
+        ):
+            if pairs.get(closing) in function.positions(head):
+                for number, node in ((head, function.nodes[pairs[closing]]), (join, function.nodes[closing])):
+                    block = self._editor.blocks[number]
+                    nodes = tuple(each for each in block.nodes if each is not node)
+                    self._editor.blocks[number] = block._replace(nodes=nodes)
+
+    def _keep(self, detour: Detour, last: int) -> int:
+        """Ends the last block with the detour's branch, and returns a new block that follows its join."""
+        editor, (head, arms, join) = self._editor, detour.diamond
+        branch, successors = self._function.blocks[head].nodes[-1], self._function.blocks[head].successors
+        inputs = [self._conditions.literal(self._reached(head, self._diamond.head))]
+        inputs += taken_if(self._function, branch) or ()
+        if successors[1] in (*detour.fast, join):
+            self._code.append(logic(editor, inputs, lambda own, *tests: all(tests) or not own, branch))
+        else:
+            self._code.append(logic(editor, inputs, lambda *bits: all(bits), branch))
+        following = editor.add_block(Block(), editor.layout[editor.layout.index(join) + 1])
+        opening, closing = gathering(editor, following, branch)
+        for node in self._function.blocks[join].nodes:  # barriers are few, so it takes the one that it had
+            if node.shape.properties.convergence:
+                for value in (*opening.results, *closing.results):
+                    editor.homes[value] = editor.homes[node.results[0]]
+        self._code += opening, branch_to(editor, successors[1], branch, Literal(self._code[-1].results[0]))
+        self._end(last, successors)
+        for number in (*arms, join):
+            editor.move_arguments(number, {head: last})
+        editor.blocks[join] = editor.blocks[join]._replace(nodes=(closing,), successors=(following,))
+        return following
+
+    def _end(self, number: int, successors: tuple[int, ...]) -> None:
+        block = self._editor.blocks[number]
+        self._editor.blocks[number] = block._replace(nodes=(*block.nodes, *self._code), successors=successors)
+        self._code.clear()
 
     def _predecessors(self, number: int) -> list[int]:
         head, arms, _ = self._diamond
@@ -198,6 +298,8 @@ class _Conversion:
         """The condition on which a thread gets to a block from one that dominates it."""
         if number == start:
             return self._conditions.always
+        if number in self._rejoining:
+            return self._reached(self._rejoining[number], start)
         return reduce(or_, (self._taking(each, number, start) for each in self._predecessors(number)))
 
     def _taking(self, source: int, target: int, start: int) -> int:
@@ -278,7 +380,9 @@ class _Conversion:
             return []
         if node.guard is not None and (list(node.kept) != kept or not _has_own_guard(self._function, node)):
             return []
-        at = next(at for at, each in enumerate(self._code) if each.results == node.results)
+        at = next((at for at, each in enumerate(self._code) if each.results == node.results), None)
+        if at is None:  # it is in front of a detour
+            return []
         emitted = self._code[at]
         if _is_speculated(self._function, node):
             del self._code[at]

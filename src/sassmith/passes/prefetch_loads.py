@@ -39,7 +39,7 @@ def prefetch(*, loop: int | None = None, lines: Lines | None = None) -> Pass:
         if function is given:
             raise SassmithError(
                 f"{kernel.name} has no load to prefetch where the pass is aimed: it must follow a store in "
-                "one block of a loop, which unrolling may bring about, and its address must need no other load"
+                "one block of a loop, as unrolling may bring about, and its address must need no other load"
             )
         return with_variables(coalesce(function))
 
@@ -57,6 +57,12 @@ def prefetch_loads(function: Function, blocks: Container[int] | None = None) -> 
             ]
             editor.blocks[number] = block._replace(nodes=tuple(nodes))
     return function if (result := editor.finish()) is function else eliminate_dead_code(result)
+
+
+def may_gain_from_prefetches(body: Sequence[Node]) -> bool:
+    """Whether a loop has a load that may not pass one of its stores, once it is unrolled if not before."""
+    store = next(filter(_is_plain_store, body), None)
+    return store is not None and any(is_global_load(node) and conflict(store, node) for node in body)
 
 
 def _is_plain_store(node: Node) -> bool:

@@ -78,9 +78,9 @@ class WideLoads:
                 effects += [node] * (not node.is_movable)
             elif _is_bare(node):
                 operation = self._editor.operation(node)
-                for position, _, offset, _ in rules.read_addresses(operation):
-                    brackets = replace(operation.operands[position], offset=0)  # type: ignore[call-arg]
-                    key = operation.modifiers, brackets, sum(conflict(each, node) for each in effects)
+                for position, terms, offset, _ in rules.read_addresses(operation):
+                    descriptor = getattr(operation.operands[position], "selector", None)
+                    key = operation.modifiers, terms, descriptor, sum(conflict(each, node) for each in effects)
                     streams.setdefault(key, {}).setdefault(offset, number)
         return iter(streams.values())
 

@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterable, Sequence
 from sassmith.checks.equivalence.difference import EarlyLoadError, UnprovedError
 from sassmith.checks.equivalence.pairing import Pairing
 from sassmith.checks.equivalence.simulation.assumptions import Assumptions
+from sassmith.checks.equivalence.simulation.bottlenecks import bottlenecks
 from sassmith.checks.equivalence.simulation.expressions import FALSE, TRUE, Condition, Expression
 from sassmith.checks.equivalence.simulation.following import Follower, Progress
 from sassmith.checks.equivalence.simulation.regions import END
 from sassmith.checks.equivalence.simulation.traces import Action, Activity, Trace
 
 _ACROSS_LANES = (Activity.EXCHANGE, Activity.VOTE)
-_MOST_IDLE_BRANCHES = 4
+_MOST_IDLE_BRANCHES, _MOST_IDLE_ITERATIONS, _MOST_GUARDS = 4, 64, 4
 _MOST_RUNS = 300
 
 
@@ -53,7 +54,9 @@ class ActionMatcher:
             raise _unmatched(action.position, None)
         del self.pairs[count:]
         # Most early loads are of a loop's next iterations, and it is quicker to work out only those.
-        if self._look_ahead(self._follower.skim, self._stop, early, 0):
+        if self._look_ahead(self._follower.skim, self._stop, early, 0) and not self._are_made_past_loops(
+            early
+        ):
             self._runs = 0
             if missing := self._look_ahead(self._follower.advance, self._stop, early, 0):
                 paired = (new for _, new in (*self._earlier, *self.pairs))
@@ -101,6 +104,24 @@ class ActionMatcher:
                 if given.excludes(left):
                     return FALSE
         return left
+
+    def _are_made_past_loops(self, early: list[Action]) -> bool:
+        """Whether A surely makes these loads in the next iterations of a loop that has loops inside."""
+        conditions = dict.fromkeys(each.condition for each in early)
+        return len(conditions) <= _MOST_GUARDS and all(
+            self._are_made_where(where, [each for each in early if each.condition is where])
+            for where in conditions
+        )
+
+    def _are_made_where(self, condition: Condition, early: list[Action]) -> bool:
+        given, latest = self._stop.given.plus(condition), 0
+        early = [_under(each, given) for each in early]
+        for iteration, trace in bottlenecks(self._follower, self._stop._replace(given=given)):
+            left = self._uncovered(early, possible_actions([trace], given), given)
+            early, latest = left, latest if left == early else iteration
+            if not early or iteration > latest + _MOST_IDLE_ITERATIONS:
+                break
+        return not early
 
     def _look_ahead(
         self,

@@ -32,8 +32,8 @@ _WORK = (Constructor.APPLICATION, Constructor.ACROSS_LANES)
 _MOST_REGIONS = 200
 _MOST_RUNS = 300
 _MOST_IDLE_REGIONS = 66
-_UNTAKEN_BRANCH = 3
-"""Each test on B's path that A has not made costs this."""
+_UNTAKEN_BRANCH, _MOST_UNTAKEN = 3, 8
+"""Each test on B's path that A has not made costs this. A dropped round has many, and A makes none."""
 _FOREIGN_REGION = 20
 """Each region of A in whose work B has had no part costs this."""
 _UNFINISHED_ITERATION = 100
@@ -64,7 +64,7 @@ class Follower:
         self.start = start
         self.summaries = summaries
         """These are by the headers of A's innermost loops."""
-        self._runner, self._visit = runner, visit
+        self.runner, self._visit = runner, visit
         self._is_general = is_general
         """A's values must then be right for all of B's paths, since other lanes that take those read them."""
         self._traces: dict[tuple[object, ...], list[Trace]] = {}
@@ -75,7 +75,7 @@ class Follower:
 
     def skim(self, progress: Progress) -> list[Progress] | None:
         """The same for an innermost loop, with only its loads and what steers it. Otherwise None."""
-        is_loop = progress.cut in self._runner.regions.innermost and progress.state
+        is_loop = progress.cut in self.runner.regions.innermost and progress.state
         trace = self.summaries[progress.cut].skim(progress.state) if is_loop else None
         return self._ways(progress, trace, is_whole=False) if trace else None
 
@@ -87,7 +87,7 @@ class Follower:
                 possible.remove(departure)
         for cut, condition, state in possible:
             narrower = given.plus(condition) if len(possible) > 1 else given
-            locations = (*HISTORIES, *self._runner.regions.live_at(cut)) if is_whole else state
+            locations = (*HISTORIES, *self.runner.regions.live_at(cut)) if is_whole else state
             live = {each: state[each] for each in locations}
             if not self._is_general:
                 live = simplified(live, progress.state, narrower)
@@ -102,7 +102,7 @@ class Follower:
         for trace in traces:
             if all(question(given) is answer for question, answer in trace.questions):
                 return trace
-        traces.append(self._runner.run(progress.cut, progress.state, given, self._visit, earlier))
+        traces.append(self.runner.run(progress.cut, progress.state, given, self._visit, earlier))
         return traces[-1]
 
 
@@ -286,7 +286,9 @@ class Alignment:
             untested &= ~trace.tested
         simplify = progress.given.simplify
         live = {at: simplify(value) for at, value in progress.state.items() if value not in self._start}
-        cost += _UNTAKEN_BRANCH * untested.bit_count() + len(missing.difference(live.values()))
+        cost += _UNTAKEN_BRANCH * min(untested.bit_count(), _MOST_UNTAKEN) + len(
+            missing.difference(live.values())
+        )
         # What only looks live would hide the difference that one more iteration makes to sums.
         ahead = {at for at, value in live.items() if value not in view.computed}
         if ahead and progress.cut in self._regions.innermost:

@@ -17,7 +17,7 @@ from sassmith.checks.equivalence.blocks import (
     UnknownFlowError,
     is_direct_branch,
 )
-from sassmith.checks.equivalence.locations import holds_truth
+from sassmith.checks.equivalence.locations import belongs_to_warp, holds_truth
 from sassmith.checks.equivalence.simulation.gatherings import mere_gatherings
 from sassmith.program.container import LabelAddress
 from sassmith.program.graph import Graph
@@ -83,6 +83,7 @@ class Regions:
         self._locations: list[int] = []
         self._live = self._find_live()
         self._opcodes: dict[int, frozenset[str]] = {}
+        self._arguments: dict[CodeBlock, set[int]] = {}
         self._listed: dict[int, list[int]] = {}
 
     def live_at(self, site: int) -> list[int]:
@@ -103,6 +104,17 @@ class Regions:
                 if not (each.move or each.role.boundary or each.properties.transfer)
             )
         return self._opcodes[cut]
+
+    def read_by_subroutine(self, entry: int) -> set[int]:
+        """The registers that the subroutine which starts at this site reads, other than the warp's."""
+        calls = self.sites[entry].calls
+        if calls[-1].callees[0] not in self._arguments:
+            blocks = (site.block for site in self.sites if site.calls[: len(calls)] == calls)
+            reads = (
+                each for block in blocks for at in block.positions for each in self.graph.steps[at].reads
+            )
+            self._arguments[calls[-1].callees[0]] = {each for each in reads if not belongs_to_warp(each)}
+        return self._arguments[calls[-1].callees[0]]
 
     def has_votes(self, cut: int) -> bool:
         blocks = (self.sites[site].block for site in self.members[cut])

@@ -127,6 +127,17 @@ class Runner:
             self._rounds[header] = state, self.run(header, state, self._nothing, self.algebra.fresh("lanes"))
         return self._rounds[header]
 
+    def written_in(self, header: int) -> set[int]:
+        """The registers and histories that a loop may write."""
+        regions, found = self.regions, set[int]()
+        for block in (regions.sites[site].block for site in regions.flow.loops[header]):
+            found.update(
+                each for position in block.positions for each in regions.graph.steps[position].writes
+            )
+            for line in self.lines_of(block):
+                found.update(() if line.position in regions.ignored else _histories_of(line.step)[1])
+        return found
+
     def note_addresses(self, values: Iterable[Expression]) -> None:
         """Makes the spellings of the addresses in values that were loaded earlier the usual ones."""
         for each in walk(values):
@@ -205,6 +216,8 @@ class _Passage:
                 continue
             state = self._trace.start if number == cut else self._join(number, arriving.pop(number))
             site, reached = regions.sites[number], self._reached[number]
+            if site.calls and site.block is site.calls[-1].callees[0]:
+                state = self._as_arguments(state, number)
             if lines := self._runner.lines_of(site.block):
                 state = dict(state)
                 self._execute(lines, state, reached)
@@ -219,6 +232,14 @@ class _Passage:
                 else:
                     arriving.setdefault(successor, []).append((number, condition, state))
         self._trace.actions += self._prefetches.unjustified()
+
+    def _as_arguments(self, state: State, entry: int) -> State:
+        """The state with what a subroutine reads simplified by the condition of its call.
+
+        It is then built alike whether a branch or a guard has kept other threads from making the arguments.
+        """
+        known, read = self._algebra.cube_of(self._reached[entry]), self._regions.read_by_subroutine(entry)
+        return state | {at: self._algebra.restrict(state[at], known) for at in read if at in state}
 
     def _join(self, number: int, edges: list[tuple[int, Condition, State]]) -> State:
         algebra, dominators = self._algebra, self._regions.flow.dominators
@@ -294,7 +315,8 @@ class _Passage:
         self._trace.partings.append(Parting(block, self._reached[number], first_arm))
         if number not in self._regions.forks:
             return condition
-        return self._ask(lambda given: _decided(given, condition))
+        reached = self._reached[number]
+        return self._ask(lambda given: _decided(given, condition, reached))
 
     def _ask(self, question: Callable[[Assumptions], _Answer]) -> _Answer:
         answer = question(self._given)
@@ -486,10 +508,10 @@ def _are_one(given: Assumptions, where: Condition, first: Expression, second: Ex
     )
 
 
-def _decided(given: Assumptions, condition: Condition) -> Condition:
-    if given.contradicts(condition):
+def _decided(given: Assumptions, condition: Condition, reached: Condition) -> Condition:
+    if given.contradicts(given.algebra.both(reached, condition)):
         return FALSE
-    return TRUE if given.contradicts(given.algebra.negation(condition)) else condition
+    return TRUE if given.contradicts(given.algebra.without(reached, condition)) else condition
 
 
 def _is_agreed(step: ResolvedStep) -> bool:

@@ -1,4 +1,4 @@
-"""Wide loads and prefetches are proved, and keep the bits at every alignment and where accesses alias."""
+"""Wide, prefetched and early loads are proved, and keep the bits at any alignment and where they alias."""
 
 from functools import cache
 from itertools import product
@@ -9,13 +9,22 @@ import pytest
 
 import sassmith
 from sassmith import emulator, gpu
-from sassmith.passes import prefetch, unroll
+from sassmith.passes import flatten, prefetch, unroll
 from tools import toolkits
 
-CASES = [
-    *product(("rows", "rows_backwards", "rows_of_doubles"), (False, True)),
-    ("in_place", False),
-]
+WIDE = [unroll(4, widened=True)], [unroll(4, pipelined=True, widened=True)]
+CASES = {
+    **{
+        f"{name}-{n}": (each, ".128")
+        for name in ("rows", "rows_backwards", "rows_of_doubles")
+        for n, each in enumerate(WIDE)
+    },
+    "in_place": ([unroll(4), prefetch()], "LDG.E RZ, "),
+    "sines-0": ([unroll(4)], ".L_unrolled"),
+    "sines-1": ([unroll(4, pipelined=True)], ".L_unrolled"),
+    "skips_itself": ([flatten(), unroll(2)], ".L_unrolled"),
+}
+"""Each has its passes, and text that shows that they have done their work."""
 
 
 @cache
@@ -23,12 +32,14 @@ def compiled(target):
     return sassmith.load(toolkits.compile_file(Path(__file__).with_name("row_loops.cu"), target, ()))
 
 
-def rebuilt(name, pipelined, target="sm_90"):
-    passes = [unroll(4), prefetch()] if name == "in_place" else [unroll(4, pipelined=pipelined, widened=True)]
-    original = compiled(target).select(name)
-    result = sassmith.optimize(original, passes=passes, untested=True)
-    loads = [line for line in result.to_text().splitlines() if " LDG" in line]
-    assert any((" RZ, " if name == "in_place" else ".128") in line for line in loads)
+def rebuilt(case, target="sm_90"):
+    passes, mark = CASES[case]
+    original, reasons = compiled(target).select(case.partition("-")[0]), []
+    result = sassmith.optimize(
+        original, passes=passes, untested=True, report=lambda each: reasons.append(each.reason)
+    )
+    assert reasons == [""]
+    assert mark in result.to_text().replace(".SYS", "")
     return original, result
 
 
@@ -44,21 +55,21 @@ def assert_agree(machine, name, original, result):
         assert outputs[0].tobytes() == outputs[1].tobytes(), (shift, pitch, count)
 
 
-@pytest.mark.parametrize(("name", "pipelined"), CASES)
-def test_the_emulator_gives_the_same_bits(name, pipelined):
-    assert_agree(emulator, name, *rebuilt(name, pipelined))
+@pytest.mark.parametrize("name", CASES)
+def test_the_emulator_gives_the_same_bits(name):
+    assert_agree(emulator, name, *rebuilt(name))
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("name", "pipelined"), CASES)
-def test_the_card_gives_the_same_bits(name, pipelined):
-    assert_agree(gpu, name, *rebuilt(name, pipelined, gpu.current_device().target))
+@pytest.mark.parametrize("name", CASES)
+def test_the_card_gives_the_same_bits(name):
+    assert_agree(gpu, name, *rebuilt(name, gpu.current_device().target))
 
 
 @pytest.mark.parametrize("target", ["sm_75", "sm_120"])
-@pytest.mark.parametrize("name", ["rows", "in_place"])
+@pytest.mark.parametrize("name", ["rows-0", "in_place"])
 def test_other_targets_are_proved(name, target):
-    assert sassmith.equiv(*rebuilt(name, False, target))
+    assert sassmith.equiv(*rebuilt(name, target))
 
 
 def test_a_loop_with_nothing_to_prefetch_is_an_error():
