@@ -14,7 +14,7 @@ from pathlib import Path
 import sassmith
 from sassmith.analysis.sources import frames
 from sassmith.isa.operation import Operation
-from sassmith.isa.word import WORD_BYTES
+from sassmith.isa.word import VOLTA_WORDS
 from sassmith.targets import TARGETS
 from tools import corpus
 from tools.toolkits import find_tool
@@ -53,8 +53,11 @@ def disagreements(module, cubin):
     count, wrong, last, has_printed = 0, [], [], False
     for name, offset, printed in nvdisasm_frames(cubin, module.target):
         last, has_printed = printed[:1] or last, bool(printed) or (has_printed and offset > 0)
-        if offset < len(kernels[name]) * WORD_BYTES:
-            ours = [(frame.file, frame.line) for frame in frames(kernels[name][offset // WORD_BYTES].source)]
+        if offset < len(kernels[name]) * VOLTA_WORDS.word_bytes:
+            ours = [
+                (frame.file, frame.line)
+                for frame in frames(kernels[name][offset // VOLTA_WORDS.word_bytes].source)
+            ]
             count += bool(ours)
             if ours != printed if printed else (ours or has_printed) and ours[:1] != last:
                 wrong.append(f"{name}+{offset:#x}: {ours}, but nvdisasm has {printed or last}")

@@ -20,7 +20,7 @@ mkdir -p "$scratch/lists/partial"
 apt_get update
 (cd "$scratch" && apt_get download nvidia-cuda-toolkit && dpkg-deb --extract ./*.deb package)
 "$python" -m pip install --quiet --disable-pip-version-check --no-compile --no-deps --target "$scratch/wheels" \
-    nvidia-cuda-nvcc-cu11==11.8.89 nvidia-cuda-runtime-cu11==11.8.89
+    nvidia-cuda-nvcc-cu11==11.8.89 nvidia-cuda-runtime-cu11==11.8.89 nvidia-cuda-cccl-cu12==12.6.77
 
 cd "$scratch"
 mkdir -p toolkit/bin toolkit/include

@@ -1,7 +1,7 @@
 """NVIDIA's tools for any target.
 
-The `cuda` extra is CUDA 13.0, which dropped sm_70 and does not know sm_107. `make cuda-12` and
-`make cuda-13.5` install the toolkits that compile for those.
+The `cuda` extra is CUDA 13.0, which dropped all before sm_75 and does not know sm_107. `make cuda-11`,
+`make cuda-12` and `make cuda-13.5` install the toolkits that compile for those.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from sassmith.targets.names import gpu_of
 from sassmith.toolkit.locate import Tool
 
 VOLTA = "sm_70"
+BEFORE_VOLTA = ("sm_35", "sm_37", "sm_50", "sm_52", "sm_53", "sm_60", "sm_61", "sm_62")
 _BUILD = Path(__file__).parents[1] / "build"
 
 
@@ -48,9 +49,10 @@ class Toolkit:
             return cubin.read_bytes()
 
 
+CUDA_11 = Toolkit("cuda-11", "bin")
 CUDA_12 = Toolkit("cuda-12", "bin")
 NEWEST = Toolkit("cuda-13.5", "nvidia/cu13/bin")
-TOOLKIT_OF = {VOLTA: CUDA_12, "sm_107": NEWEST}
+TOOLKIT_OF = {**dict.fromkeys(BEFORE_VOLTA, CUDA_11), VOLTA: CUDA_12, "sm_107": NEWEST}
 
 
 def toolkit_for(target: str) -> Toolkit | None:

@@ -13,7 +13,7 @@ from benchmarks import suite
 from benchmarks.hazards.mutate import Kind
 from benchmarks.hazards.trial import Result, try_mutants
 from sassmith import gpu
-from sassmith.isa.word import WORD_BYTES
+from sassmith.isa.word import VOLTA_WORDS
 
 _TIMEOUT = 150
 
@@ -48,7 +48,7 @@ def main() -> None:
     print_table(results)
     missed = [each for each in results if each.changed and not each.errors]
     for each in missed:
-        print(f"MISSED {each.kernel}+{each.position * WORD_BYTES:#x}, {each.kind}: {each.line}")
+        print(f"MISSED {each.kernel}+{each.position * VOLTA_WORDS.word_bytes:#x}, {each.kind}: {each.line}")
     raise SystemExit(bool(missed))
 
 

@@ -10,14 +10,14 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import ZERO, Keyword, RegisterFile
 from sassmith.isa.slot import with_numbers
 from sassmith.isa.syntax import parse_operation
-from sassmith.isa.word import GUARD_MASK, GUARD_SHIFT, OPCODE_MASK, OPERATION_MASK, WORD_BYTES, reuse_flags
+from sassmith.isa.word import VOLTA_WORDS
 from sassmith.targets import load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
 from tools.corpus.cases import CASES
 from tools.tables.__main__ import LEFT_OUT
 from tools.tables.effects import (
-    LEAVE_THE_KERNEL,
     PROBE_GUARD,
+    can_be_probed,
     is_load_condition,
     missed_effects,
     registers_of,
@@ -26,7 +26,7 @@ from tools.tables.learning import Learner
 from tools.tables.life_ranges import Use, uses_of
 from tools.tables.oracle import Oracle, same_text
 from tools.tables.probing import outline
-from tools.tables.seeds import code_of, tabled_words
+from tools.tables.seeds import encodings_in, tabled_words
 
 # nvdisasm never shows UR0 to UR3, and a vector must not run off the end of its file.
 SHOWN = {RegisterFile.GENERAL: range(120), RegisterFile.UNIFORM: range(4, 52)}
@@ -34,7 +34,7 @@ SHOWN = {RegisterFile.GENERAL: range(120), RegisterFile.UNIFORM: range(4, 52)}
 
 def random_word(form, generator, place=lambda word: word):
     for _ in range(2000):
-        word = form.default | (generator.getrandbits(16) & GUARD_MASK if form.guard else 0)
+        word = form.default | generator.getrandbits(32) & form.guard_mask
         word |= sum(generator.choice(list(choice.spellings)) for choice in form.choices)
         for slot in form.slots:
             word |= generator.choice(list(slot.patterns))
@@ -108,14 +108,14 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
         """A guard and a branch to the next line keep every instruction reachable."""
         for slot in form.slots:
             if slot.shape == "label":
-                word = word & ~slot.mask | slot.fields[0].write(WORD_BYTES)
+                word = word & ~slot.mask | slot.fields[0].write(form.format.word_bytes)
         for position, part, file in registers_of(form):
             field = form.slots[position].fields[part]
             if field.runs and file in SHOWN and field.read(word) not in (ZERO, *SHOWN[file]):
                 word = word & ~field.mask | field.write(generator.choice(SHOWN[file]))
-        return word & ~GUARD_MASK | PROBE_GUARD << GUARD_SHIFT if form.guard else word
+        return word & ~form.guard_mask | PROBE_GUARD << form.format.guard_shift if form.guard else word
 
-    forms = [form for form in table.forms() if form.mnemonic not in LEAVE_THE_KERNEL]
+    forms = [form for form in table.forms() if can_be_probed(form)]
     operations = [
         form.decode(random_word(form, generator, lambda w, f=form: in_straight_line(f, w))) for form in forms
     ]
@@ -148,7 +148,9 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
 def test_an_operand_has_the_same_reuse_flag_on_volta_as_on_turing(line):
     volta, turing = (load_target(target).table for target in ("sm_70", "sm_75"))
     operation = parse_operation(line)
-    assert reuse_flags(volta.encode(operation)) == reuse_flags(turing.encode(operation))
+    assert VOLTA_WORDS.reuse_flags(volta.encode(operation)) == VOLTA_WORDS.reuse_flags(
+        turing.encode(operation)
+    )
     assert volta.accesses(operation) == turing.accesses(operation)
 
 
@@ -172,14 +174,14 @@ def test_the_registers_are_known_for_every_variation_of_a_form(target):
 def test_a_rare_form_assembles_to_the_word_that_ptxas_writes(tmp_path, case, word):
     cubin = tmp_path / "case.cubin"
     cubin.write_bytes(sassmith.load(CASES / "faults" / f"{case}.sass").to_cubin())
-    code = code_of(cubin)
-    words = (int.from_bytes(code[at : at + WORD_BYTES], "little") for at in range(0, len(code), WORD_BYTES))
-    assert word in [each & OPERATION_MASK for each in words]
+    codec = load_target("sm_70").codec
+    assert word in [codec.word_of(int.from_bytes(each, "little")) for each in encodings_in(cubin, codec)]
 
 
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_a_table_has_every_instruction_that_nvdisasm_reads_in_the_words_of_other_tables(target):
-    table, words, oracle = load_target(target).table, tabled_words(), Oracle(target)
+    table, oracle = load_target(target).table, Oracle(target)
+    words = tabled_words(oracle.family.format)
     oracle.show_descriptors(words)
     known = {(form.mnemonic, *form.shape) for form in table.forms()}
     missing = {outline(reading) for reading in oracle.read(words) if reading} - known
@@ -189,6 +191,6 @@ def test_a_table_has_every_instruction_that_nvdisasm_reads_in_the_words_of_other
 def test_the_learner_finds_a_form_that_is_several_bits_from_any_other():
     table = load_target("sm_80").table
     counts = table.encode(parse_operation("ATOM.E.POPC.INC.32.STRONG.SM PT, RZ, [R10.U32+URZ]"))
-    siblings = [form for form in table.forms("ATOM") if not (form.default ^ counts) & OPCODE_MASK]
+    siblings = [form for form in table.forms("ATOM") if not (form.default ^ counts) & VOLTA_WORDS.opcode_mask]
     others = [form for form in siblings if not any("POPC" in choice.names for choice in form.choices)]
     assert any(form.decode(counts) for form in Learner(Oracle("sm_80"), (), others).learn([]))

@@ -2,7 +2,6 @@ import pytest
 
 from sassmith.isa.control import Control, parse_control
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.word import CONTROL_MASK
 from sassmith.targets import load_target
 
 
@@ -12,8 +11,8 @@ def test_the_notation_names_each_field():
 
 def test_every_code_comes_back_through_its_text():
     codec = load_target("sm_90").codec
-    lowest = CONTROL_MASK & -CONTROL_MASK
-    for bits in range(0, CONTROL_MASK + 1, 37 * lowest):
+    lowest = codec.control_mask & -codec.control_mask
+    for bits in range(0, codec.control_mask + 1, 37 * lowest):
         assert codec.control_bits(parse_control(str(codec.control_of(bits)))) == bits
 
 

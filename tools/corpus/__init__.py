@@ -14,7 +14,7 @@ ROOT = (Path(__file__).parents[2] / ".corpus").resolve()
 SEED_PARTS = ("torch", "cases", "ptx", "triton", "cub", "cutlass")
 """What the instruction tables and the machine model may learn from."""
 
-HELD_OUT_PARTS = ("bitsandbytes", "torchvision", "suite", "newest")
+HELD_OUT_PARTS = ("bitsandbytes", "torchvision", "cupy", "suite", "newest")
 """For tests only, so that they measure how well the tables cover code that they have not seen."""
 
 

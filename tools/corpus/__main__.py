@@ -13,7 +13,6 @@ from elftools.elf.elffile import ELFFile
 from sassmith.diagnostics import SassmithError
 from tools.corpus import TARGETS, cases, cubins, headers, libraries, newest, ptx, suite_part, triton_part
 
-INSTRUCTION_BYTES = 16
 BUILDERS: dict[str, Callable[[Sequence[str]], None]] = {
     **{part: partial(libraries.build, part) for part in libraries.LIBRARIES},
     "cases": cases.build,
@@ -27,9 +26,10 @@ BUILDERS: dict[str, Callable[[Sequence[str]], None]] = {
 
 
 def count_instructions(cubin: Path) -> int:
+    codec = TARGETS[cubin.parent.name].codec
     with cubin.open("rb") as stream:
         sections = ELFFile(stream).iter_sections("SHT_PROGBITS")
-        return sum(int(s["sh_size"]) for s in sections if s.name.startswith(".text.")) // INSTRUCTION_BYTES
+        return sum(codec.count_in(s["sh_size"]) or 0 for s in sections if s.name.startswith(".text."))
 
 
 def main(arguments: list[str] | None = None) -> int:

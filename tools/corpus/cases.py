@@ -20,7 +20,7 @@ from tools.corpus.compilers import (
     to_ptx,
 )
 from tools.corpus.workspace import cubin_path, make
-from tools.toolkits import NEWEST, VOLTA, find_tool, toolkit_for
+from tools.toolkits import BEFORE_VOLTA, NEWEST, VOLTA, find_tool, toolkit_for
 
 PART = "cases"
 CASES = Path(__file__).resolve().parents[2] / "tests" / "cases"
@@ -75,10 +75,11 @@ def _ptx(source: Path, target: str, variant: Variant) -> Path:
     if source.suffix == ".ptx":
         return source
     minimum = newest_supported(target, FEATURE_LEVELS) if source == FEATURES else OLDEST
-    if toolkit_for(target) is NEWEST:  # its users have no older front end
+    if toolkit_for(target) is NEWEST or target in BEFORE_VOLTA:  # their users have no other front end
         minimum = target
     name = source.stem + (variant.suffix if variant.front_end else "")
-    return to_ptx(PART, name, source, minimum, *variant.front_end)
+    unknown = ("-D__maxnreg__(n)=",) if target in BEFORE_VOLTA else ()  # CUDA 11.8 lacks it
+    return to_ptx(PART, name, source, minimum, *variant.front_end, *unknown)
 
 
 def _compile(source: Path, target: str, variant: Variant, old: OldPtxas | None = None) -> None:

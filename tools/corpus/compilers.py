@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path, make, scratch, work_path
-from tools.toolkits import VOLTA, find_tool
+from tools.toolkits import BEFORE_VOLTA, VOLTA, find_tool
 
 SOURCES = Path(__file__).parent / "sources"
 OLDEST = "sm_75"
@@ -17,6 +17,7 @@ _NOT_ON_VOLTA = re.compile(
     r"(ld|mov)matrix|tanh|ex2\.approx\.f16|\.m16n8k8|\.m8n8k(16|32|128)|mma\S*\.[su]8|wmma\S*\.s32|L2::\d+B"
     r"|cvt\.pack"
 )
+_NEW_IN_VOLTA = re.compile(r"\bw?mma\.|L1::|\.(acquire|release|relaxed)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ PTXAS_11 = OldPtxas(
     ".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", "sm_(7.|8[0679]|90)"
 )
 PTXAS_12 = OldPtxas(
-    ".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?!88|107|110).*"
+    ".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?![356]|88|107|110).*"
 )
 
 
@@ -54,8 +55,10 @@ def supports(target: str, minimum: str) -> bool:
 
 
 def fits(ptx: str, target: str) -> bool:
-    """Whether PTX for a minimum that the target supports has nothing that Turing added to Volta."""
-    return target != VOLTA or not _NOT_ON_VOLTA.search(ptx)
+    """Whether PTX for a minimum that the target supports has nothing that came after the target."""
+    if target in BEFORE_VOLTA and _NEW_IN_VOLTA.search(ptx):
+        return False
+    return capability(target) >= capability(OLDEST) or not _NOT_ON_VOLTA.search(ptx)
 
 
 def is_worth_compiling(target: str, minimum: str) -> bool:
@@ -79,7 +82,7 @@ def to_cubin(
     part: str, target: str, name: str, ptx: Path, *options: str, old: OldPtxas | None = None
 ) -> Path:
     cubin = cubin_path(part, target, name)
-    old = old or (PTXAS_12 if target == VOLTA else None)
+    old = old or (PTXAS_12 if target == VOLTA else PTXAS_11 if target in BEFORE_VOLTA else None)
     if cubin.exists():
         return cubin
     if old is None:
@@ -93,6 +96,6 @@ def to_cubin(
 
 def _lower_ptx(text: str, version: str, target: str) -> str:
     """The same PTX under a header that an older ptxas accepts."""
-    if target == VOLTA:
-        text = text.replace(f".target {OLDEST}", f".target {VOLTA}")
+    if capability(target) < capability(OLDEST):
+        text = text.replace(f".target {OLDEST}", f".target {target}")
     return re.sub(r"(?m)^\.version .*", f".version {version}", text)

@@ -8,6 +8,7 @@ from pathlib import Path
 from tools.corpus.compilers import SOURCES, fits, is_worth_compiling, newest_supported, to_cubin, to_ptx
 from tools.corpus.wheels import Wheel
 from tools.corpus.workspace import cubin_path
+from tools.toolkits import BEFORE_VOLTA
 
 CUTLASS = Wheel("nvidia-cutlass", "4.2.0.0", "cutlass_library/source/include/*")
 
@@ -34,7 +35,9 @@ def _missing(
         (name, target, newest_supported(target, levels))
         for name, levels in sources.items()
         for target in targets
-        if is_worth_compiling(target, levels[0]) and not cubin_path(part, target, name).exists()
+        if target not in BEFORE_VOLTA
+        and is_worth_compiling(target, levels[0])
+        and not cubin_path(part, target, name).exists()
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tools.corpus.cases import CASES, FEATURES
 from tools.corpus.compilers import OLDEST, is_worth_compiling
 from tools.corpus.workspace import cubin_path, make
-from tools.toolkits import NEWEST, VOLTA
+from tools.toolkits import BEFORE_VOLTA, NEWEST, VOLTA
 
 PART = "newest"
 VARIANTS = {
@@ -21,7 +21,9 @@ VARIANTS = {
 
 
 def build(targets: Sequence[str]) -> None:
-    targets = [target for target in targets if target != VOLTA and is_worth_compiling(target, OLDEST)]
+    targets = [
+        each for each in targets if each not in (*BEFORE_VOLTA, VOLTA) and is_worth_compiling(each, OLDEST)
+    ]
     for source in (*sorted(CASES.glob("*.cu")), *sorted(CASES.glob("*.ptx")), FEATURES):
         for target in targets:
             for suffix, options in VARIANTS.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from random import Random
@@ -13,7 +14,7 @@ from tools.corpus.harness import Block, Source, module
 from tools.corpus.pairs import pair_blocks
 from tools.corpus.templates import SNIPPETS, Access, expand, operands, read_sections
 from tools.corpus.workspace import cubin_path, run, work_path
-from tools.toolkits import NEWEST, find_tool, toolkit_for
+from tools.toolkits import BEFORE_VOLTA, NEWEST, find_tool, toolkit_for
 
 PART = "ptx"
 PAIRS = SNIPPETS / "pairs.txt"
@@ -21,6 +22,7 @@ PAIRS = SNIPPETS / "pairs.txt"
 SNIPPETS_PER_TEMPLATE = 160
 VARIED_PER_TEMPLATE = 40
 UNOPTIMISED_STRIDE = 16
+_REFUSED_LINE = re.compile(r", line (\d+); (?:error|fatal)")
 
 
 def build(targets: Sequence[str]) -> None:
@@ -98,10 +100,29 @@ def _compile(
             return [block for half in halves for block in without_crashes(half, target)]
         return some
 
+    def without_refused(some: list[Block], target: str) -> list[Block]:
+        """The snippets are written for sm_75, and ptxas names the lines that an older target lacks."""
+        text = module(some, minimum, directives)
+        ptx.write_text(text)
+        try:
+            to_cubin(PART, target, name, ptx, level).unlink()
+        except SassmithError as error:
+            lines = text.splitlines()
+            refused = {lines[int(number) - 1] for number in _REFUSED_LINE.findall(str(error))}
+            kept = [block for block in some if refused.isdisjoint(str(block).splitlines())]
+            if len(kept) == len(some):  # it crashes on some of them for Kepler
+                halves = (some[: len(some) // 2], some[len(some) // 2 :]) if len(some) > 1 else ()
+                return [block for half in halves for block in without_refused(half, target)]
+            return without_refused(kept, target) if kept else []
+        return some
+
     for target in targets:
         if is_worth_compiling(target, minimum) and not cubin_path(PART, target, name).exists():
             allowed = [block for block in blocks if fits(str(block), target)]
             if toolkit_for(target) is NEWEST:
                 allowed = without_crashes(allowed, target)
-            ptx.write_text(module(allowed, minimum, directives))
-            to_cubin(PART, target, name, ptx, level)
+            elif target in BEFORE_VOLTA:
+                allowed = without_refused(allowed, target)
+            if allowed:
+                ptx.write_text(module(allowed, minimum, directives))
+                to_cubin(PART, target, name, ptx, level)

@@ -17,7 +17,7 @@ class Wheel:
     project: str
     version: str
     members: str = "*"
-    """A pattern for the files that are wanted from it."""
+    """Patterns for the files that are wanted from it, with spaces between them."""
 
     @property
     def name(self) -> str:
@@ -35,7 +35,7 @@ class Wheel:
         files = []
         with ZipFile(self.download()) as archive:
             for member in archive.infolist():
-                if fnmatch(member.filename, self.members):
+                if any(fnmatch(member.filename, pattern) for pattern in self.members.split()):
                     file = Path(archive.extract(member, folder))
                     if member.external_attr >> 16 & 0o100:  # zipfile drops the executable bit
                         file.chmod(0o755)

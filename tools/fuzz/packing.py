@@ -11,7 +11,7 @@ from pathlib import Path
 from sassmith import toolkit
 from sassmith.binary.elf import Elf, ElfSection, SectionType, read_elf
 from sassmith.binary.symbols import string_at
-from sassmith.isa.word import WORD_BYTES
+from sassmith.isa.word import VOLTA_WORDS
 from sassmith.targets import load_target
 
 _COMPRESSION = {
@@ -88,7 +88,7 @@ def _section(name: str, section: ElfSection, shown: str) -> Iterator[str]:
     yield f"\t.align {section.align}"
     for line in shown.splitlines():
         if instruction := _INSTRUCTION.match(line):
-            word = int.from_bytes(section.data[int(instruction[1], 16) :][:WORD_BYTES], "little")
+            word = int.from_bytes(section.data[int(instruction[1], 16) :][: VOLTA_WORDS.word_bytes], "little")
             control = load_target("sm_90").codec.control_of(word)
             line = f"  {control} {re.sub('[-+]QNAN', f'0f{word >> 32 & 0xFFFFFFFF:08x}', line)}"
         yield line

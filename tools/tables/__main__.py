@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from sassmith.isa.codec import Codec
 from sassmith.isa.form import Form
 from sassmith.isa.table import table_path
 from sassmith.isa.table_file import write_table
@@ -32,6 +33,8 @@ LEFT_OUT = {"sm_90": {"USETMAXREG"}}
 """nvdisasm reads these mnemonics, but only the target's `a` variant may use them."""
 # The open-source wheels hold little code for these targets, and a neighbour's words are as good a start.
 _ALSO_SEEDED_FROM = {
+    "sm_52": ("sm_50", "sm_60"),
+    "sm_61": ("sm_50", "sm_60"),
     "sm_89": ("sm_86",),
     "sm_90a": ("sm_90",),
     "sm_103": ("sm_100", "sm_100a"),
@@ -39,15 +42,15 @@ _ALSO_SEEDED_FROM = {
 }
 
 
-def _compiled_for(targets: Iterable[str]) -> Counter[int]:
-    return compiled_words(
-        cubin for name in sorted(targets) for cubin in corpus.cubins(name, corpus.SEED_PARTS)
-    )
+def _compiled_for(targets: Iterable[str], codec: Codec) -> Counter[int]:
+    cubins = (cubin for name in sorted(targets) for cubin in corpus.cubins(name, corpus.SEED_PARTS))
+    return compiled_words(cubins, codec)
 
 
 def regenerate(target: str) -> None:
-    own = _compiled_for(each for each in TARGETS if TARGETS[each].table_name == target)
-    compiled = _compiled_for(_ALSO_SEEDED_FROM.get(target, ()))
+    codec = load_target(target).codec
+    own = _compiled_for((each for each in TARGETS if TARGETS[each].table_name == target), codec)
+    compiled = _compiled_for(_ALSO_SEEDED_FROM.get(target, ()), codec)
     # Where they differ in a bit that the text does not show, the target's own words decide.
     weight = compiled.total() + 1
     compiled.update({word: count * weight for word, count in own.items()})
@@ -61,7 +64,7 @@ def extend(target: str) -> None:
     """Add the forms that the table lacks and keep those that it has, which needs no corpus."""
     known = list(load_target(target).table.forms())
     # The tables stand in for compiled code in deciding the bits that the text does not show.
-    usual = Counter(tabled_words())
+    usual = Counter(tabled_words(known[0].format))
     usual.update(dict.fromkeys(map(example_of, known), len(usual)))
     new = _learn(target, Counter(), known)
     forms = known + add_effects(prefer_compiled(new, usual, known), target)
@@ -75,7 +78,7 @@ def _learn(target: str, compiled: Counter[int], known: Sequence[Form] = ()) -> l
     oracle = Oracle(target, _CACHE / f"{target}.oracle")
     try:
         swept = [] if known else swept_words(oracle)
-        seeds = [word for word, _ in compiled.most_common()] + swept + tabled_words()
+        seeds = [word for word, _ in compiled.most_common()] + swept + tabled_words(oracle.family.format)
         oracle.show_descriptors(seeds)
         forms = Learner(oracle, compiled, known).learn(seeds)
     finally:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import argparse
 from collections import Counter
 
-from sassmith.isa.word import OPERATION_MASK, WORD_BYTES
 from sassmith.targets import TARGETS, load_target
 from tools import corpus
 from tools.tables.oracle import Oracle, same_text
-from tools.tables.seeds import code_of
+from tools.tables.seeds import encodings_in
 
 _EXAMPLES = 8
 
@@ -17,10 +16,9 @@ _EXAMPLES = 8
 def compare(target: str, parts: list[str]) -> int:
     """Print one target's counts, and return the number of instructions whose text differs."""
     words: Counter[int] = Counter()
+    codec = load_target(target).codec
     for cubin in corpus.cubins(target, parts):
-        code = code_of(cubin)
-        starts = range(0, len(code), WORD_BYTES)
-        words.update(int.from_bytes(code[at : at + WORD_BYTES], "little") & OPERATION_MASK for at in starts)
+        words.update(codec.word_of(int.from_bytes(each, "little")) for each in encodings_in(cubin, codec))
     if not words:
         return 0
     table, oracle = load_target(target).table, Oracle(target)
@@ -34,8 +32,8 @@ def compare(target: str, parts: list[str]) -> int:
         ours = table.decode(word)
         if ours is None:
             outcomes["raw"][f"{theirs} ({word:#034x})"] += count
-        elif not same_text(str(ours), theirs):
-            outcomes["different"][f"{ours}, against {theirs}"] += count
+        elif not same_text(codec.spell(ours), theirs):
+            outcomes["different"][f"{codec.spell(ours)}, against {theirs}"] += count
         elif ours.hidden:
             outcomes["with hidden bits"][f"{ours.name} {ours.hidden}"] += count
     print(f"{target}: {words.total()} instructions, {len(words)} distinct")

@@ -11,11 +11,10 @@ from operator import or_
 from sassmith.isa.field import Field
 from sassmith.isa.form import Choice, Exclusion, Form
 from sassmith.isa.operands import Integer, NotANumber, Operand, Real
-from sassmith.isa.operation import Operation
+from sassmith.isa.operation import Operation, codes_of
 from sassmith.isa.slot import Slot, with_numbers
-from sassmith.isa.word import GUARD_MASK, OPERATION_MASK, UNGUARDED
 from tools.tables.fitting import fit_field, numbers_of
-from tools.tables.probing import Readings, Step, ask, bits_of, codes_of
+from tools.tables.probing import Readings, Step, ask, bits_of
 from tools.tables.survey import MODIFIERS, Place, Survey, differences
 
 MOST_ENUMERATED_BITS = 12
@@ -24,6 +23,7 @@ _MOST_PATTERN_BITS = 8
 
 class Draft:
     def __init__(self, survey: Survey) -> None:
+        self.format = survey.family.format
         self.base = survey.base
         self.reading = survey.reading
         self.guard = survey.guard
@@ -105,12 +105,15 @@ class Draft:
             choices.insert(0, Choice(0, {0: always}))
         slots = tuple(self._slot(position) for position in range(len(self.fields)))
         shown = reduce(
-            or_, (slot.mask for slot in slots), sum(self.groups) | (GUARD_MASK if self.guard else 0)
+            or_,
+            (slot.mask for slot in slots),
+            sum(self.groups) | (self.format.guard_mask if self.guard else 0),
         )
         return Form(
+            self.format,
             self.reading.mnemonic,
-            OPERATION_MASK & ~(shown | self.hidden),
-            self.base & ~shown | (0 if self.guard else UNGUARDED),
+            self.format.operation_mask & ~(shown | self.hidden),
+            self.base & ~shown,
             self.guard,
             tuple(choices),
             self._ranks(frozenset().union(*(choice.names for choice in choices)), shown | self.hidden),

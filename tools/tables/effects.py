@@ -16,15 +16,22 @@ from sassmith.isa.effects import RegisterEffect
 from sassmith.isa.field import Field
 from sassmith.isa.form import Form
 from sassmith.isa.operands import Register, RegisterFile, Relative
+from sassmith.isa.operation import codes_of
 from sassmith.isa.slot import parts_of
-from sassmith.isa.word import GUARD_SHIFT, WORD_BYTES
+from sassmith.isa.word import KEPLER_WORDS
+from tools.tables.families import FAMILIES
 from tools.tables.life_ranges import Use, uses_of
-from tools.tables.probing import bits_of, codes_of
+from tools.tables.probing import bits_of
 
 log = logging.getLogger(__name__)
 
 # nvdisasm follows these to code that a probe does not have. They only read: an address, and predicates.
-LEAVE_THE_KERNEL = frozenset({"BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET", "RTT"})
+_LEAVE_THE_KERNEL = frozenset({"BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET", "RTT"})
+# Before sm_70 it also follows the stack of branches.
+_PUSHES = ("CAL", "JCAL", "PBK", "PCNT", "PEXIT", "PLONGJMP", "PRET", "SSY")
+_STEER = frozenset({*_PUSHES, "BRA", "BRK", "CONT", "EXIT", "KIL", "LONGJMP", "SYNC"})
+_MERGES = frozenset({"MRG_H0", "MRG_H1"})
+_READ_THE_CARRY = frozenset({"X", "XLO", "XMED"})
 PROBE_GUARD = 6
 _FIRST_AND_STEP = {
     RegisterFile.GENERAL: (8, 20),
@@ -54,7 +61,7 @@ Spans = dict[Role, tuple[int, int]]
 
 
 def add_effects(forms: list[Form], target: str) -> list[Form]:
-    studies = [Study(form) for form in forms if form.mnemonic not in LEAVE_THE_KERNEL]
+    studies = [Study(form) for form in forms if can_be_probed(form)]
     _probe({study: study.first_probes() for study in studies}, target)
     # A modifier may change one form's widths so rarely that random probes miss it, as TEX's .DC does.
     suspects: dict[tuple[str, bool], set[int]] = defaultdict(set)
@@ -72,8 +79,54 @@ def add_effects(forms: list[Form], target: str) -> list[Form]:
     _probe({study: words for study, words in products.items() if words}, target)
     learned = {study.form: study.effects for study in studies}
     return [
-        corrected(replace(form, effects=(*learned.get(form, ()), *_stated_effects(form)))) for form in forms
+        corrected(
+            replace(form, effects=(*learned.get(form, ()), *_stated_effects(form), *carry_effects(form)))
+        )
+        for form in forms
     ]
+
+
+def can_be_probed(form: Form) -> bool:
+    steers = FAMILIES[form.format].is_narrow and form.mnemonic in _STEER
+    return not steers and form.mnemonic not in _LEAVE_THE_KERNEL
+
+
+def carry_effects(form: Form) -> Iterator[RegisterEffect]:
+    """The uses of the condition code, which nvdisasm shows on Kepler alone. The spelling gives them away."""
+    if not FAMILIES[form.format].is_narrow or form.mnemonic in ("P2R", "R2P"):  # their mask decides
+        return
+    reads = [
+        (
+            choice.mask,
+            {code: not _READ_THE_CARRY.isdisjoint(names) for code, names in choice.spellings.items()},
+        )
+        for choice in form.choices
+        if not form.mnemonic.startswith(
+            ("VABSDIFF", "VADD", "VMNMX", "VSET", "VSEL", "VSH")
+        )  # there X is a lane
+    ]
+    writes = []
+    for slot in form.slots:
+        texts = {code: str(pattern) for code, pattern in slot.patterns.items()}
+        reads.append(
+            (slot.pattern_mask, {code: text.partition(".")[0] == "CC" for code, text in texts.items()})
+        )
+        writes.append((slot.pattern_mask, {code: text.endswith(".CC") for code, text in texts.items()}))
+    for written, groups in ((False, reads), (True, writes)):
+        for mask, uses in groups:
+            if any(uses.values()):
+                spans = {code: _ONE if is_used else () for code, is_used in uses.items()}
+                yield RegisterEffect(written, RegisterFile.CONDITION, None, 0, mask, spans)
+
+
+def without_pop(form: Form) -> dict[int, list[int]]:
+    """The codes of each choice of modifiers, but for Kepler's `.S`, which would end a probe."""
+    pops = form.format is KEPLER_WORDS
+    return {
+        choice.mask: [code for code, names in choice.spellings.items() if not (pops and "S" in names)]
+        for choice in form.choices
+        if choice.mask
+    }
 
 
 def corrected(form: Form) -> Form:
@@ -86,8 +139,18 @@ def corrected(form: Form) -> Form:
 
 def missed_effects(form: Form) -> Iterator[RegisterEffect]:
     """Uses of the first operand. A result that is only partly overwritten counts as read."""
-    if form.mnemonic == "MOV" and len(form.slots) == 3:  # the third is a mask of the lanes in each four
+    if (
+        form.mnemonic in ("MOV", "MOV32I") and len(form.slots) == 3
+    ):  # the third is a mask of the lanes in each four
         yield RegisterEffect(False, RegisterFile.GENERAL, 0, 0, 0, {0: _ONE})
+    elif FAMILIES[form.format].is_narrow:
+        for choice in form.choices:
+            if not _MERGES.isdisjoint(choice.names):
+                spans = {
+                    code: () if _MERGES.isdisjoint(names) else _ONE
+                    for code, names in choice.spellings.items()
+                }
+                yield RegisterEffect(False, RegisterFile.GENERAL, 0, 0, choice.mask, spans)
     elif form.mnemonic in ("LDG", "R2UR") and form.shape[0] == "P":
         yield RegisterEffect(True, RegisterFile.PREDICATE, 0, 0, 0, {0: _ONE})
         for choice in form.choices:
@@ -134,9 +197,10 @@ def _stated_effects(form: Form) -> Iterator[RegisterEffect]:
             overwritten = position == 0 and form.mnemonic in ("BSSY", "BMOV")
             for written in (True,) if overwritten else (False, True):
                 yield RegisterEffect(written, file, position, part, 0, {0: _ONE})
-        elif form.mnemonic in LEAVE_THE_KERNEL:
+        elif not can_be_probed(form):
             is_lane_mask = form.mnemonic == "JMP" and form.shape[position] == "UR"
             is_address = file in (RegisterFile.GENERAL, RegisterFile.UNIFORM) and not is_lane_mask
+            is_address &= not FAMILIES[form.format].is_narrow  # there it has 32 bits
             yield RegisterEffect(False, file, position, part, 0, {0: (0, 2 if is_address else 1)})
 
 
@@ -167,9 +231,9 @@ class Study:
         self._owners: dict[tuple[RegisterFile, int], list[tuple[int, int]]] = {}
         self._followers: set[tuple[RegisterFile, int]] = set()
         """Registers that share a field with an earlier one, and so cannot be set apart from it."""
-        self._groups = {choice.mask: list(choice.spellings) for choice in form.choices if choice.mask}
+        self._groups = without_pop(form)
         self._groups |= {slot.pattern_mask: list(slot.patterns) for slot in form.slots if slot.pattern_mask}
-        self._frame = form.default | (PROBE_GUARD << GUARD_SHIFT if form.guard else 0)
+        self._frame = form.default | (PROBE_GUARD << form.format.guard_shift if form.guard else 0)
         self._place_operands()
 
     def first_probes(self) -> list[int]:
@@ -234,7 +298,7 @@ class Study:
         for position, slot in enumerate(self.form.slots):
             for part, field in enumerate(slot.fields):
                 if isinstance(next(iter(slot.patterns.values())), Relative):
-                    self._frame |= field.write(WORD_BYTES) or 0
+                    self._frame |= field.write(self.form.format.word_bytes) or 0
                 elif (position, part) not in placed and field.runs:
                     # A small immediate can decide a width: a texture fetch's channel mask does. So does the
                     # word mask of a 256-bit access. Any other is set nearly to all ones.
@@ -282,7 +346,7 @@ class Study:
             return is_vector and use in uses and replace(use, index=use.index - 1) in uses
 
         spans: Spans = {}
-        for use in sorted(uses):
+        for use in sorted(use for use in uses if use.file is not RegisterFile.CONDITION):
             if continues_run(use) or (use.file, use.written, use.index) == (
                 self.form.guard,
                 False,

@@ -19,7 +19,7 @@ _ZERO_CODES = {
 }
 _NARROW_UNIFORM_BITS = 6
 """Before sm_100, where URZ is 63."""
-_FORMATS = {16: (FloatFormat.F16, FloatFormat.BF16), 32: (FloatFormat.F32, FloatFormat.F64)}
+_FORMAT_BITS = {FloatFormat.F16: 16, FloatFormat.BF16: 16, FloatFormat.F32: 32, FloatFormat.F64: 32}
 
 Number = int | Real | NotANumber
 
@@ -75,8 +75,10 @@ def _fit_float(base: int, number: Real | NotANumber, flipped: Mapping[int, Numbe
     if not isinstance(number, Real) or not math.isfinite(number.value):
         return None
     bits = list(bits_of(sum(flipped)))
-    for format in _FORMATS.get(len(bits), ()):
-        field = Field(_runs(bits), format=format)
+    for format, width in _FORMAT_BITS.items():
+        if not bits or len(bits) > width:
+            continue
+        field = Field(_runs(bits), width - len(bits), format=format)  # a short one lacks the lowest bits
         if all(
             field.immediate(field.read(base ^ bit)) == other for bit, other in [(0, number), *flipped.items()]
         ):

@@ -10,7 +10,6 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import Form
 from sassmith.isa.operands import NotANumber
 from sassmith.isa.operation import Operation
-from sassmith.isa.word import GUARD_MASK, OPCODE_MASK, UNGUARDED
 from tools.tables.draft import Draft
 from tools.tables.oracle import Oracle, as_printed
 from tools.tables.probing import Readings, Step, outline
@@ -32,11 +31,12 @@ class Learner:
     def __init__(self, oracle: Oracle, compiled: Container[int], known: Iterable[Form] = ()) -> None:
         self._compiled = compiled
         self._oracle = oracle
+        self._words = oracle.family
         self._forms: dict[Family, list[Form]] = defaultdict(list)
         self._attempts: Counter[Family] = Counter()
         self._waiting: dict[Family, deque[tuple[int, Operation]]] = defaultdict(deque)
         for form in known:
-            self._forms[form.default & OPCODE_MASK, (form.mnemonic, *form.shape)].append(form)
+            self._forms[form.default & self._words.held, (form.mnemonic, *form.shape)].append(form)
 
     def learn(self, seeds: list[int]) -> list[Form]:
         """Forms come from earlier seeds first, and are returned in the order in which they were found."""
@@ -66,7 +66,7 @@ class Learner:
     def _offer(self, readings: Iterable[tuple[int, Operation | None]]) -> None:
         for word, reading in readings:
             if reading:
-                self._waiting[word & OPCODE_MASK, outline(reading)].append((word, reading))
+                self._waiting[word & self._words.held, outline(reading)].append((word, reading))
 
     def _learn_family(self, family: Family) -> Step[None]:
         queue, forms = self._waiting[family], self._forms[family]
@@ -87,7 +87,9 @@ class Learner:
                 queue.clear()
                 return
             unguarded = Operation(reading.mnemonic, reading.modifiers, reading.operands)
-            draft = Draft((yield from survey_form(word & ~GUARD_MASK | UNGUARDED, unguarded, is_known)))
+            draft = Draft(
+                (yield from survey_form(self._words, self._words.unguarded(word), unguarded, is_known))
+            )
             self._offer_strays(draft.seen, family)
             yield from draft.group_bits()
             try:

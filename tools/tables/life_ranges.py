@@ -14,11 +14,12 @@ from pathlib import Path
 from sassmith.binary.elf import INSTRUCTIONS, Elf, SectionType, read_elf, write_elf
 from sassmith.isa.control import Control
 from sassmith.isa.operands import RegisterFile
-from sassmith.isa.word import WORD_BYTES
 from sassmith.targets import load_target
+from tools.tables.families import FAMILIES
 from tools.toolkits import compile_file, find_tool
 
 _FILES = {
+    "CC": RegisterFile.CONDITION,
     "GPR": RegisterFile.GENERAL,
     "PRED": RegisterFile.PREDICATE,
     "UGPR": RegisterFile.UNIFORM,
@@ -28,8 +29,8 @@ _INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/")
 _MARK = re.compile(r"[v^x]")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION = 2
-_EXIT = 0x0380_0000_0000_0000_0000_794D
 _BATCH = 10_000
+_NARROW_BATCH = 60  # the time and the memory of nvdisasm 11.8 grow faster than the square of this
 
 
 @dataclass(frozen=True, order=True)
@@ -78,11 +79,13 @@ def list_life_ranges(cubin: bytes, target: str) -> str:
 def uses_of(words: Sequence[int], target: str) -> list[frozenset[Use]]:
     """Splice straight-line words into an empty kernel, and return what each uses."""
     found: list[frozenset[Use]] = []
-    for start in range(0, len(words), _BATCH):
-        batch = words[start : start + _BATCH]
-        listing = list_life_ranges(_kernel_of([*batch, _EXIT], target), target)
+    codec = load_target(target).codec
+    size = _NARROW_BATCH if FAMILIES[codec.format].is_narrow else _BATCH
+    for start in range(0, len(words), size):
+        batch = words[start : start + size]
+        listing = list_life_ranges(_kernel_of([*batch, FAMILIES[codec.format].exit], target), target)
         by_offset = {offset: uses for _, offset, uses in uses_in_listing(listing)}
-        found += [by_offset[index * WORD_BYTES] for index in range(len(batch))]
+        found += [by_offset[codec.address_of(index)] for index in range(len(batch))]
     return found
 
 
@@ -93,7 +96,7 @@ def _empty_kernel(target: str) -> Elf:
 
 def _kernel_of(words: list[int], target: str) -> bytes:
     codec = load_target(target).codec
-    code = codec.join(word | codec.control_bits(Control()) for word in words)
+    code = codec.join(word | codec.control_bits(Control(stall=1)) for word in words)
     elf = _empty_kernel(target)
     sections = []
     for section in elf.sections:

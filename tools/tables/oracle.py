@@ -16,20 +16,23 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Integer, NotANumber, Operand, Real
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import parse_operation
-from sassmith.isa.word import CONTROL_MASK, OPCODE_MASK, WORD_BYTES
+from sassmith.isa.word import KEPLER_WORDS
 from sassmith.targets import load_target
+from tools.tables.families import FAMILIES
 from tools.toolkits import find_tool
 
 log = logging.getLogger(__name__)
 
 # With yield set nvdisasm hides `.reuse`, so every word is shown with this control code.
-_CONTROL = load_target("sm_90").codec.control_bits(Control(stall=1))
-_NOP = 0x7918
+_CONTROL = Control(stall=1)
 _BATCH = 60_000
 # No narrow immediate comes near this address, so a number that does is a relative one.
 _BASE = 1 << 62
 _ADDRESS = re.compile(r"0x(?:40|3f|41|3e)[0-9a-f]{14}\b")
-_LINE = re.compile(r"/\*([0-9a-f]{16})\*/\s+(.*?)\s*;")
+# Before sm_70 addresses have 32 bits, so the mnemonic has to say which numbers are relative.
+_NARROW_BASE = 1 << 30
+_NARROW_ADDRESS = re.compile(r"((?<!\.)\b(?:BRA|CAL|PBK|PCNT|PEXIT|PLONGJMP|PRET|SSY)\b[^[]* )(0x[0-9a-f]+)$")
+_LINE = re.compile(r"/\*([0-9a-f]{8,16})\*/\s+(.*?)\s*;")
 _PADDING = re.compile(r"([-+]INF|[-+][QS]NAN|-0\.0) ")
 _BAD_ADDRESS = re.compile(r"at address 0x([0-9a-f]+)")
 _NAN = re.compile(r"[-+][QS]NAN|NAN\(0x[0-9a-f]+\)")
@@ -43,6 +46,9 @@ class Oracle:
     def __init__(self, target: str, cache: Path | None = None) -> None:
         self.target = target
         self.calls = 0
+        self._codec = load_target(target).codec
+        self.family = FAMILIES[self._codec.format]
+        self._base = _NARROW_BASE if self.family.is_narrow else _BASE
         self._cache = cache
         self._texts: dict[int, str] = pickle.loads(cache.read_bytes()) if cache and cache.exists() else {}
         self._with_descriptor: set[int] = set()
@@ -54,16 +60,18 @@ class Oracle:
 
     def show_descriptors(self, samples: Iterable[int]) -> None:
         """From now on, show the descriptor for every opcode that hides one among these words."""
-        words = [word & ~_SHOW_DESCRIPTOR for word in samples]
+        words = [] if self.family.is_narrow else [word & ~_SHOW_DESCRIPTOR for word in samples]
         texts = self.texts([each for word in words for each in (word, word | _SHOW_DESCRIPTOR)])
         for word, before, after in zip(words, texts[::2], texts[1::2], strict=True):
             if before and "desc[" not in before and "desc[" in after:
-                self._with_descriptor.add(word & OPCODE_MASK)
+                self._with_descriptor.add(word & self.family.held)
 
     def texts(self, words: Sequence[int]) -> list[str]:
         """Each word's text, with code addresses made relative; empty where nvdisasm refuses the word."""
-        words = [word & ~CONTROL_MASK for word in words]
-        shown = [word | _SHOW_DESCRIPTOR * (word & OPCODE_MASK in self._with_descriptor) for word in words]
+        words = list(map(self._codec.word_of, words))
+        held = self.family.held
+        shown = [word | _SHOW_DESCRIPTOR * (word & held in self._with_descriptor) for word in words]
+        self._texts.update((word, "") for word in words if self._is_control_word(word))
         new = [word for word in dict.fromkeys(words + shown) if word not in self._texts]
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
@@ -74,7 +82,26 @@ class Oracle:
         ]
 
     def read(self, words: Sequence[int]) -> list[Operation | None]:
-        return [read_text(text) for text in self.texts(words)]
+        return [each and self._codec.as_meant(each) for each in map(read_text, self.texts(words))]
+
+    def _is_control_word(self, word: int) -> bool:
+        """nvdisasm refuses Kepler's control word in an instruction's place without saying where."""
+        return self.family.format is KEPLER_WORDS and word & (0x1F << 59 | 3) == 0x08 << 56
+
+    def _position_at(self, address: int) -> int:
+        position = self._codec.position_at(address % self._base)
+        assert position is not None
+        return position
+
+    def _make_relative(self, text: str, address: int) -> str:
+        def relative(target: str) -> str:
+            return f"`(.{int(target, 16) - address:+#x})"
+
+        if self.family.is_narrow:
+            return _NARROW_ADDRESS.sub(lambda found: found[1] + relative(found[2]), text)
+        if "MOV" in text:  # from sm_100 on a move takes a 64-bit immediate, which can look like any address
+            return text
+        return _ADDRESS.sub(lambda found: relative(found[0]), text)
 
     def _disassemble(self, words: list[int]) -> list[str]:
         run = self._run(words)
@@ -82,9 +109,10 @@ class Oracle:
             texts = [""] * len(words)
             for line in _LINE.finditer(run.stdout):
                 address = int(line[1], 16)
-                texts[(address - _BASE) // WORD_BYTES] = _make_relative(_PADDING.sub(r"\1", line[2]), address)
+                if (position := self._position_at(address)) < len(words):
+                    texts[position] = self._make_relative(_PADDING.sub(r"\1", line[2]), address)
             return texts
-        bad = {int(address, 16) % _BASE // WORD_BYTES for address in _BAD_ADDRESS.findall(run.stderr)}
+        bad = {self._position_at(int(address, 16)) for address in _BAD_ADDRESS.findall(run.stderr)}
         if "More than one pattern" in run.stderr or not bad:
             if len(words) == 1:
                 return [""]
@@ -94,8 +122,9 @@ class Oracle:
 
     def _run(self, words: list[int]) -> subprocess.CompletedProcess[str]:
         self.calls += 1
+        control = self._codec.control_bits(_CONTROL)
         with tempfile.NamedTemporaryFile() as file:
-            file.write(b"".join((word | _CONTROL).to_bytes(WORD_BYTES, "little") for word in [*words, _NOP]))
+            file.write(self._codec.join(word | control for word in [*words, self.family.nop]))
             file.flush()
             machine = self.target.replace("sm_", "SM")
             command = [
@@ -105,18 +134,10 @@ class Oracle:
                 "-ndf",
                 "-raw",
                 "-base",
-                hex(_BASE),
+                hex(self._base),
                 file.name,
             ]
-            run = subprocess.run(command, capture_output=True, text=True, check=False)
-        run.stdout = run.stdout[: run.stdout.rfind("/*")]
-        return run
-
-
-def _make_relative(text: str, address: int) -> str:
-    if "MOV" in text:  # from sm_100 on a move takes a 64-bit immediate, which can look like any address
-        return text
-    return _ADDRESS.sub(lambda target: f"`(.{int(target[0], 16) - address:+#x})", text)
+            return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def read_text(text: str) -> Operation | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from sassmith.isa.form import Form
-from sassmith.isa.word import OPCODE_MASK
+from tools.tables.families import FAMILIES
 from tools.tables.probing import bits_of
 
 Meaning = TypeVar("Meaning")
@@ -24,12 +24,16 @@ def prefer_compiled(forms: list[Form], compiled: Counter[int], known: Sequence[F
 
     The `known` forms are not returned, but hand their hidden bits down like any other.
     """
-    by_opcode: dict[int, list[Form]] = defaultdict(list)
+    by_opcode: dict[Hashable, list[Form]] = defaultdict(list)
+    by_fixed_bits: dict[int, dict[int, list[Form]]] = defaultdict(lambda: defaultdict(list))
     for form in (*known, *forms):
-        by_opcode[form.default & OPCODE_MASK].append(form)
+        by_opcode[_opcode_of(form)].append(form)
+        mask = form.fixed_mask & form.format.opcode_mask
+        by_fixed_bits[mask][form.default & mask].append(form)
     uses: dict[Form, Counter[int]] = {form: Counter() for form in (*known, *forms)}
     for word, count in compiled.items():
-        if owner := next((form for form in by_opcode[word & OPCODE_MASK] if form.decode(word)), None):
+        candidates = (form for mask, some in by_fixed_bits.items() for form in some.get(word & mask, ()))
+        if owner := next((form for form in candidates if form.decode(word)), None):
             uses[owner][word] = count
     # With one predicate printed, the first of two fields is meant: the carry out, and not the second carry.
     ordered = sorted(
@@ -37,7 +41,7 @@ def prefer_compiled(forms: list[Form], compiled: Counter[int], known: Sequence[F
         key=lambda form: (
             form.mnemonic,
             -uses[form].total(),
-            form.default & OPCODE_MASK,
+            form.default & form.format.opcode_mask,
             form.operand_mask & PREDICATE_FIELDS,
         ),
     )
@@ -46,7 +50,7 @@ def prefer_compiled(forms: list[Form], compiled: Counter[int], known: Sequence[F
         by_family[family_of(form)].append(form)
     preferred = []
     for form in ordered:
-        relatives = [other for other in by_opcode[form.default & OPCODE_MASK] if uses[other]]
+        relatives = [other for other in by_opcode[_opcode_of(form)] if uses[other]]
         hidden = _usual(uses[form], form.hidden_mask) if uses[form] else _inherited(form, relatives, uses)
         if not relatives:  # zeros would name P0 or R0, which the instruction would then use unseen
             hidden = _inherited(form, by_family[family_of(form)], uses)
@@ -59,6 +63,12 @@ def prefer_compiled(forms: list[Form], compiled: Counter[int], known: Sequence[F
         default = form.default & ~form.hidden_mask | hidden | zero_sources(form)
         preferred.append(replace(form, default=default, choices=tuple(choices), slots=tuple(slots)))
     return preferred
+
+
+def _opcode_of(form: Form) -> Hashable:
+    """What the forms have in common that are likely to hide the same bits."""
+    held = FAMILIES[form.format].held
+    return (form.mnemonic, form.default & held) if FAMILIES[form.format].is_narrow else form.default & held
 
 
 def zero_sources(form: Form) -> int:

@@ -29,16 +29,6 @@ def bits_of(mask: int) -> Iterator[int]:
         mask &= mask - 1
 
 
-def codes_of(mask: int) -> Iterator[int]:
-    """Every value that the masked bits can take, in rising order."""
-    code = 0
-    while True:
-        yield code
-        if code == mask:
-            return
-        code = (code - mask) & mask
-
-
 def outline(operation: Operation) -> tuple[str, ...]:
     """What all the instructions of one form have in common."""
     return operation.mnemonic, *map(shape_of, operation.operands)

@@ -9,10 +9,11 @@ from itertools import combinations, islice, product
 
 from sassmith.isa.field import Field
 from sassmith.isa.form import Form
-from sassmith.isa.word import GUARD_MASK
+from sassmith.isa.operation import codes_of
+from sassmith.isa.word import VOLTA_WORDS
 from tools.tables.draft import Draft
 from tools.tables.oracle import as_printed
-from tools.tables.probing import Step, bits_of, codes_of
+from tools.tables.probing import Step, bits_of
 from tools.tables.survey import MODIFIERS, differences
 
 _SAMPLES = 160
@@ -103,7 +104,7 @@ def _random_word(draft: Draft, form: Form, generator: random.Random) -> int:
     if generator.random() < 0.5:
         options.append((draft.hidden, generator.getrandbits(128)))
     if form.guard:
-        options.append((GUARD_MASK, generator.getrandbits(16)))
+        options.append((form.guard_mask, generator.getrandbits(4) << form.format.guard_shift))
     for mask, code in options:
         if generator.random() < share:
             word = word & ~mask | code & mask
@@ -118,9 +119,11 @@ def _near_misses(draft: Draft, words: list[int], generator: random.Random) -> li
 
 def _deviations(draft: Draft, form: Form, word: int, whole_fields: bool = False) -> list[int]:
     """The masks of the parts in which a word differs from the base. A wide number counts bit by bit."""
-    parts = [*_listed_codes(form), GUARD_MASK, *bits_of(draft.hidden)]
+    parts = [*_listed_codes(form), form.guard_mask, *bits_of(draft.hidden)]
     for field in _fields(form):
-        whole = whole_fields or field.width <= _NARROW_BITS or word & field.mask in (0, field.mask)
+        # Before sm_70 a modifier may decide whether an 8-bit immediate has a sign.
+        is_narrow = field.width <= _NARROW_BITS - (form.format is not VOLTA_WORDS and not field.has_zero)
+        whole = whole_fields or is_narrow or word & field.mask in (0, field.mask)
         parts += [field.mask] if whole else bits_of(field.mask)
     return [mask for mask in parts if (word ^ draft.base) & mask]
 

@@ -10,16 +10,18 @@ from dataclasses import replace
 
 from sassmith.isa.form import Form
 from sassmith.isa.slot import Slot
-from sassmith.isa.word import OPCODE_MASK, reuse_flags
+from sassmith.isa.word import VOLTA_WORDS
 from sassmith.targets import load_target
 
 _UNAMBIGUOUS = "sm_75"
 
 
 def with_one_reuse_flag(form: Form) -> Form:
+    if form.format is not VOLTA_WORDS:
+        return form
     slots = (
         _narrowed(slot, _flag_on_turing(form, slot))
-        if reuse_flags(slot.pattern_mask).bit_count() > 1
+        if VOLTA_WORDS.reuse_flags(slot.pattern_mask).bit_count() > 1
         else slot
         for slot in form.slots
     )
@@ -29,9 +31,9 @@ def with_one_reuse_flag(form: Form) -> Form:
 def _flag_on_turing(form: Form, slot: Slot) -> int:
     """0 if sm_75 has no such operand, which then gets no flag at all."""
     flags = {
-        reuse_flags(other.pattern_mask)
+        VOLTA_WORDS.reuse_flags(other.pattern_mask)
         for alike in load_target(_UNAMBIGUOUS).table.forms(form.mnemonic)
-        if not (alike.default ^ form.default) & OPCODE_MASK
+        if not (alike.default ^ form.default) & VOLTA_WORDS.opcode_mask
         for other in alike.slots
         if other.fields == slot.fields
     }
@@ -39,5 +41,7 @@ def _flag_on_turing(form: Form, slot: Slot) -> int:
 
 
 def _narrowed(slot: Slot, flag: int) -> Slot:
-    patterns = {code: each for code, each in slot.patterns.items() if reuse_flags(code) in (0, flag)}
+    patterns = {
+        code: each for code, each in slot.patterns.items() if VOLTA_WORDS.reuse_flags(code) in (0, flag)
+    }
     return replace(slot, patterns=patterns)

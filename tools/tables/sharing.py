@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from sassmith.isa.word import OPERATION_MASK
 from sassmith.targets import TARGETS, load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
+from tools.tables.families import FAMILIES
 from tools.tables.oracle import Oracle
 from tools.tables.probing import bits_of
 from tools.tables.seeds import example_of, opcode_sweep
@@ -12,8 +12,10 @@ from tools.tables.seeds import example_of, opcode_sweep
 
 def probes(table: str) -> list[int]:
     """Every opcode under several fills, and a word of each form with each bit of its upper half flipped."""
-    words = map(example_of, load_target(table).table.forms())
-    return opcode_sweep(4) + [word ^ bit for word in words for bit in bits_of(OPERATION_MASK >> 64 << 64)]
+    target = load_target(table)
+    format, words = target.codec.format, map(example_of, target.table.forms())
+    upper = list(bits_of(format.operation_mask & -1 << 4 * format.word_bytes))
+    return opcode_sweep(FAMILIES[format], 4) + [word ^ bit for word in words for bit in upper]
 
 
 def main() -> None:

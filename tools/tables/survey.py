@@ -8,14 +8,13 @@ from functools import reduce
 from itertools import combinations
 from operator import or_
 
-from sassmith.isa.operands import Register, RegisterFile
+from sassmith.isa.operands import ZERO, Integer, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import parts_of, style_of
-from sassmith.isa.word import GUARD_MASK, OPCODE_MASK, OPERATION_MASK
+from tools.tables.families import WordFamily
 from tools.tables.fitting import Number, numbers_of
 from tools.tables.probing import Readings, Step, ask, bits_of, outline
 
-_FLIPPED = list(bits_of(OPERATION_MASK & ~(OPCODE_MASK | GUARD_MASK)))
 _SETTLING_ROUNDS = 4
 
 
@@ -49,6 +48,7 @@ def differences(one: Operation, other: Operation) -> list[Place] | None:
 
 @dataclass
 class Survey:
+    family: WordFamily
     base: int
     reading: Operation
     guard: RegisterFile | None
@@ -69,13 +69,15 @@ class Survey:
         }
 
 
-def survey_form(seed: int, reading: Operation, is_known: Callable[[int, Operation], bool]) -> Step[Survey]:
+def survey_form(
+    family: WordFamily, seed: int, reading: Operation, is_known: Callable[[int, Operation], bool]
+) -> Step[Survey]:
     """Survey the seed's form from a word whose numbers are far from those that change the spelling.
 
     A register, zero or all-ones number that cannot be changed without reaching a known form is what makes
     the seed a special case, such as `[RZ]`, and stays fixed.
     """
-    survey = yield from _flip_bits(seed, reading)
+    survey = yield from _flip_bits(family, seed, reading)
     fixed = 0
     for _ in range(_SETTLING_ROUNDS):
         by_field = {bits: _towards_ordinary(survey, place) for place, bits in survey.moves.items()}
@@ -94,7 +96,7 @@ def survey_form(seed: int, reading: Operation, is_known: Callable[[int, Operatio
                 fixed |= bits
         for word in candidates:
             if word in usable and word not in known and not (word ^ survey.base) & fixed:
-                survey = yield from _flip_bits(word, usable[word])
+                survey = yield from _flip_bits(family, word, usable[word])
                 break
         else:
             break
@@ -107,21 +109,39 @@ def _moves_only_numbers(survey: Survey, seen: Operation) -> bool:
     return places is not None and all(place.part is not None for place in places)
 
 
-def _flip_bits(base: int, reading: Operation) -> Step[Survey]:
-    guarded = base & ~GUARD_MASK
-    readings = yield from ask([guarded, *(base ^ bit for bit in _FLIPPED)])
+def _flip_bits(family: WordFamily, base: int, reading: Operation) -> Step[Survey]:
+    format = family.format
+    guarded = base & ~format.guard_mask
+    flipped = list(bits_of(format.operation_mask & ~(family.held | format.guard_mask)))
+    readings = yield from ask([guarded, *(base ^ bit for bit in flipped)])
     shown = readings[guarded]
     guard = shown.guard.file if shown and shown.guard else None
-    survey = Survey(base, reading, guard, {bit: readings[base ^ bit] for bit in _FLIPPED})
+    survey = Survey(family, base, reading, guard, {bit: readings[base ^ bit] for bit in flipped})
+    if shown == reading and family.is_narrow:  # ptxas leaves SSY's guard 0, and JCAL's PT on Kepler
+        survey.hidden = format.guard_mask
     for bit, seen in survey.flips.items():
         if seen is None:
             survey.refused |= bit
         elif (places := differences(reading, seen)) == []:
             survey.hidden |= bit
+        elif places and any(_replaces_number(reading, seen, place) for place in places):
+            continue
         elif places and (len(places) == 1 or _are_numbers_of_different_operands(places)):
             for place in places:
                 survey.moves[place] = survey.moves.get(place, 0) | bit
     return survey
+
+
+def _replaces_number(one: Operation, other: Operation, place: Place) -> bool:
+    """Whether the flip is no bit of the number: it negates it, or puts RZ for one of CAS's two registers."""
+    if place.operand is None or place.part is None:
+        return False
+    a, b = one.operands[place.operand], other.operands[place.operand]
+    if isinstance(a, Integer) and isinstance(b, Integer):
+        return a.value == -b.value and a.value.bit_count() > 1
+    if isinstance(a, Register) and isinstance(b, Register) and a.file is b.file is RegisterFile.GENERAL:
+        return ZERO in (a.index, b.index) and ((a.index ^ b.index) & 0xFF).bit_count() > 1
+    return False
 
 
 def _are_numbers_of_different_operands(places: list[Place]) -> bool:
@@ -143,4 +163,7 @@ def _towards_ordinary(survey: Survey, place: Place) -> int:
         after = survey.numbers_after_flips(place)
         return sum(bit for bit, other in after.items() if isinstance(other, int) and other < number)
     alternating = int("01" * 64, 2)
-    return (survey.base ^ alternating) & survey.moves[place]
+    bits = survey.moves[place]
+    if isinstance(number, int) and number < 0 and bits.bit_count() <= 8:
+        bits &= (1 << bits.bit_length() - 1) - 1  # its positive values may be those of an unsigned form
+    return (survey.base ^ alternating) & bits

@@ -34,6 +34,7 @@ class AttributeCode(IntEnum):
     EXITS = 0x1C
     CTAID_READS = 0x1D
     MAX_STACK_SIZE = 0x23
+    CACHED_LOADS = 0x25
     COOP_GROUPS = 0x28
     COOP_GROUP_MASKS = 0x29
     ATOMICS16 = 0x2E
@@ -69,11 +70,16 @@ KINDS = (
     AttributeKind(0x10, "required_threads", AttributeForm.WORDS, 3),
     AttributeKind(0x11, "frame_size", AttributeForm.WORDS, None),
     AttributeKind(0x12, "min_stack_size", AttributeForm.WORDS, 2),
+    AttributeKind(0x15, "texture_bank", AttributeForm.BYTE, 1),
+    AttributeKind(0x16, "surface_bank", AttributeForm.BYTE, 1),
     AttributeKind(0x1B, "max_registers", AttributeForm.HALF, 1),
     AttributeKind(0x1E, "call_stack_size", AttributeForm.WORDS, 1),
+    AttributeKind(0x21, "explicit_caching", AttributeForm.FLAG, 0),
     AttributeKind(0x23, "max_stack_size", AttributeForm.WORDS, 2),
+    AttributeKind(0x2A, "workaround_1850030", AttributeForm.FLAG, 0),
     AttributeKind(0x2B, "uses_wmma", AttributeForm.FLAG, 0),
     AttributeKind(0x2F, "register_count", AttributeForm.WORDS, None),
+    AttributeKind(0x30, "workaround_2393858", AttributeForm.FLAG, 0),
     AttributeKind(0x35, "workaround_2861232", AttributeForm.FLAG, 0),
     AttributeKind(0x36, "workarounds", AttributeForm.WORDS, 1),
     AttributeKind(0x37, "api_version", AttributeForm.WORDS, 1),

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from sassmith.cubin.draft import Draft
 from sassmith.cubin.return_addresses import ReturnAddresses
 from sassmith.isa.memo import Memo
-from sassmith.isa.operands import Integer, Register, RegisterFile, Relative
+from sassmith.isa.operands import Integer, Memory, Register, RegisterFile, Relative
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.program.container import LabelAddress
@@ -34,10 +34,13 @@ class _AddressUse(Enum):
     CALLS = auto()
     READS_COUNTER = auto()
     JUMPS = auto()
+    LOADS_TARGET = auto()
 
 
 def _address_use(operation: Operation) -> _AddressUse | None:
     properties = properties_of(operation)
+    if any(type(operand) is Memory for operand in operation.operands) and not properties.is_absolute:
+        return _AddressUse.LOADS_TARGET
     if properties.transfer is Transfer.CALL:
         return None if properties.is_absolute else _AddressUse.CALLS
     if properties.reads_program_counter and len(operation.operands) == 1:
@@ -71,7 +74,10 @@ def lift_branches(draft: Draft) -> None:
             addresses.lift_call(position, operation)
         elif use is _AddressUse.READS_COUNTER:
             addresses.lift_counter(position, operation)
-        elif use:
+        elif use is _AddressUse.LOADS_TARGET:
+            here = draft.codec.address_of(position)
+            draft.pin(f"the {operation.mnemonic} at {here:#x} takes its target from a constant")
+        elif use and position not in draft.calling_jumps:
             here = draft.codec.address_of(position)
             draft.pin(f"the {operation.mnemonic} at {here:#x} takes an absolute address")
     _lift_distances(draft)
@@ -89,7 +95,7 @@ def lift_constants(draft: Draft, data: bytes) -> None:
             addresses.update(
                 {start + 4 * n: LabelAddress(draft.label(target)) for n, target in enumerate(targets)}
             )
-    if _calls_indirectly(draft) and not draft.pointers_in_data:
+    if (_calls_indirectly(draft) or _jumps_to_subroutines(draft)) and not draft.pointers_in_data:
         pointers = {
             start: LabelAddress(name, 8)
             for offset, name in draft.subroutines.items()
@@ -125,11 +131,15 @@ def lift_function_pointers(draft: Draft, sections: Mapping[int, bytes]) -> dict[
     return found
 
 
+def indirect_branches(draft: Draft) -> list[tuple[int, Operation]]:
+    """The branches to an offset in a register, other than those that call a subroutine."""
+    found = draft.flow_where(lambda it: it.transfer is Transfer.INDIRECT_BRANCH and not it.is_absolute)
+    return [(position, each) for position, each in found if position not in draft.calling_jumps]
+
+
 def check_indirect_branches(draft: Draft) -> None:
     """Pins the kernel if an indirect branch has no list of targets. It runs after the marks are lifted."""
-    for position, _ in draft.flow_where(
-        lambda it: it.transfer is Transfer.INDIRECT_BRANCH and not it.is_absolute
-    ):
+    for position, _ in indirect_branches(draft):
         if not any(mark.kind is MarkKind.TARGETS for mark in draft.marks_at(position)):
             draft.pin(f"the indirect branch at {draft.codec.address_of(position):#x} has no list of targets")
 
@@ -171,6 +181,10 @@ def _calls_indirectly(draft: Draft) -> bool:
         for call in {call for _, call in calls}
         for operand in call.operands
     )
+
+
+def _jumps_to_subroutines(draft: Draft) -> bool:
+    return any(relative_transfer(draft.flow[at]) is Transfer.INDIRECT_BRANCH for at in draft.calling_jumps)
 
 
 def _find(data: bytes, wanted: bytes, alignment: int) -> list[int]:

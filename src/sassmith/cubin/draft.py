@@ -16,7 +16,7 @@ from sassmith.isa.operation import Operation
 from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw, SourceLine
 from sassmith.program.kernel import END, Kernel
 from sassmith.program.references import with_operand
-from sassmith.semantics import Properties, properties_of
+from sassmith.semantics import Properties, StackEntry, Transfer, properties_of
 from sassmith.targets import Target
 
 DEBUG_PREFIX = ".D"
@@ -111,6 +111,14 @@ class Draft:
         lists = (positions for kind, positions in self._flow_by_kind.items() if kind and test(kind))
         found = ((position, self.flow[position]) for position in sorted(chain.from_iterable(lists)))
         return [(position, each) for position, each in found if isinstance(each, Operation)]
+
+    @cached_property
+    def calling_jumps(self) -> frozenset[int]:
+        """The positions of the jumps that follow a PRET, which is how a pointer is called before sm_70."""
+        pushes = {position for position, _ in self.flow_where(lambda it: it.pushes is StackEntry.RETURN)}
+        jumps = self.flow_where(lambda it: it.transfer in (Transfer.BRANCH, Transfer.INDIRECT_BRANCH))
+        before = dict(zip(list(self.flow)[1:], self.flow, strict=False)) if pushes else {}
+        return frozenset(position for position, _ in jumps if pushes and before.get(position) in pushes)
 
     def end_of_function(self, offset: int) -> int:
         """Where the next subroutine after the offset starts, or the code ends. All must be known by now."""

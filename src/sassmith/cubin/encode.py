@@ -35,7 +35,7 @@ from sassmith.program.references import (
     undefined_names,
     with_operand,
 )
-from sassmith.semantics import Transfer
+from sassmith.semantics import Transfer, properties_of
 from sassmith.targets import Target
 
 _IS_EXIT = Memo[str, bool](lambda mnemonic: is_exit(Instruction(Operation(mnemonic))))
@@ -119,9 +119,7 @@ class KernelEncoder:
         self._conventions = target.cubin
         self._symbols = symbols
         self._words = Memo(self._word_anywhere, 1 << 22)
-        self._controls = Memo[Control | None, int | None](
-            lambda control: target.codec.control_bits(control) if control else None
-        )
+        self._controls = Memo(self._control_bits)
         self._branches: dict[Operation | Raw, _Branch] = {}
         self._resolved: dict[Operation, int] = {}
         self._relative: dict[tuple[str, tuple[str, ...], int, int], bool] = {}
@@ -146,6 +144,13 @@ class KernelEncoder:
         self._check_pins(code)
         return code
 
+    def _control_bits(self, control: Control | None) -> int | None:
+        """None for a control code that is missing, or that the target does not have."""
+        try:
+            return self._codec.control_bits(control) if control else None
+        except InstructionError:
+            return None
+
     def _word_anywhere(self, operation: Operation | Raw) -> int | None:
         """The word of an operation whose place does not matter. None for the others, and for errors."""
         if isinstance(operation, Raw):
@@ -167,11 +172,13 @@ class KernelEncoder:
         try:
             if word is None or instruction.marks:
                 word = self._encode(code, offset, instruction, word)
-            if control is None:
+            if instruction.control is None:
                 raise InstructionError(
                     "this instruction has no control code",
-                    help="write one before it, such as [B------:R-:W-:Y:S15]",
+                    help=f"write one before it, such as {self._codec.cautious}",
                 )
+            if control is None:
+                control = self._codec.control_bits(instruction.control)
         except InstructionError as error:
             self.errors.append(diagnose(code.kernel, position, error))
             return 0
@@ -241,7 +248,7 @@ class KernelEncoder:
             operand = Relative(distance) if relative else Integer(distance - self._codec.branch_origin)
         else:
             if target is not None and reference.name != code.kernel.name:
-                if not plain or "ABS" in operation.modifiers:
+                if not plain or properties_of(operation).is_absolute:
                     whole = Reference(code.kernel.name, reference.part, label=reference.name)
                     raise InstructionError(
                         f"the label {reference.name} is only an offset, not an address",

@@ -26,6 +26,7 @@ from sassmith.cubin.debug_tables import lift_frames, lift_live_ranges
 from sassmith.cubin.draft import Draft, KernelDecoder
 from sassmith.cubin.image import Image, stored_name
 from sassmith.cubin.info import lift_info, name_symbols
+from sassmith.cubin.jump_tables import find_jump_tables
 from sassmith.cubin.line_tables import lift_lines
 from sassmith.cubin.relocations import lift_code_relocations, lift_order, lift_relocation
 from sassmith.cubin.resources import with_understated_stacks
@@ -80,6 +81,8 @@ class _Lifter:
         for number, draft in self.drafts.items():
             lift_branches(draft)
             lift_code_relocations(number, image, self.drafts, self.conventions)
+            if not self.conventions.lists_branch_targets:
+                find_jump_tables(draft, image)
         sections = {number: self._outline(number) for number in range(1, len(image.sections))}
         if len(self.drafts) == 1:
             data = {
@@ -142,7 +145,7 @@ class _Lifter:
                 draft.subroutines.setdefault(symbol.value, name)
 
     def _kernels(self) -> Iterator[Kernel]:
-        meter = UsageMeter(self.table)
+        meter = UsageMeter(self.table, load_target(self.target).spare_registers)
         for draft in self.drafts.values():
             usage = meter.measure(draft.instructions)
             count = self.registers.get(draft.name, 0)

@@ -10,7 +10,7 @@ from sassmith.cubin.draft import Draft
 from sassmith.cubin.inline_marks import pack_inline_marks, unpack_inline_marks
 from sassmith.isa.operands import ZERO, Register, RegisterFile
 from sassmith.isa.operation import Operation
-from sassmith.program.instruction import Instruction, Mark, MarkKind
+from sassmith.program.instruction import Instruction, Mark, MarkKind, Raw
 from sassmith.semantics import Transfer, properties_of
 from sassmith.targets.target import Conventions
 
@@ -34,6 +34,7 @@ SHAPES = {
 # Lists whose entries are an offset and then this many more words.
 _LISTS = {
     AttributeCode.CTAID_READS: (MarkKind.READS_CTAID, 0),
+    AttributeCode.CACHED_LOADS: (MarkKind.CACHED_LOAD, 0),
     AttributeCode.COOP_GROUPS: (MarkKind.COOP_GROUP, 0),
     AttributeCode.ATOMICS16: (MarkKind.ATOMIC16, 1),
     AttributeCode.WARP_WIDE: (MarkKind.WARP_WIDE, 0),
@@ -53,6 +54,7 @@ LISTING_CODES = frozenset(
     }
 )
 _SPILL = 1
+_IS_CALL = 1  # in the second word of an indirect branch's record
 _REGISTER_TAG = 0x5000000
 _RZ = 0xFF
 
@@ -79,8 +81,10 @@ def lift_marks(draft: Draft, lists: dict[int, tuple[int, ...]], conventions: Con
             marks = unpack_inline_marks(marks, draft)
         for offset, mark in marks if code != AttributeCode.EXITS else ():
             if mark.kind is MarkKind.TARGETS:
-                draft.jump_tables.append(tuple(map(_number, mark.values)))
-                mark = Mark(mark.kind, tuple(map(draft.label, draft.jump_tables[-1])))
+                table = tuple(map(_number, mark.values))
+                if not _pops(draft.operation(draft.position_at(offset))):
+                    draft.jump_tables.append(table)
+                mark = Mark(mark.kind, tuple(map(draft.label, table)))
             draft.mark(offset, mark)
     if AttributeCode.COOP_GROUPS in lifted and len(lists[AttributeCode.COOP_GROUPS]) == len(masks):
         lifted.add(AttributeCode.COOP_GROUP_MASKS)
@@ -107,12 +111,19 @@ def lower_marks(
         derived = entry and is_exit(instruction) and not instruction.mark(MarkKind.UNLISTED)
         if derived or instruction.mark(MarkKind.EXIT):
             marks.append((offset, Mark(MarkKind.EXIT)))
+    if not conventions.lists_branch_targets:
+        marks = [(offset, mark) for offset, mark in marks if mark.kind is not MarkKind.TARGETS]
     return _write(marks, lambda label: offset_of(str(label)), conventions.uniform_zero)
 
 
 def is_exit(instruction: Instruction) -> bool:
     operation = instruction.operation
     return isinstance(operation, Operation) and properties_of(operation).transfer is Transfer.EXIT
+
+
+def _pops(operation: Operation | Raw) -> bool:
+    """SYNC, BRK and CONT are listed with the indirect branches, but have no table."""
+    return isinstance(operation, Operation) and properties_of(operation).transfer is Transfer.POP
 
 
 def is_well_formed(mark: Mark) -> bool:
@@ -128,9 +139,12 @@ def _read(code: int, words: tuple[int, ...], masks: tuple[int, ...], urz: int) -
             yield offset, Mark(MarkKind.SPILL) if note == _SPILL else Mark(MarkKind.ANNOTATION, (note,))
     elif code == AttributeCode.INDIRECT_BRANCHES:
         position = 0
-        while position + 3 < len(words):
+        while position + 3 <= len(words):
             end = position + 3 + words[position + 2]
-            yield words[position], Mark(MarkKind.TARGETS, words[position + 3 : end])
+            if words[position + 1] == _IS_CALL:
+                yield words[position], Mark(MarkKind.INDIRECT_CALL)
+            elif end > position + 3:
+                yield words[position], Mark(MarkKind.TARGETS, words[position + 3 : end])
             position = end
     elif code == AttributeCode.COOP_GROUPS and len(masks) == len(words):
         for offset, mask in zip(words, masks, strict=True):
@@ -165,6 +179,8 @@ def _write(
             lists[AttributeCode.ANNOTATIONS] += [_number(values[0]) if values else _SPILL, offset]
         elif mark.kind is MarkKind.TARGETS:
             lists[AttributeCode.INDIRECT_BRANCHES] += [offset, 0, len(values), *map(offset_of, values)]
+        elif mark.kind is MarkKind.INDIRECT_CALL:
+            lists[AttributeCode.INDIRECT_BRANCHES] += [offset, _IS_CALL, 0]
         elif mark.kind is MarkKind.COOP_GROUP:
             lists[AttributeCode.COOP_GROUPS].append(offset)
             if has_masks:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sassmith.isa.control import Control
+from sassmith.isa.codec import Codec
 from sassmith.isa.operands import Relative
 from sassmith.isa.operation import Operation
+from sassmith.isa.shared_control import KeplerCodec
 from sassmith.program.instruction import Instruction, Raw
 from sassmith.semantics import Transfer, properties_of
 from sassmith.targets import Target
 
-_IDLE = Control(stall=0, yields=True)
-NOP = Instruction(Operation("NOP"), _IDLE)
-TRAP = Instruction(Operation("BRA", operands=(Relative(0),)), _IDLE)
+NOP = Instruction(Operation("NOP"), Codec.idle)
+_IDLE = (Codec.idle, KeplerCodec.idle)
 
 
 def is_padding(instruction: Instruction) -> bool:
-    return instruction.operation == NOP.operation and instruction.control == _IDLE
+    return instruction.operation == NOP.operation and instruction.control in _IDLE
 
 
 def padding_after(instructions: Sequence[Instruction], target: Target) -> list[Instruction]:
@@ -27,9 +27,12 @@ def padding_after(instructions: Sequence[Instruction], target: Target) -> list[I
         end -= 1
     last = instructions[end - 1].operation if end else NOP.operation
     closed = isinstance(last, Raw) or _always_branches(last)
-    padding = [] if closed else [TRAP]
-    padding += [NOP] * (target.cubin.padding - (len(instructions) - end if closed else 0))
-    return padding + [NOP] * target.codec.padding_after(len(instructions) + len(padding))
+    codec, count = target.codec, len(instructions)
+    itself = Relative(codec.size_of(count) - codec.address_of(count))
+    nop = Instruction(NOP.operation, codec.idle)
+    padding = [] if closed else [Instruction(Operation("BRA", operands=(itself,)), codec.trap)]
+    padding += [nop] * (target.cubin.padding - (count - end if closed else 0))
+    return padding + [nop] * codec.padding_after(count + len(padding))
 
 
 def _always_branches(operation: Operation) -> bool:

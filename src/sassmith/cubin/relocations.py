@@ -18,27 +18,27 @@ from sassmith.program.instruction import Mark, MarkKind
 from sassmith.semantics import Copying, Transfer, properties_of
 from sassmith.targets.target import Conventions
 
-# The numbers of the types that `cuobjdump -elf` names R_CUDA_64, R_CUDA_ABS32_32 and so on.
 ADDRESS = 2
-_IMMEDIATE, _LOW, _HIGH = 55, 56, 57
-_CONSTANT_OPERAND, _CONSTANT_LOAD = 64, 66
-_OFFSET, _COPY_OFFSET = 74, 100
-_PARTS = {_LOW: ReferencePart.LOW, _HIGH: ReferencePart.HIGH, 112: ReferencePart.LOW, 113: ReferencePart.HIGH}
-_IN_IMMEDIATE = frozenset({*_PARTS, _IMMEDIATE, 58, 59, 75, 114})
-_IN_ADDRESS = frozenset({_CONSTANT_OPERAND, _CONSTANT_LOAD, _OFFSET, _COPY_OFFSET})
+"""The type R_CUDA_64."""
+_RARER_IN_IMMEDIATE = {
+    **dict.fromkeys((58, 59, 75, 114), ReferencePart.WHOLE),
+    112: ReferencePart.LOW,
+    113: ReferencePart.HIGH,
+}
 _NAME = re.compile(NAME)
 _ASCENDING = ("ascending",)
 
 
 def usual_type(operation: Operation, index: int, reference: Reference, conventions: Conventions) -> int:
     operand, properties = operation.operands[index], properties_of(operation)
+    types = conventions.relocations
     if reference.part is not ReferencePart.WHOLE:
-        return _LOW if reference.part is ReferencePart.LOW else _HIGH
+        return types.low if reference.part is ReferencePart.LOW else types.high
     if not isinstance(operand, Memory):
-        return conventions.call_relocation if properties.transfer is Transfer.CALL else _IMMEDIATE
+        return types.call if properties.transfer is Transfer.CALL else types.immediate
     if operand.space == "c":
-        return _CONSTANT_LOAD if properties.loads_constant else _CONSTANT_OPERAND
-    return _COPY_OFFSET if properties.copies is Copying.PER_THREAD else _OFFSET
+        return types.constant_load if properties.loads_constant else types.constant_operand
+    return types.copy_offset if properties.copies is Copying.PER_THREAD else types.offset
 
 
 def addend_of(reference: Reference, conventions: Conventions) -> int | str | None:
@@ -115,21 +115,29 @@ def _show_in_operand(draft: Draft, relocation: Relocation, conventions: Conventi
         or name in draft.subroutines.values()
     ):
         return False
-    part = _PARTS.get(relocation.type, ReferencePart.WHOLE)
+    types = conventions.relocations
+    in_immediate = {
+        **_RARER_IN_IMMEDIATE,
+        types.immediate: ReferencePart.WHOLE,
+        types.low: ReferencePart.LOW,
+        types.high: ReferencePart.HIGH,
+    }
+    in_constant = (types.constant_operand, types.constant_load)
+    part = in_immediate.get(relocation.type, ReferencePart.WHOLE)
     reference = (
         Reference(name, part, label=addend) if isinstance(addend, str) else Reference(name, part, addend or 0)
     )
     if addend_of(reference, conventions) != addend or (reference.label and name != draft.name):
         return False
-    if relocation.type in _IN_IMMEDIATE:
+    if relocation.type in in_immediate:
         places = [n for n, operand in enumerate(operation.operands) if operand == Integer(0)][-1:]
     else:
-        constant = relocation.type in (_CONSTANT_OPERAND, _CONSTANT_LOAD)
+        constant = relocation.type in in_constant
         memories = (
             (n, operand) for n, operand in enumerate(operation.operands) if isinstance(operand, Memory)
         )
         places = [n for n, operand in memories if (operand.space == "c") == constant][:1]
-    if not places or relocation.type not in _IN_IMMEDIATE | _IN_ADDRESS:
+    if not places or relocation.type not in (*in_immediate, *in_constant, types.offset, types.copy_offset):
         return False
     operand = operation.operands[places[0]]
     if isinstance(operand, Memory) and operand.offset != 0:

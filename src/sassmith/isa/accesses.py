@@ -7,7 +7,7 @@ from functools import cache
 from operator import getitem, itemgetter
 from typing import Any, NamedTuple
 
-from sassmith.isa.effects import PREDICATE_SETS, Access, FormEffects, PlacedEffect, guard_accesses
+from sassmith.isa.effects import FLAGS, PREDICATE_SETS, Access, FormEffects, PlacedEffect, guard_accesses
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.form import Form
 from sassmith.isa.memo import Memo
@@ -15,9 +15,9 @@ from sassmith.isa.operands import Operand, Register
 from sassmith.isa.operation import Operation
 from sassmith.isa.shapes import Shape, ShapeLayout, shape_of_operation
 from sassmith.isa.table_file import TableFile
-from sassmith.isa.word import OPCODE_MASK
 
 _Accesses = tuple[Access, ...]
+_SETS = frozenset({*PREDICATE_SETS, FLAGS})
 
 
 class _Recipe(NamedTuple):
@@ -63,7 +63,7 @@ class AccessFinder:
 
     def _find_recipe(self, operation: Operation) -> _Recipe | None:
         layout = self._layout(operation)
-        if not layout or not operation.operands or any(each in PREDICATE_SETS for each in operation.operands):
+        if not layout or not operation.operands or not _SETS.isdisjoint(operation.operands):
             return None
         form, word, numbers = layout
         effects = self._effects[form]
@@ -86,14 +86,14 @@ class AccessFinder:
         return _Recipe(itemgetter(*positions), lookups)
 
     def _effects_of(self, form: Form) -> FormEffects:
-        return FormEffects(form.effects, form.slots, self._ports(form))
+        return FormEffects(form.effects, form.slots, self._ports(form), form.format)
 
     def _ports(self, form: Form) -> list[int | None]:
         """An operand is read at its port even in a form with no reuse flag for it, such as one of HADD2's."""
-        siblings = map(self._file.form, self._file.by_opcode[form.default & OPCODE_MASK])
+        siblings = self._file.forms_at(form.default)
         alike = [form, *(other for other in siblings if other.shape == form.shape)]
         candidates = [
-            [each.slots[position].port for each in alike if each.slots[position].fields == slot.fields]
+            [each.ports[position] for each in alike if each.slots[position].fields == slot.fields]
             for position, slot in enumerate(form.slots)
         ]
         return [next((port for port in ports if port is not None), None) for ports in candidates]

@@ -20,32 +20,41 @@ from functools import cached_property
 from itertools import chain, repeat
 from operator import and_
 
-from sassmith.isa.control import Control
+from sassmith.isa.control import MAX_STALL, Control, parse_control
+from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operation import Operation, Raw
 from sassmith.isa.table import Table, read_table
-from sassmith.isa.word import CONTROL_MASK, CONTROL_SHIFT, REUSE_MASK, REUSE_SHIFT, WORD_BYTES
+from sassmith.isa.word import VOLTA_WORDS, WordFormat
 
 _NO_SCOREBOARD = 7
+_WIDE_BYTES = VOLTA_WORDS.word_bytes
 _from_bytes = int.from_bytes
 
 
 class Codec(ABC):
-    encoding_bytes: int
-    """The length of an encoding."""
-    control_mask: int
-    """The bits of an encoding that hold its control code."""
-    branch_origin: int
-    """The offset that an indirect branch adds to its register counts from this far past its own address."""
+    format: WordFormat
     alignment: int
+    """A function starts at a multiple of this."""
+    padded_to: int
     """A function's size is padded to a multiple of this."""
+    idle = Control(stall=0, yields=True)
+    """The control code of the NOPs that pad a function."""
+    cautious = Control(stall=MAX_STALL, yields=True)
+    """A control code to suggest where none is written."""
+    trap = idle
+    """The control code of the branch to itself that comes before the padding."""
 
     def __init__(self, table_name: str) -> None:
         self._table_name = table_name
+        self.encoding_bytes = self.format.encoding_bytes
+        self.control_mask = self.format.control_mask
+        self.branch_origin = self.format.word_bytes
+        """The offset that an indirect branch adds to its register counts from this far past its address."""
 
     @cached_property
     def table(self) -> Table:
-        return read_table(self._table_name)
+        return read_table(self._table_name, self.format)
 
     @abstractmethod
     def address_of(self, position: int) -> int:
@@ -72,20 +81,44 @@ class Codec(ABC):
         """The code that holds these instructions."""
 
     @abstractmethod
-    def control_of(self, encoding: int) -> Control:
-        """The control code in an encoding."""
-
-    @abstractmethod
-    def control_bits(self, control: Control) -> int:
-        """The bits that a control code adds to a word to make its encoding."""
-
-    @abstractmethod
-    def with_reuse_flags(self, encoding: int, flags: int) -> int:
-        """The encoding with these reuse flags, one bit for each port, in place of its own."""
-
-    @abstractmethod
     def may_branch(self, raw: Raw) -> bool:
         """Whether a word that the table does not know may hold a code address."""
+
+    def control_of(self, encoding: int) -> Control:
+        """The control code in an encoding."""
+        code = (encoding & self.control_mask) >> self.format.control_shift
+        write, read = (None if n == _NO_SCOREBOARD else n for n in (code >> 5 & 7, code >> 8 & 7))
+        return Control(code & 15, not code & 16, write, read, code >> 11)
+
+    def control_bits(self, control: Control) -> int:
+        """The bits that a control code adds to a word to make its encoding."""
+        if not 0 <= control.stall <= MAX_STALL or control.byte is not None:
+            raise InstructionError(f"{control} does not fit this target, whose stalls are 0 to {MAX_STALL}")
+        write = _NO_SCOREBOARD if control.write is None else control.write
+        read = _NO_SCOREBOARD if control.read is None else control.read
+        code = control.stall | (not control.yields) << 4 | write << 5 | read << 8 | control.wait << 11
+        return code << self.format.control_shift
+
+    def parse_control(self, text: str) -> Control:
+        """The control code that is written so, if this family has it."""
+        return parse_control(text)
+
+    def issues_with_next(self, control: Control) -> bool:
+        """Whether an instruction with this code is the first of a dual-issued pair, which braces show."""
+        return False
+
+    def spell(self, operation: Operation) -> str:
+        """The operation as nvdisasm prints it for this family."""
+        return str(operation)
+
+    def as_meant(self, written: Operation) -> Operation:
+        """The operation that `spell` prints as this one reads. Text for a known target goes through it."""
+        return written
+
+    def with_reuse_flags(self, encoding: int, flags: int) -> int:
+        """The encoding with these reuse flags, one bit for each port, in place of its own."""
+        mask = self.format.reuse_mask
+        return encoding & ~mask | flags * (mask & -mask)
 
     def decode(self, encodings: Iterable[bytes]) -> tuple[list[Operation | Raw], list[Control]]:
         """The operations and the control codes of some of the encodings that `split` gives."""
@@ -110,7 +143,7 @@ class Codec(ABC):
     def padding_after(self, count: int) -> int:
         """How many more instructions bring this many to the alignment."""
         size = self.size_of(count)
-        padded = self.count_in(size + -size % self.alignment)
+        padded = self.count_in(size + -size % self.padded_to)
         assert padded is not None, "aligned code ends with a whole instruction"
         return padded - count
 
@@ -118,20 +151,19 @@ class Codec(ABC):
 class InlineControlCodec(Codec):
     """From sm_70 on, an instruction is one word of 128 bits, which holds its own control code."""
 
-    encoding_bytes = branch_origin = WORD_BYTES
-    control_mask = CONTROL_MASK
-    alignment = 128
-    _EIGHT_WORDS = struct.Struct(f"{WORD_BYTES}s" * 8)
+    format = VOLTA_WORDS
+    alignment = padded_to = 128
+    _EIGHT_WORDS = struct.Struct(f"{_WIDE_BYTES}s" * 8)
     _GROUP_MASK, _CONTROL_FLOW_GROUP = 0x1E0, 0x140  # in the opcode: BRA, CALL, RET, BSSY and LEPC are in it
 
     def address_of(self, position: int) -> int:
-        return position * WORD_BYTES
+        return position * _WIDE_BYTES
 
     def position_at(self, address: int) -> int | None:
-        return None if address % WORD_BYTES or address < 0 else address // WORD_BYTES
+        return None if address % _WIDE_BYTES or address < 0 else address // _WIDE_BYTES
 
     def size_of(self, count: int) -> int:
-        return count * WORD_BYTES
+        return count * _WIDE_BYTES
 
     def count_in(self, size: int) -> int | None:
         return self.position_at(size)
@@ -139,25 +171,11 @@ class InlineControlCodec(Codec):
     def split(self, code: bytes) -> list[bytes]:
         filled = code + bytes(-len(code) % self._EIGHT_WORDS.size)
         words = list(chain.from_iterable(self._EIGHT_WORDS.iter_unpack(filled)))
-        del words[len(code) // WORD_BYTES :]
+        del words[len(code) // _WIDE_BYTES :]
         return words
 
     def join(self, encodings: Iterable[int]) -> bytes:
-        return b"".join([each.to_bytes(WORD_BYTES, "little") for each in encodings])
-
-    def control_of(self, encoding: int) -> Control:
-        code = (encoding & CONTROL_MASK) >> CONTROL_SHIFT
-        write, read = (None if n == _NO_SCOREBOARD else n for n in (code >> 5 & 7, code >> 8 & 7))
-        return Control(code & 15, not code & 16, write, read, code >> 11)
-
-    def control_bits(self, control: Control) -> int:
-        write = _NO_SCOREBOARD if control.write is None else control.write
-        read = _NO_SCOREBOARD if control.read is None else control.read
-        code = control.stall | (not control.yields) << 4 | write << 5 | read << 8 | control.wait << 11
-        return code << CONTROL_SHIFT
-
-    def with_reuse_flags(self, encoding: int, flags: int) -> int:
-        return encoding & ~REUSE_MASK | flags << REUSE_SHIFT
+        return b"".join([each.to_bytes(_WIDE_BYTES, "little") for each in encodings])
 
     def may_branch(self, raw: Raw) -> bool:
         return raw.word & self._GROUP_MASK == self._CONTROL_FLOW_GROUP

@@ -15,7 +15,6 @@ from sassmith.isa.form import Form
 from sassmith.isa.memo import Memo
 from sassmith.isa.operation import HiddenBits, Operation, runs_of
 from sassmith.isa.table_file import TableFile
-from sassmith.isa.word import GUARD_MASK, OPCODE_MASK, OPERATION_MASK
 
 Meaning = TypeVar("Meaning")
 
@@ -28,17 +27,17 @@ class Decoder:
 
     def decode(self, word: int) -> Operation | None:
         """The word's operation, or None if the table has none."""
-        word &= OPERATION_MASK
+        word &= self._file.format.operation_mask
         return self.decode_all([word])[word]
 
     def decode_all(self, words: Iterable[int]) -> dict[int, Operation | None]:
         """The operation of each word, none of which has a control code. Many at once cost far less each."""
         found: dict[int, Operation | None] = dict.fromkeys(words)
-        by_opcode = defaultdict(list)
+        by_opcode, opcode_mask = defaultdict(list), self._file.format.opcode_mask
         for word in found:
-            by_opcode[word & OPCODE_MASK].append(word)
+            by_opcode[word & opcode_mask].append(word)
         for opcode, pending in by_opcode.items():
-            for form in map(self._file.form, self._file.by_opcode.get(opcode, ())):
+            for form in self._file.forms_at(opcode):
                 if form not in self._columns:
                     self._columns[form] = _ColumnDecoder(form, self._encoder)
                 pending = self._columns[form].decode(pending, found)
@@ -49,7 +48,7 @@ class Decoder:
 
     def search(self, word: int) -> Operation | None:
         """Finds what `decode` returns by trying each form in turn and assembling the result again."""
-        for form in map(self._file.form, self._file.by_opcode.get(word & OPCODE_MASK, ())):
+        for form in self._file.forms_at(word):
             if operation := form.decode(word):
                 try:
                     return self._lossless(operation, word, form)
@@ -84,8 +83,8 @@ class _ColumnDecoder:
     def __init__(self, form: Form, encoder: Encoder) -> None:
         self._form = form
         self._encoder = encoder
-        varying = form.operand_mask | (GUARD_MASK if form.guard else 0)
-        self._frame_mask = OPERATION_MASK & ~varying | form.fixed_mask | form.modifier_mask
+        varying = form.operand_mask | form.guard_mask
+        self._frame_mask = form.format.operation_mask & ~varying | form.fixed_mask | form.modifier_mask
         self._modifiers = Memo(self._modifiers_in)
         self._guards = Memo(form.decode_guard)
 
@@ -100,7 +99,7 @@ class _ColumnDecoder:
         if not words:
             return others
         operands = [_column(words, slot.mask, slot.operands) for slot in form.slots]
-        guards = _column(words, GUARD_MASK, self._guards)
+        guards = _column(words, form.guard_mask, self._guards)
         refused = {
             word for column in operands if None in column for word in compress(words, map(not_, column))
         }

@@ -13,9 +13,12 @@ from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Integer, Keyword, Operand, Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import Slot, parts_of
+from sassmith.isa.word import KEPLER_WORDS, WordFormat
 
 PREDICATE_SETS = {Keyword("PR"): RegisterFile.PREDICATE, Keyword("UPR"): RegisterFile.UNIFORM_PREDICATE}
+FLAGS = Keyword("CC")
 _PREDICATES = 7
+_FLAGS_IN_PR, _ALL_FLAGS = 12, 0xF
 
 
 @interned(index=int, width=int, written=bool, kept=bool)
@@ -79,8 +82,13 @@ class FormEffects:
     """What one form's instructions read and write."""
 
     def __init__(
-        self, effects: Sequence[RegisterEffect], slots: Sequence[Slot], ports: Sequence[int | None]
+        self,
+        effects: Sequence[RegisterEffect],
+        slots: Sequence[Slot],
+        ports: Sequence[int | None],
+        format: WordFormat,
     ) -> None:
+        self._has_flags = format is KEPLER_WORDS
         self._effects = effects
         self._ports = ports
         self._slots = slots
@@ -96,7 +104,7 @@ class FormEffects:
         for place in self.places(word):
             position = place.access.operand
             found += (place.access,) if position is None else place.accesses(operation.operands[position])
-        return (*found, *_predicate_set(operation))
+        return (*found, *_predicate_set(operation, self._has_flags))
 
     def _find_places(self, word: int) -> Iterator[PlacedEffect]:
         for effect in self._effects:
@@ -123,14 +131,25 @@ def _alignment(width: int) -> int:
     return width if width <= 2 else 4
 
 
-def _predicate_set(operation: Operation) -> Iterator[Access]:
-    """The accesses of R2P and P2R, which move the predicates that their last operand, a mask, selects."""
+def _predicate_set(operation: Operation, has_flags: bool) -> Iterator[Access]:
+    """The accesses of R2P and P2R, which move the predicates that their last operand, a mask, selects.
+
+    Where `has_flags`, as on Kepler, four higher bits of PR are the condition code.
+    """
     for position, operand in enumerate(operation.operands):
+        mask, written = operation.operands[-1], position == 0
+        selected = mask.value if isinstance(mask, Integer) else -1
+        known = isinstance(mask, Integer) or len(operation.operands) == 2
         if isinstance(operand, Keyword) and (file := PREDICATE_SETS.get(operand)):
-            mask = operation.operands[-1]
-            known = isinstance(mask, Integer) or len(operation.operands) == 2
             for index in range(_PREDICATES):
-                if not isinstance(mask, Integer) or mask.value >> index & 1:
-                    yield Access(file, index, 1, position == 0, None)
-                    if position == 0 and not known:  # a mask in a register may keep the old value
+                if selected >> index & 1:
+                    yield Access(file, index, 1, written, None)
+                    if written and not known:  # a mask in a register may keep the old value
                         yield Access(file, index, 1, False, None)
+            flags = selected >> _FLAGS_IN_PR & _ALL_FLAGS if has_flags else 0
+        else:
+            flags = selected & _ALL_FLAGS if operand is FLAGS and operation.mnemonic in ("P2R", "R2P") else 0
+        if flags:
+            yield Access(RegisterFile.CONDITION, 0, 1, written, None)
+            if written and (not known or flags != _ALL_FLAGS):
+                yield Access(RegisterFile.CONDITION, 0, 1, False, None)

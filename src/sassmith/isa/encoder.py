@@ -14,7 +14,6 @@ from sassmith.isa.operation import Operation
 from sassmith.isa.shapes import Shape, ShapeLayout, find_layout, shape_of_operation
 from sassmith.isa.slot import shape_of
 from sassmith.isa.table_file import TableFile
-from sassmith.isa.word import OPCODE_MASK, OPERATION_MASK
 
 _SHAPES = Memo(shape_of)
 
@@ -96,7 +95,7 @@ class Encoder:
         """Whether the word is legal, only spelled without an operand such as PT or the RZ of `[RZ+0x10]`."""
         written = replace(form, exclusions=()).decode(word)
         assert written is not None
-        for other in map(self._file.form, self._file.by_opcode[word & OPCODE_MASK]):
+        for other in self._file.forms_at(word):
             if printed := other.decode(word):
                 operands = map(_without_zero_base, written.operands)
                 return (printed.mnemonic, printed.modifiers) == (written.mnemonic, written.modifiers) and all(
@@ -111,7 +110,8 @@ def _fill(form: Form, word: int, operation: Operation) -> int:
         return word
     changed = word & ~operation.hidden.mask | operation.hidden.value
     unrestricted = replace(form, exclusions=())
-    if operation.hidden.mask & ~OPERATION_MASK or unrestricted.decode(changed) != unrestricted.decode(word):
+    is_outside = operation.hidden.mask & ~form.format.operation_mask
+    if is_outside or unrestricted.decode(changed) != unrestricted.decode(word):
         raise InstructionError(
             f"{operation.hidden} would change what the rest of the line says",
             help="delete it, or the bits in it that an operand, a modifier or the control code decides",

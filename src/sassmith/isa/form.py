@@ -13,7 +13,7 @@ from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Operand, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import Slot, parts_of, with_numbers
-from sassmith.isa.word import GUARD_MASK, GUARD_SHIFT, OPERATION_MASK, UNGUARDED
+from sassmith.isa.word import WordFormat
 
 _GUARDS = {
     file: [
@@ -54,6 +54,7 @@ class Exclusion:
 class Form:
     """One encoding of a mnemonic, with the fields of its modifiers and operands."""
 
+    format: WordFormat
     mnemonic: str
     fixed_mask: int
     default: int
@@ -80,7 +81,18 @@ class Form:
 
     @cached_property
     def hidden_mask(self) -> int:
-        return OPERATION_MASK & ~(self.fixed_mask | self.modifier_mask | self.operand_mask | GUARD_MASK)
+        shown = self.fixed_mask | self.modifier_mask | self.operand_mask | self.guard_mask
+        return self.format.operation_mask & ~shown
+
+    @cached_property
+    def guard_mask(self) -> int:
+        return self.format.guard_mask if self.guard else 0
+
+    @cached_property
+    def ports(self) -> tuple[int | None, ...]:
+        """Which reuse flag is each operand's."""
+        flags = (next(filter(None, map(self.format.reuse_flags, slot.patterns)), 0) for slot in self.slots)
+        return tuple(each.bit_length() - 1 if each else None for each in flags)
 
     def excludes(self, word: int) -> bool:
         for exclusion in self.exclusions:  # noqa: SIM110 (a generator costs a tenth of decoding's time)
@@ -104,7 +116,7 @@ class Form:
         return Operation(self.mnemonic, modifiers, tuple(operands), self.decode_guard(word))
 
     def decode_guard(self, word: int) -> Register | None:
-        return _GUARDS[self.guard][word >> GUARD_SHIFT & 15] if self.guard else None
+        return _GUARDS[self.guard][word >> self.format.guard_shift & 15] if self.guard else None
 
     def decode_modifiers(self, word: int) -> tuple[str, ...] | None:
         names: list[str] = []
@@ -163,7 +175,7 @@ class Form:
 
     def encode_guard(self, guard: Register | None) -> int:
         if guard is None:
-            return UNGUARDED if self.guard else 0
+            return self.format.unguarded if self.guard else 0
         if self.guard is None:
             raise InstructionError(f"{self.mnemonic} takes no guard")
         code = _GUARD_CODES[self.guard].get(guard)
@@ -171,4 +183,4 @@ class Form:
             raise InstructionError(
                 f"this {self.mnemonic} is guarded by {self.guard}0 to {self.guard}6, not by {guard}"
             )
-        return code << GUARD_SHIFT
+        return code << self.format.guard_shift

@@ -21,6 +21,8 @@ class RegisterFile(StrEnum):
     UNIFORM_PREDICATE = "UP"
     BARRIER = "B"
     SCOREBOARD = "SB"
+    CONDITION = "CC"
+    """Before sm_70, the carry and the other flags are one register, which no operand names by number."""
 
 
 ZERO_NAMES = {
@@ -62,6 +64,8 @@ class Register:
 
     @property
     def name(self) -> str:
+        if self.file is RegisterFile.CONDITION:
+            return self.file.value
         return ZERO_NAMES[self.file] if self.index == ZERO else f"{self.file}{self.index}"
 
     def __str__(self) -> str:

@@ -18,6 +18,16 @@ def runs_of(mask: int) -> Iterator[tuple[int, int]]:
         mask ^= run
 
 
+def codes_of(mask: int) -> Iterator[int]:
+    """Every value that the masked bits can take, in rising order."""
+    code = 0
+    while True:
+        yield code
+        if code == mask:
+            return
+        code = (code - mask) & mask
+
+
 @interned(mask=int, value=int)
 class HiddenBits:
     """Bits of the word that nvdisasm's text does not determine and that differ from what ptxas writes."""

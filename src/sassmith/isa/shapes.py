@@ -12,7 +12,6 @@ from sassmith.isa.memo import Memo
 from sassmith.isa.operands import Integer, NotANumber, Operand, Real, name_in
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import Slot, parts_of, with_numbers
-from sassmith.isa.word import GUARD_MASK
 
 Shape = tuple[object, ...]
 
@@ -51,7 +50,7 @@ def find_layout(operation: Operation, forms: Iterable[tuple[Form, int]]) -> Shap
         if sum(slot.mask for slot in form.slots) != form.operand_mask:
             return None
         word |= sum(filter(None, patterns))
-        varying = GUARD_MASK | sum(slot.number_mask for slot in form.slots)
+        varying = form.guard_mask | sum(slot.number_mask for slot in form.slots)
         forbidden: list[list[tuple[int, frozenset[int]]]] = [[] for _ in form.slots]
         for exclusion in form.exclusions:
             mask = exclusion.mask & varying

@@ -21,7 +21,6 @@ from sassmith.isa.operands import (
     Relative,
 )
 from sassmith.isa.suggest import nearest
-from sassmith.isa.word import reuse_flags
 
 
 def shape_of(operand: Operand) -> str:
@@ -105,12 +104,6 @@ class Slot:
     @cached_property
     def shape(self) -> str:
         return shape_of(next(iter(self.patterns.values())))
-
-    @cached_property
-    def port(self) -> int | None:
-        """Which reuse flag is this operand's."""
-        flags = next(filter(None, map(reuse_flags, self.patterns)), 0)
-        return flags.bit_length() - 1 if flags else None
 
     @cached_property
     def codes(self) -> Memo[Operand, int]:

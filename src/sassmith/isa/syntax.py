@@ -25,9 +25,9 @@ from sassmith.isa.operands import (
 from sassmith.isa.operation import HiddenBits, Operation
 from sassmith.isa.reference import REFERENCE, Reference, parse_reference
 from sassmith.isa.spelling import strip_alias
-from sassmith.isa.word import WORD_BYTES
+from sassmith.isa.word import VOLTA_WORDS
 
-_HEAD = re.compile(r"\s*(?:@(\S+)\s+)?([A-Za-z_]\w*)((?:\.\w+)*)(?:\s+|$)")
+_HEAD = re.compile(r"\s*(?:@(\S+)\s+)?([A-Za-z_]\w*)((?:\.\w+)*)(?:\s+|$|(?=\[))")
 # Operands end at a comma or a space, except inside brackets and between `c[0x0] [0x10]`.
 _OPERAND = re.compile(rf"(?:{REFERENCE}|(?:\[[^\]]*\]\s*(?=\[))?\[[^\]]*\]|\{{[^}}]*\}}|\([^)]*\)|[^\s,])+")
 _USUAL_OPERANDS = re.compile(r"[^\s,]++(?:, [^\s,]++)*+")
@@ -42,9 +42,9 @@ _STYLED = re.compile(
 )
 _MEMORY = re.compile(r"(\w*)(?:\[([^\]]*)\]\s*)?\[([^\]]*)\]")
 _TERM = re.compile(rf"\s*(\+?)\s*(?:({_REGISTER}{_SUFFIXES})|(-?)\s*({_INTEGER})\b|({REFERENCE}))\s*")
-_DECIMAL = re.compile(r"([-+]?(?:INF|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?))((?:\.[A-Z]\w*)?)")
+_DECIMAL = re.compile(r"([-+]?(?:INF|(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?))((?:\.[A-Z]\w*)*)")
 _RELATIVE = re.compile(r"`\(\.([-+]0x[0-9a-fA-F]+)\)")
-_NAN = re.compile(r"NAN\((0[xX][0-9a-fA-F]+)\)((?:\.[A-Z]\w*)?)")
+_NAN = re.compile(r"NAN\((0[xX][0-9a-fA-F]+)\)((?:\.[A-Z]\w*)*)")
 _KEYWORD = re.compile(r"\w[\w.]*|\{[\d, ]*\}")
 _HIDDEN = re.compile(r"(\d{1,3})(?::(\d{1,3}))?=(0x[0-9a-fA-F]+)")
 _ZEROS = {name: file for file, name in ZERO_NAMES.items()}
@@ -219,7 +219,7 @@ def _parse_hidden(text: str) -> HiddenBits:
     for part in text.removeprefix(".bits(").removesuffix(")").split(","):
         run = _HIDDEN.fullmatch(part.strip())
         low, high, bits = (int(run[1]), int(run[2] or run[1]), int(run[3], 16)) if run else (1, 0, 0)
-        if not low <= high < 8 * WORD_BYTES or bits >> (high - low + 1):
+        if not low <= high < 8 * VOLTA_WORDS.word_bytes or bits >> (high - low + 1):
             raise InstructionError(
                 f"cannot read {part!r} in {text}",
                 help="give bits and values that fit them: .bits(81:83=0x7,101=0x1)",

@@ -18,13 +18,14 @@ from sassmith.isa.operands import Integer, Memory, Operand, Relative, name_in
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.table_file import TableFile
+from sassmith.isa.word import WordFormat
 
 __all__ = ["Access", "Table", "read_table", "table_path"]
 
 
 class Table:
-    def __init__(self, text: str) -> None:
-        self._file = TableFile(text)
+    def __init__(self, text: str, format: WordFormat) -> None:
+        self._file = TableFile(text, format)
         self.encoder = Encoder(self._file)
         self.decoder = Decoder(self._file, self.encoder)
         self.decode = self.decoder.decode
@@ -94,6 +95,6 @@ def table_path(name: str) -> Path:
 
 
 @cache
-def read_table(name: str) -> Table:
+def read_table(name: str, format: WordFormat) -> Table:
     """The table in the file of this name. A target's own is `load_target(target).table`."""
-    return Table(table_path(name).read_text(encoding="utf-8"))
+    return Table(table_path(name).read_text(encoding="utf-8"), format)

@@ -3,6 +3,7 @@
     form OPCODE MNEMONIC JSON    in order of preference, where two forms read the same
     part NAME JSON               a choice, slot, exclusion or effect; named by its content, shared by forms
 
+A short opcode is followed by `/` and the bits that it lacks of those by which forms are looked up.
 Bit sets are written as runs, `[[position, width], ...]`, and a code is those bits packed together.
 """
 
@@ -10,17 +11,17 @@ from __future__ import annotations
 
 import json
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar, cast
 
 from sassmith.isa.effects import RegisterEffect
 from sassmith.isa.field import Field, FloatFormat
 from sassmith.isa.form import Choice, Exclusion, Form
 from sassmith.isa.operands import RegisterFile
-from sassmith.isa.operation import runs_of
+from sassmith.isa.operation import codes_of, runs_of
 from sassmith.isa.slot import Slot
 from sassmith.isa.syntax import parse_operand
-from sassmith.isa.word import OPCODE_MASK
+from sassmith.isa.word import WordFormat
 
 Part = TypeVar("Part")
 _FIELD_OPTIONS = ("shift", "signed", "invert", "bias", "has_zero", "format")
@@ -29,8 +30,9 @@ _FIELD_OPTIONS = ("shift", "signed", "invert", "bias", "has_zero", "format")
 class TableFile:
     """Finds forms by opcode or mnemonic, and builds each only when it is first asked for."""
 
-    def __init__(self, text: str) -> None:
-        self.by_opcode: dict[int, list[int]] = {}
+    def __init__(self, text: str, format: WordFormat) -> None:
+        self.format = format
+        self._by_opcode: dict[int, list[int]] = {}
         self.by_mnemonic: dict[str, list[int]] = {}
         self._records: list[tuple[str, str]] = []
         self._part_records: dict[str, str] = {}
@@ -42,18 +44,25 @@ class TableFile:
                 self._part_records[name] = record
             elif kind == "form":
                 mnemonic, record = record.split(" ", 1)
-                self.by_opcode.setdefault(int(name, 16), []).append(len(self._records))
+                opcode, _, free = name.partition("/")
+                for code in codes_of(int(free, 16)) if free else (0,):
+                    self._by_opcode.setdefault(int(opcode, 16) | code, []).append(len(self._records))
                 self.by_mnemonic.setdefault(mnemonic, []).append(len(self._records))
                 self._records.append((mnemonic, record))
 
     def __len__(self) -> int:
         return len(self._records)
 
+    def forms_at(self, word: int) -> Iterator[Form]:
+        """The forms that have the word's opcode, in order of preference."""
+        return map(self.form, self._by_opcode.get(word & self.format.opcode_mask, ()))
+
     def form(self, number: int) -> Form:
         if number not in self._forms:
             mnemonic, text = self._records[number]
             record = json.loads(text)
             self._forms[number] = Form(
+                self.format,
                 mnemonic,
                 int(record["fixed"], 16),
                 int(record["default"], 16),
@@ -85,9 +94,10 @@ def write_table(forms: Iterable[Form], origin: str) -> str:
 
     lines = [f"# {origin}"]
     for form in forms:
+        digits, looked_up = 2 * form.format.word_bytes, form.format.opcode_mask
         record = {
-            "fixed": f"{form.fixed_mask:032x}",
-            "default": f"{form.default:032x}",
+            "fixed": f"{form.fixed_mask:0{digits}x}",
+            "default": f"{form.default:0{digits}x}",
             "guard": form.guard,
             "choices": [share(_choice_record(choice)) for choice in form.choices],
             "ranks": share(form.ranks),
@@ -96,7 +106,8 @@ def write_table(forms: Iterable[Form], origin: str) -> str:
             "effects": [share(_effect_record(effect)) for effect in form.effects],
         }
         text = json.dumps(record, separators=(",", ":"))
-        lines.append(f"form {form.default & OPCODE_MASK:x} {form.mnemonic} {text}")
+        opcode, free = f"{form.default & form.fixed_mask & looked_up:x}", looked_up & ~form.fixed_mask
+        lines.append(f"form {f'{opcode}/{free:x}' if free else opcode} {form.mnemonic} {text}")
     return "\n".join([*lines, *(f"part {name} {text}" for name, text in sorted(parts.items())), ""])
 
 

@@ -30,7 +30,9 @@ class MarkKind(StrEnum):
     # The rest are entries of the attribute that lists such instructions for the driver and for tools.
     ANNOTATION = "annotation"
     ATOMIC16 = "atomic16"
+    CACHED_LOAD = "cached_load"
     COOP_GROUP = "coop_group"
+    INDIRECT_CALL = "indirect_call"
     MBARRIER = "mbarrier"
     READS_CTAID = "reads_ctaid"
     REGISTER_MAP = "register_map"

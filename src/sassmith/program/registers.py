@@ -12,7 +12,8 @@ _BITS = {
     RegisterFile.PREDICATE: range(8),
     RegisterFile.UNIFORM_PREDICATE: range(8, 16),
     RegisterFile.BARRIER: range(16, 32),
-    RegisterFile.UNIFORM: range(32, 304),
+    RegisterFile.UNIFORM: range(32, 303),
+    RegisterFile.CONDITION: range(303, 304),
     RegisterFile.GENERAL: range(304, 688),  # room for a vector that runs off the end of the file
 }
 

@@ -31,8 +31,9 @@ class Usage(NamedTuple):
 
 
 class UsageMeter:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, spare_registers: int = SPARE_REGISTERS) -> None:
         self._table = table
+        self._spare_registers = spare_registers
 
     def measure(self, instructions: Iterable[Instruction]) -> Usage:
         """What the instructions need. Only those whose `_bound` could change the result are looked at."""
@@ -53,7 +54,7 @@ class UsageMeter:
             for access in self._table.accesses(operation):
                 if access.index + access.width > registers and access.file is RegisterFile.GENERAL:
                     registers = access.index + access.width
-        registers = min(registers + SPARE_REGISTERS, MAX_REGISTERS)
+        registers = min(registers + self._spare_registers, MAX_REGISTERS)
         return Usage(registers, barriers, reads_ctaid_z, sets_register_limit, has_raw_words)
 
 

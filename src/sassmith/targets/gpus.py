@@ -1,9 +1,9 @@
 """The description of each GPU. Each is an earlier one with what changed; docs/targets.md says how to add one.
 
-Cubins are as CUDA 13.0 writes them (12.9 for sm_70, 13.5 for sm_107). A multiprocessor's limits are those of
-the CUDA Programming Guide and the toolkit's occupancy calculator, with as much of the data cache given to
-shared memory as the GPU allows. sm_90's tensor core was measured, and the others are as Xie et al. report in
-"MMA-Sim" (arXiv 2511.10909).
+Cubins are as CUDA 13.0 writes them (11.8 before sm_70, 12.9 for sm_70, 13.5 for sm_107). A multiprocessor's
+limits are those of the CUDA Programming Guide and the toolkit's occupancy calculator, with as much of the
+data cache given to shared memory as the GPU allows. sm_90's tensor core was measured, and the others are as
+Xie et al. report in "MMA-Sim" (arXiv 2511.10909).
 """
 
 from __future__ import annotations
@@ -14,8 +14,16 @@ from sassmith.binary.attributes import Attribute, AttributeForm
 from sassmith.binary.dialect import NEW_ABI, OLD_ABI
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import Register, RegisterFile
+from sassmith.isa.shared_control import KeplerCodec, MaxwellCodec
 from sassmith.targets.names import Suffix, TargetName
-from sassmith.targets.target import ConstantBank, Conventions, Multiprocessor, Target, TensorCore
+from sassmith.targets.target import (
+    ConstantBank,
+    Conventions,
+    Multiprocessor,
+    RelocationTypes,
+    Target,
+    TensorCore,
+)
 from sassmith.targets.timing import Queues, TimingModel
 
 
@@ -32,6 +40,127 @@ def _queues(*own: str, memory: str = "") -> Queues:
     return Queues((loads, frozenset({"tensor_copy"}), *others), (shared_memory_path, *others))
 
 
+# Kepler
+
+SM_35 = Target(
+    generation=35,
+    table_name="sm_35",
+    codec_class=KeplerCodec,
+    registers={
+        RegisterFile.GENERAL: 255,
+        RegisterFile.PREDICATE: 7,
+        RegisterFile.UNIFORM: 0,
+        RegisterFile.UNIFORM_PREDICATE: 0,
+        RegisterFile.BARRIER: 0,
+        RegisterFile.CONDITION: 1,
+    },
+    bank_pattern=(0, 1, 0, 1, 2, 3, 2, 3),
+    scoreboards=0,
+    spare_registers=0,
+    constants=ConstantBank(
+        parameter_base=0x140,
+        large_parameter_base=0x140,
+        block_size=0x28,
+        grid_size=0x34,
+        stack_top=0x44,
+        descriptor=None,
+        others={
+            "shared window": 0x20,
+            "local window": 0x24,
+            "variables bank 64": 0xF0,
+            "dynamic shared bytes": 0x114,
+        },
+    ),
+    multiprocessor=Multiprocessor(warps=64, blocks=16, shared_kib=48, shared_step=256, reserved_shared=0),
+    cubin=Conventions(
+        OLD_ABI,
+        118,
+        _attributes(api_version=118, max_registers=255),
+        relocations=RelocationTypes(
+            immediate=12, low=13, high=14, call=12, constant_operand=25, constant_load=39, offset=16
+        ),
+        lists_branch_targets=False,
+    ),
+    timing=TimingModel("sm_35", _queues("double", memory="BAR B2R")),
+    tensor_core=TensorCore(block_bits=0, fraction_bits=0),  # there is none
+    is_pre_volta=True,
+    can_drain=False,
+)
+SM_37 = replace(
+    SM_35,
+    generation=37,
+    multiprocessor=SM_35.multiprocessor._replace(shared_kib=112, registers_per_lane=1024),
+)
+
+# Maxwell and Pascal
+
+SM_50 = replace(
+    SM_35,
+    generation=50,
+    table_name="sm_50",
+    codec_class=MaxwellCodec,
+    bank_pattern=(0, 1, 2, 3),
+    scoreboards=6,
+    constants=SM_35.constants._replace(
+        block_size=0x8,
+        grid_size=0x14,
+        stack_top=0x20,
+        others={
+            "shared window": 0x0,
+            "local window": 0x4,
+            "variables bank 64": 0xD0,
+            "dynamic shared bytes": 0xFC,
+        },
+    ),
+    multiprocessor=SM_35.multiprocessor._replace(blocks=32, shared_kib=64),
+    cubin=SM_35.cubin._replace(
+        attributes=(
+            *_attributes(api_version=118),
+            *map(Attribute.named, ("workaround_2393858", "workaround_1850030")),
+            *_attributes(max_registers=255),
+        ),
+        relocations=RelocationTypes(
+            immediate=42, low=43, high=44, call=42, constant_operand=50, constant_load=54, offset=45
+        ),
+        lists_branch_targets=True,
+    ),
+    timing=SM_35.timing._replace(name="sm_50"),
+)
+SM_52 = replace(
+    SM_50, generation=52, table_name="sm_52", multiprocessor=SM_50.multiprocessor._replace(shared_kib=96)
+)
+SM_53 = replace(
+    SM_52,
+    generation=53,
+    multiprocessor=SM_50.multiprocessor._replace(registers_per_block=32768),
+    timing=SM_50.timing._replace(name="sm_53"),
+)
+SM_60 = replace(
+    SM_50,
+    generation=60,
+    table_name="sm_60",
+    constants=SM_50.constants._replace(
+        others={
+            **SM_50.constants.others,
+            "shared window high": 0x100,
+            "local window high": 0x104,
+            "multiprocessors": 0x108,
+        }
+    ),
+    multiprocessor=SM_50.multiprocessor._replace(schedulers=2, registers_per_lane=1024),
+    timing=SM_50.timing._replace(name="sm_60"),
+)
+SM_61 = replace(
+    SM_60,
+    generation=61,
+    table_name="sm_61",
+    multiprocessor=SM_52.multiprocessor,
+    timing=SM_60.timing._replace(name="sm_61"),
+)
+SM_62 = replace(
+    SM_61, generation=62, multiprocessor=SM_53.multiprocessor, timing=SM_61.timing._replace(name="sm_62")
+)
+
 # Volta and Turing
 
 SM_70 = Target(
@@ -43,6 +172,7 @@ SM_70 = Target(
         RegisterFile.UNIFORM: 0,
         RegisterFile.UNIFORM_PREDICATE: 0,
         RegisterFile.BARRIER: 16,
+        RegisterFile.CONDITION: 0,
     },
     bank_pattern=(0, 1),
     scoreboards=6,
@@ -169,7 +299,7 @@ SM_90 = replace(
             Attribute(0xB, AttributeForm.WORDS, (0, 0)),
         ),
         reserved_shared=0x400,
-        call_relocation=75,
+        relocations=RelocationTypes(call=75),
         explicit_addends=True,
         registers_in_header=False,
         flags_ctaid_z=False,

@@ -60,6 +60,21 @@ class Multiprocessor(NamedTuple):
     registers_per_lane: int = 512
     """The depth of each scheduler's own register file, which a warp cannot straddle."""
     register_step: int = 8
+    schedulers: int = 4
+    registers_per_block: int = 65536
+
+
+class RelocationTypes(NamedTuple):
+    """The numbers of the types that `cuobjdump -elf` names R_CUDA_ABS32_32 and so on, by where they apply."""
+
+    immediate: int = 55
+    low: int = 56
+    high: int = 57
+    call: int = 58
+    constant_operand: int = 64
+    constant_load: int = 66
+    offset: int = 74
+    copy_offset: int = 100
 
 
 class Conventions(NamedTuple):
@@ -75,7 +90,9 @@ class Conventions(NamedTuple):
     """The fewest NOPs after the code."""
     reserved_shared: int = 0
     """The bytes that a kernel's shared section holds before the kernel's own."""
-    call_relocation: int = 58
+    relocations: RelocationTypes = RelocationTypes()
+    lists_branch_targets: bool = True
+    """Whether an attribute says where each indirect branch may go."""
     explicit_addends: bool = False
     """Whether even a relocation with no addend goes in a RELA section."""
     registers_in_header: bool = True
@@ -113,6 +130,8 @@ class Target:
     bank_pattern: tuple[int, ...]
     """The banks of R0, R1 and so on, until the pattern repeats."""
     scoreboards: int
+    spare_registers: int = 2
+    """How many of the declared registers code may not name. With 56 declared on sm_90, R54 is illegal."""
     constants: ConstantBank
     multiprocessor: Multiprocessor
     cubin: Conventions
@@ -122,6 +141,8 @@ class Target:
     """The registers that the driver has written when a kernel starts."""
     uniform_load: str = "ULDC"
     """The mnemonic that loads a uniform register from a constant bank."""
+    is_pre_volta: bool = False
+    """Whether a warp runs in lockstep under a stack of branches, and opcodes have their older meanings."""
     has_clusters: bool = False
     has_mbarrier_unit: bool = False
     """Whether instructions of their own wait at mbarriers. Otherwise threads poll them with plain loads."""

@@ -48,6 +48,11 @@ __device__ __noinline__ double sum(Wide wide, int n) { return wide.values[n] + w
 __device__ __noinline__ double ratio(Wide wide, int n) { return wide.values[n] / wide.values[0]; }
 __constant__ double (*reducers[2])(Wide, int) = {sum, ratio};
 
+#if __CUDA_ARCH__ < 700
+#undef __grid_constant__
+#define __grid_constant__
+#endif
+
 KERNEL function_pointers(const __grid_constant__ Wide wide, double* out, int n) {
     auto chosen = n > 3 ? sum : ratio;
     out[threadIdx.x] = reducers[threadIdx.x & 1](wide, n) + chosen(wide, threadIdx.x % 12);
@@ -99,12 +104,14 @@ KERNEL system_calls(int* data, int n) {
     free(buffer);
 }
 
+#if __CUDA_ARCH__ >= 520
 KERNEL stack(int* data, int n) {
     int fixed[40];
     int* grown = static_cast<int*>(alloca(n * sizeof(int)));
     for (int i = 0; i < n; i++) grown[i] = fixed[i % 40] = data[i];
     data[threadIdx.x] = grown[threadIdx.x % n] + fixed[data[0]];
 }
+#endif
 
 KERNEL cooperative(int* data) {
     auto block = cg::this_thread_block();
@@ -112,7 +119,11 @@ KERNEL cooperative(int* data) {
     int x = cg::reduce(tile, data[threadIdx.x], cg::plus<int>());
     if (x & 1) {
         auto active = cg::coalesced_threads();
+#if __CUDA_ARCH__ >= 700
         x = active.shfl(x, 0) + active.ballot(x > 9) + cg::labeled_partition(active, x).thread_rank();
+#else
+        x = active.shfl(x, 0) + active.ballot(x > 9);
+#endif
     }
     block.sync();
     data[threadIdx.x] = x;
@@ -120,6 +131,7 @@ KERNEL cooperative(int* data) {
     data[threadIdx.x + 32] = data[x];
 }
 
+#if __CUDA_ARCH__ >= 700
 KERNEL narrow_atomics(unsigned short* words, __half* halves, __half2* pairs) {
     __shared__ unsigned short flags[32];
     __shared__ __half totals[32];
@@ -127,6 +139,7 @@ KERNEL narrow_atomics(unsigned short* words, __half* halves, __half2* pairs) {
     halves[threadIdx.x] = atomicAdd(&halves[64], atomicAdd(&totals[threadIdx.x / 2], halves[threadIdx.x]));
     atomicAdd(&pairs[0], pairs[threadIdx.x + 1]);
 }
+#endif
 
 KERNEL __launch_bounds__(1024, 2) spills(const float* in, float* out, int steps) {
     extern __shared__ float dynamic[];
