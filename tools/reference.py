@@ -17,7 +17,7 @@ def write_pages(directory: Path, target: str) -> int:
     for group, mnemonics in found.items():
         index += ["", f"## {group}", "", "| mnemonic | meaning |", "| --- | --- |"]
         for mnemonic in mnemonics:
-            meaning = meaning_of(mnemonic).replace("|", r"\|")
+            meaning = meaning_of(mnemonic, target).replace("|", r"\|")
             index.append(f"| [{mnemonic}]({mnemonic}.md) | {meaning} |")
             (directory / f"{mnemonic}.md").write_text(reference_text(mnemonic, target, bits=True), "utf-8")
     (directory / "README.md").write_text("\n".join([*index, ""]), "utf-8")

@@ -26,7 +26,7 @@ from sassmith.report.reference_semantics import (
     signatures_of,
 )
 from sassmith.report.reference_timing import timing_rows
-from sassmith.semantics.entry import entries
+from sassmith.semantics.entry import entry_of
 from sassmith.targets import TARGETS, load_target
 
 UNKNOWN = "Unknown"
@@ -36,11 +36,14 @@ _MOST_NAMES = 24
 
 
 @cache
-def meanings() -> dict[str, dict[str, str]]:
-    """The sentences that describe each mnemonic, by group."""
-    return tomllib.loads(
-        files("sassmith.report").joinpath("assets/meanings.toml").read_text(encoding="utf-8")
-    )
+def meanings(target: str) -> dict[str, dict[str, str]]:
+    """The sentences that describe each mnemonic on the target, by group."""
+
+    def read(name: str) -> dict[str, dict[str, str]]:
+        return tomllib.loads(files("sassmith.report").joinpath("assets", name).read_text(encoding="utf-8"))
+
+    older = read("meanings_before_volta.toml") if load_target(target).is_pre_volta else {}
+    return {group: members | older.get(group, {}) for group, members in read("meanings.toml").items()}
 
 
 def mnemonics(target: str) -> set[str]:
@@ -50,13 +53,13 @@ def mnemonics(target: str) -> set[str]:
 def groups(target: str) -> dict[str, list[str]]:
     """The target's mnemonics, by what they work on."""
     present = mnemonics(target)
-    known = {group: sorted(present.intersection(members)) for group, members in meanings().items()}
+    known = {group: sorted(present.intersection(members)) for group, members in meanings(target).items()}
     rest = sorted(name for name in present.difference(*known.values()) if not name.startswith("_"))
     return {group: members for group, members in (known | {UNKNOWN: rest}).items() if members}
 
 
-def meaning_of(mnemonic: str) -> str:
-    return next((group[mnemonic] for group in meanings().values() if mnemonic in group), _NO_MEANING)
+def meaning_of(mnemonic: str, target: str) -> str:
+    return next((group[mnemonic] for group in meanings(target).values() if mnemonic in group), _NO_MEANING)
 
 
 def index_text(target: str) -> str:
@@ -74,7 +77,7 @@ def reference_text(name: str, target: str, *, bits: bool) -> str:
         raise _missing(mnemonic, target)
     wanted = set(modifiers)
     forms = [form for form in forms if wanted <= set(map(str.upper, form.ranks))] or forms
-    lines = [f"# {mnemonic} on {target}", "", *textwrap.wrap(meaning_of(mnemonic), _WIDTH)]
+    lines = [f"# {mnemonic} on {target}", "", *textwrap.wrap(meaning_of(mnemonic, target), _WIDTH)]
     lines += _semantics(mnemonic, wanted, target)
     lines += ["", "## Timing", "", *_table(timing_rows(forms, load_machine(target)))]
     lines += ["", "## Forms", "", *_block(dict.fromkeys(map(_syntax, forms)))]
@@ -89,7 +92,7 @@ def reference_text(name: str, target: str, *, bits: bool) -> str:
 def _semantics(mnemonic: str, modifiers: set[str], target: str) -> list[str]:
     """The sections on semantics, examples and fragments."""
     lines = ["", "## Semantics"]
-    if entry := entries().get(mnemonic):
+    if entry := entry_of(mnemonic, is_pre_volta=load_target(target).is_pre_volta):
         lines += ["", *_block(signatures_of(mnemonic, entry))]
         for paragraph in (*entry.description.split("\n\n"), effects_of(mnemonic)):
             lines += ["", *textwrap.wrap(paragraph, _WIDTH)]

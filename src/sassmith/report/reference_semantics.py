@@ -67,6 +67,7 @@ def effects_of(mnemonic: str) -> str:
         "goes on after it has issued": does.is_asynchronous,
         "uses other state of the machine": does.is_volatile,
     }
+    facts["pushes an entry on the warp's stack"] = does.pushes is not None
     effects = [text for text, holds in facts.items() if holds]
     effects += [_TRANSFERS[does.transfer]] if does.transfer in _TRANSFERS else []
     text = f"It {_listed(effects)}." if effects else "It has no other effect."

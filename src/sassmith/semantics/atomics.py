@@ -17,7 +17,7 @@ from sassmith.semantics.state import Order, Warps
 from sassmith.semantics.values import Lanes, Unmodelled, constant, words
 
 Change = Callable[..., Lanes]
-_INTEGER_SIZES = {"": 4, "32": 4, "S32": 4, "64": 8, "S64": 8, "128": 16}
+_INTEGER_SIZES = {"": 4, "32": 4, "S32": 4, "64": 8, "U64": 8, "S64": 8, "128": 16}
 _FLOAT_TYPES: dict[str, tuple[str, int, int] | None] = {
     "": None,
     "F64": ("F64", 8, 1),

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
-from sassmith.isa.operands import PLAIN, Integer, Operand, Style
+from sassmith.isa.operands import PLAIN, Integer, Operand, Register, Style
 from sassmith.isa.operation import Operation
 from sassmith.semantics.entry import Entry, Evaluate, entry_of
 from sassmith.semantics.illegal import why_illegal
-from sassmith.semantics.opcodes import OPCODES
 from sassmith.semantics.operands import immediate_bits, reader, writer
 from sassmith.semantics.operations import properties_of
+from sassmith.semantics.properties import StackEntry
 from sassmith.semantics.signatures import fit
 from sassmith.semantics.state import Warps
-from sassmith.semantics.values import Convert, IllegalInstruction, Lanes, Unmodelled, ValueType
+from sassmith.semantics.values import (
+    B32,
+    Convert,
+    IllegalInstruction,
+    Immediate,
+    Lanes,
+    Unmodelled,
+    ValueType,
+)
 from sassmith.targets import load_target
 
 _T = TypeVar("_T")
 _WARPS = "warps"
+FLAGS, OLD = "flags", "old"
+"""An evaluation may take these, which no signature lists: the condition code, and d's old value."""
 
 
 def bind(operation: Operation, target: str) -> Bound:
@@ -27,7 +39,7 @@ def bind(operation: Operation, target: str) -> Bound:
 
     Every modifier, operand, sign and selector must be used by the entry, so that none is silently ignored.
     """
-    entry = entry_of(operation.mnemonic)
+    entry = entry_of(operation.mnemonic, is_pre_volta=load_target(target).is_pre_volta)
     if entry is None:
         raise Unmodelled(f"{operation.mnemonic} is not modelled")
     if reason := why_illegal(operation, load_target(target)):
@@ -35,19 +47,26 @@ def bind(operation: Operation, target: str) -> Bound:
     return Bound(entry, operation, target)
 
 
+def _with_sign(operand: Operand) -> Operand:
+    """The operand, with a minus in place of the `.NEG` that an immediate may have before Volta."""
+    if isinstance(operand, Immediate) and operand.style.suffix == ".NEG":
+        return replace(operand, style=replace(operand.style, sign="-", suffix=""))
+    return operand
+
+
 class Bound:
-    """One instruction's semantics. Its guard is left to the caller."""
+    """One instruction's semantics. Its guard is left to the caller. With Kepler's `.S`, a SYNC follows."""
 
     def __init__(self, entry: Entry, operation: Operation, target: str) -> None:
         self.entry = entry
         self.operation = operation
         self.target = load_target(target)
-        match = fit(OPCODES[operation.mnemonic].signatures, operation.operands)
+        match = fit(entry.declared, operation.operands)
         if match is None:
             raise Unmodelled(f"{operation.mnemonic} is not modelled with the operands of {operation}")
         self.roles, self.positions = match.roles, dict(match.positions)
         self.operands: dict[str, Operand] = {
-            name: operation.operands[n] for name, n in self.positions.items()
+            name: _with_sign(operation.operands[n]) for name, n in self.positions.items()
         }
         """The operands that are present. While it is being bound, an entry may put others in their place."""
         self.types = {role.name: entry.type_of(role) for role in self.roles}
@@ -59,11 +78,14 @@ class Bound:
         self._taken: set[str] = set()
         self._styles: dict[str, Style] = {}
         self._hidden = operation.hidden
+        self._implied_results: list[str] = []
+        self._syncs = self.properties.pops is StackEntry.SYNC and self.flag("S")
         self.evaluate: Evaluate = entry.specialize(self)
-        code = self.evaluate.__code__
+        code = inspect.unwrap(self.evaluate).__code__
         self._parameters = code.co_varnames[: code.co_argcount]
         self.results = tuple(
             [each.name for each in self.roles if each.is_result and each.name not in self._taken]
+            + self._implied_results
         )
         """The names of the values that `evaluate` returns, including those whose operands are absent."""
         self._refuse_leftovers()
@@ -117,6 +139,11 @@ class Bound:
         """Gives operands the types that the modifiers call for."""
         self.types.update(types)
 
+    def imply(self, name: str, register: Register, *, is_result: bool = False) -> None:
+        """Adds a source, or a last result, that has no position among the instruction's operands."""
+        self.operands[name], self.types[name] = register, B32
+        self._implied_results += [name] * is_result
+
     def ignore_hidden_bits(self) -> None:
         """Says that the bits that the text does not show have no bearing on the results."""
         self._hidden = None
@@ -135,7 +162,7 @@ class Bound:
     @cached_property
     def is_lanewise(self) -> bool:
         """Whether each lane's results follow from its own sources alone, so that `apply` can compute them."""
-        return _WARPS not in self._parameters
+        return _WARPS not in self._parameters and not self._syncs
 
     def apply(self, **bits: Any) -> dict[str, Any]:
         """The bits of a lanewise instruction's results, from those of its sources other than immediates."""
@@ -161,6 +188,8 @@ class Bound:
             for write, value in zip(writers, (results,) if len(writers) == 1 else results, strict=True):
                 if write:
                     write(warps, value)
+        if self._syncs:
+            warps.pop(StackEntry.SYNC)
 
     def _style(self, name: str) -> Style:
         return self._styles.get(name) or getattr(self.operands.get(name), "style", PLAIN)
@@ -169,7 +198,7 @@ class Bound:
         if name == _WARPS:
             return lambda warps: warps
         if name not in self.operands:
-            assert name in self.entry.operand_names, f"{self.operation.mnemonic} has no operand {name}"
+            assert name in (*self.entry.operand_names, FLAGS, OLD), f"{self.operation} has no operand {name}"
             return lambda warps: None
         read, self._decoders[name] = reader(self.operands[name], self.types[name], self._style(name))
         return read

@@ -16,7 +16,7 @@ from sassmith.targets import Target
 def why_illegal(operation: Operation, target: Target) -> str | None:
     """What the GPU refuses in the instruction, or None if no rule speaks against it."""
     rule = _RULES.get(operation.mnemonic)
-    return rule(operation, target) if rule else None
+    return rule(operation, target) if rule and not target.is_pre_volta else None
 
 
 def _style(operation: Operation, name: str) -> Style:

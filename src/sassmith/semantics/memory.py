@@ -36,6 +36,7 @@ _CACHE_HINTS = (
     "ENL2",
     "RML2",
 )
+_PRE_VOLTA_HINTS = ("CA", "CG", "CI", "CS", "CV", "WB", "WT", "P", "T")
 _OWN_CACHE_POLICY = 1 << 101
 """ptxas sets this bit on sm_80 where the descriptor holds a cache policy of the program's."""
 _SPACES = {"G": Space.GLOBAL, "S": Space.SHARED, "L": Space.LOCAL}
@@ -46,7 +47,7 @@ def bind_address(op: Bound) -> tuple[Space, Callable[[Warps, Lanes], Lanes]]:
 
     It returns the space, and the function from the sum in the brackets to the address in that space.
     """
-    op.flag(*_SCOPES, *_CACHE_HINTS)
+    op.flag(*_SCOPES, *_CACHE_HINTS, *_PRE_VOLTA_HINTS)
     if op.operation.hidden and op.operation.hidden.mask == _OWN_CACHE_POLICY:
         op.ignore_hidden_bits()
     space = op.properties.space
@@ -68,7 +69,7 @@ def in_own_block(warps: Warps, address: Lanes) -> Lanes:
     return own
 
 
-def _bind_size(op: Bound, *names: str) -> int:
+def bind_size(op: Bound, *names: str) -> int:
     """The size of an access, whose registers are shared equally among those of the operands that it has."""
     size = op.choice(_SIZES)
     present = [name for name in names if name in op.operands]
@@ -91,13 +92,13 @@ def _finisher(op: Bound, size: int) -> Callable[[Sequence[Lanes]], tuple[Any, An
 
 
 @define("LD LDG LDS LDL")
-def _load(op: Bound) -> Evaluate:
+def load(op: Bound) -> Evaluate:
     """d = the memory at the address, which is aligned to the size; 0 where the condition is false.
 
     The space is generic, global (G), shared (S) or local (L). .256 puts its upper half in `high`.
     """
     space, place = bind_address(op)
-    size = _bind_size(op, "high", "d")
+    size = bind_size(op, "high", "d")
     finish, order = _finisher(op, size), _order_of(op)
 
     def evaluate(warps: Warps, address: Lanes, condition: Lanes | None) -> Any:
@@ -109,13 +110,13 @@ def _load(op: Bound) -> Evaluate:
 
 
 @define("ST STG STS STL")
-def _store(op: Bound) -> Evaluate:
+def store(op: Bound) -> Evaluate:
     """The memory at the address, which is aligned to the size, = value. .256 has its upper half in `high`.
 
     The space is generic, global (G), shared (S) or local (L).
     """
     space, place = bind_address(op)
-    size, order = _bind_size(op, "value", "high"), _order_of(op)
+    size, order = bind_size(op, "value", "high"), _order_of(op)
     return lambda warps, address, value, high: warps.store(
         space, place(warps, address), size, value if high is None else [*value, *high], None, order
     )
@@ -127,7 +128,7 @@ def _load_constant(op: Bound) -> Evaluate:
     source = op.take("source")
     if not isinstance(source, Memory):
         raise Unmodelled(f"{op.operation.mnemonic} is not modelled with {source} as its source")
-    size = _bind_size(op, "high", "d")
+    size = bind_size(op, "high", "d")
     read, finish = constant_reader(source, size), _finisher(op, size)
     return lambda warps: finish(read(warps))
 

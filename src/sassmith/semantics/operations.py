@@ -31,7 +31,7 @@ from sassmith.semantics.signatures import fit
 _SAME_IN_A_WARP = ("SRZ", "SR_CTAID.", "SR_CgaCtaId", "SR_CgaSize", "SR_NTID", "SR_SWINHI", "SR_SWINLO")
 _SAME_IN_A_THREAD = ("SR_TID", "SR_LANEID", "SR_EQMASK", "SR_LTMASK", "SR_LEMASK", "SR_GTMASK", "SR_GEMASK")
 _CLOCKS = ("CLOCK", "TIMER", "SR_PM", "SR_SNAP_PM")
-_WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "S64": 8, "F64": 8, "128": 16, "256": 32}
+_WIDTHS = {"U8": 1, "S8": 1, "U16": 2, "S16": 2, "64": 8, "U64": 8, "S64": 8, "F64": 8, "128": 16, "256": 32}
 _WIDTHS |= {"F16x4": 8, "BF16x4": 8, "F32x2": 8, "F16x8": 16, "BF16x8": 16, "F32x4": 16}
 _MBARRIER_STEPS = {
     "ARRIVE": MbarrierStep.ARRIVES,
@@ -189,7 +189,7 @@ def _modified(old: Properties, modifier: str) -> Properties:
             return replace(old, is_cross_lane=True, tests_divergence=True)
         case "STRONG" | "MMIO" | "CV" | "WT" | "CG" if old.reads_memory or old.writes_memory:
             return replace(old, is_strong=True)
-        case "CONSTANT" | "CI" if old.is_load and old.space is Space.GLOBAL:
+        case "CONSTANT" | "CI" | "P" | "T" if old.is_load and old.space is Space.GLOBAL:
             return replace(old, is_read_only=True)
         case "LU" if old.reads_memory or old.writes_memory:
             return replace(old, is_last_use=True)

@@ -9,7 +9,7 @@ from sassmith.semantics.values import B32, B64, Unmodelled, constant
 
 
 @define("S2R S2UR", type=B32)
-def _read_special(op: Bound) -> Evaluate:
+def read_special(op: Bound) -> Evaluate:
     """d = a special register, such as the thread's index."""
     name = str(op.take("register"))
     return (lambda: constant(0)) if name == "SRZ" else lambda warps: warps.special(name)
@@ -19,7 +19,7 @@ def _read_special(op: Bound) -> Evaluate:
 def _read_counter(op: Bound) -> Evaluate:
     """d = 64 bits of a clock or of zero, or with .32 one special register. It takes a fixed time."""
     if op.flag("32"):
-        return _read_special(op)
+        return read_special(op)
     op.retype(d=B64)
     name = str(op.take("register"))
     if name == "SRZ":

@@ -9,10 +9,13 @@ from typing import NoReturn, Protocol, TypeVar
 
 from sassmith.isa.control import Control
 from sassmith.isa.operands import RegisterFile
-from sassmith.semantics.properties import Space
+from sassmith.semantics.properties import Space, StackEntry
 from sassmith.semantics.values import Lanes
 
 Triple = tuple[int, int, int]
+SHARED_WINDOW, LOCAL_WINDOW = 0xF0, 0xF1
+"""What generic addresses of shared and local memory have above their window's bits. A driver picks these."""
+WINDOW_BITS, PRE_VOLTA_WINDOW_BITS = 32, 24
 
 
 class Order(Enum):
@@ -229,6 +232,12 @@ class Warps(Protocol):
 
     def exit(self, where: Lanes | None = None) -> None:
         """Ends lanes."""
+
+    def push(self, kind: StackEntry, target: int | None) -> None:
+        """Before Volta, pushes the active lanes and an address; None is that of the next instruction."""
+
+    def pop(self, kind: StackEntry, where: Lanes | None = None) -> None:
+        """Makes lanes wait for the newest entry of this kind, which is popped once no newer one has lanes."""
 
     def meet(self, members: Lanes, barrier: int | None = None, where: Lanes | None = None) -> None:
         """Blocks lanes until all living `members`, a mask of 32 bits, wait with that mask on that barrier.

@@ -48,7 +48,7 @@ class _UpperWord(ValueType):
 
 
 @define("MUFU")
-def _approximate(op: Bound) -> Evaluate:
+def approximate(op: Bound) -> Evaluate:
     """d = a function of a, approximately. .SIN and .COS take revolutions.
 
     .RCP64H and .RSQ64H take and give the upper words of FP64 numbers.
@@ -71,7 +71,7 @@ def _flushing(format: Format, function: Callable[[Lanes], Lanes], a: Lanes) -> L
 
 
 @define("FCHK", type=F32)
-def _check_division(op: Bound) -> Evaluate:
+def check_division(op: Bound) -> Evaluate:
     """d says that a / b needs the slow path, since an exponent is too near the end of its range."""
 
     def evaluate(a: Lanes, b: Lanes) -> Lanes:

@@ -28,7 +28,7 @@ _PERMUTATIONS = {
 
 
 @define("MOV UMOV", type=B32)
-def _move(op: Bound) -> Evaluate:
+def move(op: Bound) -> Evaluate:
     """d = a."""
     if op.number("lanes", 0xF) != 0xF:
         raise Unmodelled("MOV is not modelled with a mask of lanes")
@@ -68,7 +68,12 @@ def _funnel_shift(op: Bound) -> Evaluate:
     width, dtype = op.choice(
         {"U32": (32, np.uint32), "S32": (32, np.int32), "U64": (64, np.uint32), "S64": (64, np.int32)}
     )
-    wraps, upper, left = op.flag("W"), op.flag("HI"), op.choice({"L": True, "R": False})
+    left = op.choice({"L": True, "R": False})
+    return funnel_shifter(width, dtype, wraps=op.flag("W"), left=left, upper=op.flag("HI"))
+
+
+def funnel_shifter(width: int, dtype: type, *, wraps: bool, left: bool, upper: bool) -> Evaluate:
+    """The evaluation that gives one word of a shifted pair. `dtype` says whether its sign is shifted in."""
 
     # NumPy shifts everything out when the count is 32 or more, as it is when a difference wraps around.
     def evaluate(low: Lanes, shift: Lanes, high: Lanes) -> Any:
@@ -160,13 +165,13 @@ def _count_ones(op: Bound) -> Evaluate:
 @define("BREV UBREV")
 def _reverse(op: Bound) -> Evaluate:
     """d = the bits of a in reverse order."""
+    return reversed_bits
 
-    def evaluate(a: Lanes) -> Lanes:
-        for distance, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
-            a = (a & mask) << distance | a >> distance & mask
-        return a.byteswap()
 
-    return evaluate
+def reversed_bits(a: Lanes) -> Lanes:
+    for distance, mask in ((1, 0x55555555), (2, 0x33333333), (4, 0x0F0F0F0F)):
+        a = (a & mask) << distance | a >> distance & mask
+    return a.byteswap()
 
 
 @define("FLO UFLO")

@@ -34,7 +34,7 @@ from sassmith.semantics.entry import Evaluate, define
 from sassmith.semantics.values import B32, B64, F32, F64, S32, Immediate, Lanes, Unmodelled, ValueType
 
 FORMATS = {"": FP32, "F32": FP32, "F64": FP64, "F16": FP16, "BF16": BF16}
-_INTEGERS = {"": np.int32} | {
+INTEGERS = {"": np.int32} | {
     f"{letter}{width}": np.dtype(f"{kind}{width}").type
     for letter, kind in (("U", "uint"), ("S", "int"))
     for width in (8, 16, 32, 64)
@@ -54,15 +54,13 @@ def source_type(op: Bound, format: Format, *, may_flush: bool = True) -> ValueTy
     return F64 if format is FP64 else FLUSHED if may_flush and op.flag("FTZ") else F32
 
 
-def _bits_type(width: int) -> ValueType:
+def bits_type(width: int) -> ValueType:
     return B64 if width == 64 else B32
 
 
-def _float_converter(
-    op: Bound, source: Format, result: Format, convert: Callable[[Lanes], Lanes]
-) -> Evaluate:
+def float_converter(op: Bound, source: Format, result: Format, convert: Callable[[Lanes], Lanes]) -> Evaluate:
     """Types the operands. Where either format is FP64, a NaN keeps its sign and the top of its payload."""
-    op.retype(d=_bits_type(result.width))
+    op.retype(d=bits_type(result.width))
     if FP64 not in (source, result):
         return lambda a: convert(a)
     op.retype(a=KeepsNaN("a", op.types["a"].registers, inner=op.types["a"]))
@@ -86,7 +84,7 @@ def _float_to_float(op: Bound) -> Evaluate:
     """d = a, rounded to the first format from the second."""
     result, source, rounding = op.choice(FORMATS), op.choice(FORMATS), op.choice(ROUNDINGS)
     op.retype(a=source_type(op, source, may_flush=False))
-    return _float_converter(op, source, result, lambda a: result.encode(a, rounding))
+    return float_converter(op, source, result, lambda a: result.encode(a, rounding))
 
 
 @define("FRND UFRND")
@@ -94,17 +92,21 @@ def _round_to_integer(op: Bound) -> Evaluate:
     """d = a, rounded to an integer in its own format."""
     format, rounding = op.choice(FORMATS), op.choice(INTEGER_ROUNDINGS)
     op.retype(a=source_type(op, format))
-    return _float_converter(op, format, format, lambda a: format.encode(rounding.value(a)))
+    return float_converter(op, format, format, lambda a: format.encode(rounding.value(a)))
 
 
 @define("F2I UF2I")
 def _float_to_integer(op: Bound) -> Evaluate:
     """d = a, rounded to an integer and clamped to the type's range."""
-    dtype, source, rounding = op.choice(_INTEGERS), op.choice(FORMATS), op.choice(INTEGER_ROUNDINGS)
-    limits = np.iinfo(dtype)
-    op.retype(d=_bits_type(limits.bits), a=source_type(op, source))
+    return integer_rounder(op, op.choice(INTEGERS), op.choice(FORMATS), nan_is_zero=op.flag("NTZ"))
+
+
+def integer_rounder(op: Bound, dtype: Any, source: Format, *, nan_is_zero: bool) -> Evaluate:
+    """Types the operands of a conversion to an integer, and returns its evaluation."""
+    limits, rounding = np.iinfo(dtype), op.choice(INTEGER_ROUNDINGS)
+    op.retype(d=bits_type(limits.bits), a=source_type(op, source))
     register = np.uint64 if limits.bits == 64 else np.uint32
-    nan = register(0 if op.flag("NTZ") else 1 << limits.bits - 1)
+    nan = register(0 if nan_is_zero else 1 << limits.bits - 1)
 
     def evaluate(a: Lanes) -> Lanes:
         whole = np.maximum(rounding.value(a), limits.min)
@@ -117,21 +119,22 @@ def _float_to_integer(op: Bound) -> Evaluate:
 @define("I2F UI2F I2FP UI2FP")
 def _integer_to_float(op: Bound) -> Evaluate:
     """d = the integer a, or the byte or half of it that is selected, rounded to the format."""
-    format, dtype, rounding = op.choice(FORMATS), op.choice(_INTEGERS), op.choice(ROUNDINGS)
+    format, dtype, rounding = op.choice(FORMATS), op.choice(INTEGERS), op.choice(ROUNDINGS)
     width, offset = np.iinfo(dtype).bits, selected_offset(op, "a")
-    op.retype(d=_bits_type(format.width), a=_bits_type(width))
+    op.retype(d=bits_type(format.width), a=bits_type(width))
     if width < 64:
         return lambda a: format.encode((a >> offset).astype(dtype).astype(np.float64), rounding)
 
     if isinstance(immediate := op.operands["a"], Integer):  # it holds the upper word
         op.operands["a"] = Integer(immediate.value << 32)
+    return lambda a: from_wide_integer(a.view(dtype), format, rounding)
 
-    def evaluate(a: Lanes) -> Lanes:
-        high, low = (a.view(dtype) >> 32) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64)
-        total = high + low
-        return format.encode(total, rounding, low - (total - high))
 
-    return evaluate
+def from_wide_integer(a: Lanes, format: Format, rounding: Rounding) -> Lanes:
+    """The bits of an integer of 64 bits, rounded once to the format."""
+    high, low = (a >> 32) * 2.0**32, (a & 0xFFFFFFFF).astype(np.float64)
+    total = high + low
+    return format.encode(total, rounding, low - (total - high))
 
 
 @define("I2I UI2I", type=S32)

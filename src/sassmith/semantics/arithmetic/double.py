@@ -43,10 +43,10 @@ class KeepsNaN(ValueType):
         return decode
 
 
-_DOUBLE = KeepsNaN("f64", 2)
+DOUBLE = KeepsNaN("f64", 2)
 
 
-def _with_nans(result: Lanes, *sources: Lanes) -> Lanes:
+def with_nans(result: Lanes, *sources: Lanes) -> Lanes:
     """The result's bits. A NaN is the first of the sources that is one, made quiet."""
     nans = np.isnan(result)
     if not nans.any():
@@ -57,29 +57,29 @@ def _with_nans(result: Lanes, *sources: Lanes) -> Lanes:
     return bits
 
 
-@define("DADD", type=_DOUBLE)
+@define("DADD", type=DOUBLE)
 def _add(op: Bound) -> Evaluate:
     """d = a + b."""
     rounding = op.choice(ROUNDINGS)
     if rounding is Rounding.NEAREST:
-        return lambda a, b: _with_nans(a + b, b, a)
-    return lambda a, b: _with_nans(fused_double(a, _ONE, b, rounding), b, a)
+        return lambda a, b: with_nans(a + b, b, a)
+    return lambda a, b: with_nans(fused_double(a, _ONE, b, rounding), b, a)
 
 
-@define("DMUL", type=_DOUBLE)
+@define("DMUL", type=DOUBLE)
 def _multiply(op: Bound) -> Evaluate:
     """d = a * b."""
     rounding = op.choice(ROUNDINGS)
     if rounding is Rounding.NEAREST:
-        return lambda a, b: _with_nans(a * b, b, a)
-    return lambda a, b: _with_nans(fused_double(a, b, np.copysign(0, a * b), rounding), b, a)
+        return lambda a, b: with_nans(a * b, b, a)
+    return lambda a, b: with_nans(fused_double(a, b, np.copysign(0, a * b), rounding), b, a)
 
 
-@define("DFMA", type=_DOUBLE)
+@define("DFMA", type=DOUBLE)
 def _multiply_add(op: Bound) -> Evaluate:
     """d = a * b + c, rounded once."""
     rounding = op.choice(ROUNDINGS)
-    return lambda a, b, c: _with_nans(fused_double(a, b, c, rounding), b, c, a)
+    return lambda a, b, c: with_nans(fused_double(a, b, c, rounding), b, c, a)
 
 
 @define("DSETP", type=F64)

@@ -65,7 +65,7 @@ class _Pair(Half):
         return value[0] | value[-1] << 16
 
 
-def _bind_pairs(op: Bound) -> Format:
+def bind_pairs(op: Bound) -> Format:
     """Types the operands as pairs, and joins two immediates, the upper first, into one operand."""
     format = BF16 if op.flag("BF16_V2") else FP16
     flushes = any(name in op.operation.modifiers for name in ("FTZ", "FMZ"))
@@ -84,12 +84,12 @@ def _bind_pairs(op: Bound) -> Format:
 
 
 @define("HADD2")
-def _add(op: Bound) -> Evaluate:
+def add(op: Bound) -> Evaluate:
     """d = a + b, for each half. With .F32, d is the FP32 sum of the lower halves.
 
     An immediate is written as two numbers, of which `lower` is the second.
     """
-    format = _bind_pairs(op)
+    format = bind_pairs(op)
     if op.flag("F32"):
         if not re.search(r"\.H(.)_H\1", str(op.operands["b"])) or "FTZ" in op.operation.modifiers:
             raise Unmodelled(f"{op.operation.name} is not modelled with {op.operands['b']} as its b")
@@ -103,21 +103,21 @@ def _add(op: Bound) -> Evaluate:
 
 
 @define("HMUL2")
-def _multiply(op: Bound) -> Evaluate:
+def multiply(op: Bound) -> Evaluate:
     """d = a * b, for each half."""
-    arithmetic = Arithmetic(op, _bind_pairs(op))
+    arithmetic = Arithmetic(op, bind_pairs(op))
     return lambda a, b: arithmetic.multiply(a, b)
 
 
 @define("HFMA2")
-def _multiply_add(op: Bound) -> Evaluate:
+def multiply_add(op: Bound) -> Evaluate:
     """d = a * b + c, rounded once, for each half.
 
     .RELU raises a negative result to 0 if `clamps`. .OOB gives 0 if a or b is the NaN with which a tensor
     copy fills what lies out of bounds.
     """
     op.flag("MMA")  # this names the pipe
-    format = _bind_pairs(op)
+    format = bind_pairs(op)
     arithmetic, floor, bounded = Arithmetic(op, format), op.flag("RELU"), op.flag("OOB")
     filler = format.decode(constant(_OUT_OF_BOUNDS)).view(np.uint32)
 
@@ -136,7 +136,7 @@ def _multiply_add(op: Bound) -> Evaluate:
 def _minimum_or_maximum(op: Bound) -> Evaluate:
     """d = the lesser of a and b if `least`, or else the greater, for each half, with the rules of FMNMX."""
     op.flag("FTZ")
-    find = extremum_finder(op, _bind_pairs(op))
+    find = extremum_finder(op, bind_pairs(op))
     return lambda a, b, least: find(least, a, b)
 
 
@@ -144,27 +144,27 @@ def _minimum_or_maximum(op: Bound) -> Evaluate:
 def _minimum_or_maximum_of_three(op: Bound) -> Evaluate:
     """d = the least of a, b and c if `least`, or else the greatest, for each half."""
     op.flag("FTZ")
-    find = extremum_finder(op, _bind_pairs(op))
+    find = extremum_finder(op, bind_pairs(op))
     return lambda a, b, c, least: find(least, a, b, c)
 
 
 @define("HSET2")
-def _compare_to_number(op: Bound) -> Evaluate:
+def compare_to_number(op: Bound) -> Evaluate:
     """Each half of d is all ones, or 1.0 with .BF, if its comparison of a with b, combined with p, holds."""
     op.flag("FTZ")
-    format, compare, combine = _bind_pairs(op), op.choice(COMPARISONS), combiner(op)
+    format, compare, combine = bind_pairs(op), op.choice(COMPARISONS), combiner(op)
     true = format.encode(constant(1, np.float32)) if op.flag("BF") else constant(0xFFFF)
     return lambda a, b, p: np.array(combine(compare(a, b), p), ndmin=3) * true
 
 
 @define("HSETP2")
-def _compare(op: Bound) -> Evaluate:
+def compare_halves(op: Bound) -> Evaluate:
     """d and e = the comparisons of the lower and upper halves, each combined with p.
 
     With .H_AND, d is for both comparisons together, and e for the negation of that.
     """
     op.flag("FTZ")
-    _bind_pairs(op)
+    bind_pairs(op)
     compare, combine, together = op.choice(COMPARISONS), combiner(op), op.flag("H_AND")
 
     def evaluate(a: Lanes, b: Lanes, p: Lanes) -> Any:

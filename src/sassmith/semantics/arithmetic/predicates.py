@@ -37,6 +37,7 @@ COMPARISONS: dict[str, Binary] = {
     "NEU": np.not_equal,
 }
 """The comparisons that end in U also hold if either number is a NaN."""
+BYTES = {"": 0, "B1": 8, "B2": 16, "B3": 24}
 _PREDICATES = 7
 
 
@@ -122,9 +123,9 @@ def _moved_predicates(op: Bound) -> tuple[RegisterFile, list[int]]:
 
 
 @define("P2R UP2UR")
-def _pack_predicates(op: Bound) -> Evaluate:
+def pack_predicates(op: Bound) -> Evaluate:
     """d = a, with predicate n in bit n of one byte for each bit n of `mask`."""
-    offset = op.choice({"": 0, "B1": 8, "B2": 16, "B3": 24})
+    offset = op.choice(BYTES)
     file, indices = _moved_predicates(op)
 
     def evaluate(warps: Warps, a: Lanes, mask: Lanes) -> Any:
@@ -136,7 +137,7 @@ def _pack_predicates(op: Bound) -> Evaluate:
 
 
 @define("R2P UR2UP")
-def _unpack_predicates(op: Bound) -> Evaluate:
+def unpack_predicates(op: Bound) -> Evaluate:
     """Predicate n = bit n of one byte of a, for each bit n of `mask`."""
     offset = selected_offset(op, "a")
     file, indices = _moved_predicates(op)

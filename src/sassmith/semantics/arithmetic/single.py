@@ -139,7 +139,7 @@ def extremum_finder(op: Bound, format: Format) -> Callable[..., Lanes]:
 
 
 @define("FADD UFADD", type=F32)
-def _add(op: Bound) -> Evaluate:
+def add(op: Bound) -> Evaluate:
     """d = a + b."""
     arithmetic = Arithmetic(op)
     flush_sources(op)
@@ -147,7 +147,7 @@ def _add(op: Bound) -> Evaluate:
 
 
 @define("FMUL UFMUL", type=F32)
-def _multiply(op: Bound) -> Evaluate:
+def multiply(op: Bound) -> Evaluate:
     """d = a * b. .M2 to .M8 multiply it, and .D2 to .D8 divide it, before it is rounded."""
     arithmetic, scale = Arithmetic(op), op.choice(_SCALES)
     flush_sources(op)
@@ -155,7 +155,7 @@ def _multiply(op: Bound) -> Evaluate:
 
 
 @define("FFMA UFFMA", type=F32)
-def _multiply_add(op: Bound) -> Evaluate:
+def multiply_add(op: Bound) -> Evaluate:
     """d = a * b + c, rounded once."""
     arithmetic = Arithmetic(op)
     flush_sources(op)

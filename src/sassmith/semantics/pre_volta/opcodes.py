@@ -15,8 +15,24 @@ from sassmith.semantics.properties import Properties, StackEntry, Transfer
 
 PRE_VOLTA_OPCODES: dict[str, Opcode] = {}
 AS_ON_VOLTA = frozenset(
-    {"MOV", "SEL", "PRMT", "IDP", "S2R", "LDC", "VOTE", "SHFL", "BPT", "DEPBAR", "B2R"}
-    | {"FSETP", "DSETP", "DADD", "DMUL", "DFMA"}
+    {
+        "MOV",
+        "SEL",
+        "PRMT",
+        "FLO",
+        "IDP",
+        "S2R",
+        "VOTE",
+        "SHFL",
+        "BPT",
+        "DEPBAR",
+        "BAR",
+        "B2R",
+        "CCTL",
+        "CCTLL",
+    }
+    | {"FADD", "FMUL", "FFMA", "FMNMX", "FSETP", "DADD", "DMUL", "DFMA", "DSETP"}
+    | {"LDC", "LDG", "LDS", "LDL", "STG", "STS", "STL", "ATOM", "ATOMS", "RED"}
 )
 """These opcodes have Volta's operands and evaluation."""
 
@@ -47,7 +63,6 @@ _redeclare("SHF", "d = low, shift, high")
 _declare("BFE", _PURE, "d = a, field")
 _declare("BFI", _PURE, "d = a, field, base")
 _redeclare("POPC", "d = a, b?")
-_redeclare("FLO", "d = a")
 
 # Integers
 _redeclare("IADD", "d = a, b")
@@ -70,12 +85,12 @@ _declare("VADD VMNMX VSET VSHL VSHR", _PURE, "d = a, b, c")
 _declare("VADD2 VMNMX2 VSET2 VABSDIFF2 VADD4 VMNMX4 VSET4", _PURE, "d = a, b, c")
 _declare("VMAD", _like("IMUL"), "d = a, b, c")
 _redeclare("VABSDIFF VABSDIFF4", "d = a, b, c")
-_declare("VSETP", _like("ISETP"))
 _declare("VSEL2 VSEL4 VSHL2 VSHL4 VSHR2 VSHR4", _PURE)
 
 # Predicates and the condition code
 _SETS_PREDICATES = "d:pred, opposite:pred = a, b, p:pred"
 _redeclare("ISETP", _SETS_PREDICATES)
+_declare("VSETP", _like("ISETP"), _SETS_PREDICATES)
 _declare("ISET", _like("ISETP"), "d = a, b, p:pred")
 _declare("ICMP", _like("ISETP"), "d = a, b, c")
 _declare("PSETP", _PURE, "d:pred, opposite:pred = a:pred, b:pred, p:pred")
@@ -86,12 +101,9 @@ _redeclare("P2R", "d = predicates:name, a?, mask?")
 _redeclare("R2P", "predicates:name = a, mask?")
 
 # Floating point
-_redeclare("FADD FMUL", "d = a, b")
-_redeclare("FFMA", "d = a, b, c")
 _declare("FADD32I", _like("FADD"), "d = a, b")
 _declare("FMUL32I", _like("FMUL"), "d = a, b")
 _declare("FFMA32I", _like("FFMA"), "d = a, b, c")
-_redeclare("FMNMX", "d = a, b, least:pred")
 _redeclare("FSET", "d = a, b, p:pred")
 _declare("FCMP", _like("FSET"), "d = a, b, c")
 _declare("RRO", _PURE, "d = a")
@@ -111,10 +123,8 @@ _redeclare("F2F F2I I2F I2I", "d = a")
 
 # Memory
 _redeclare("CS2R", "d = register:name")
-_redeclare("LD LDG LDS LDL", "d = address:address32, outside?:pred")
-_redeclare("ST STG STS STL", "= address:address32, value, outside?:pred")
-_redeclare("ATOM ATOMS", "d = address:address32, a, b?")
-_redeclare("RED", "= address:address32, a")
+_redeclare("LD", "d = address:address32, outside?:pred")
+_redeclare("ST", "= address:address32, value, outside?:pred")
 _LOCKING = replace(_like("ATOMS"), is_retried=True)
 _declare("LDSLK", replace(_LOCKING, is_retried=False), "locked:pred, d = address:address32")
 _declare("STSCUL", _LOCKING, "stored:pred = address:address32, value")
@@ -126,9 +136,7 @@ _declare("SULDGA", _like("SULD"))
 _declare("SUSTGA", _like("SUST"))
 
 # Barriers, fences and waits
-_redeclare("BAR", "= barrier, threads?, vote?:pred")
 _redeclare("MEMBAR", "=")
-_redeclare("CCTL CCTLL", "= address?:any")
 _redeclare("NOP", "= code?:name, number?:number")
 _declare("TEXDEPBAR", replace(_like("ERRBAR"), fence=None, waits_for_textures=True), "= leaving:number")
 
@@ -143,12 +151,11 @@ _declare("PRET", replace(_PUSH, pushes=StackEntry.RETURN), "= target:label")
 _declare("SYNC", replace(_POP, pops=StackEntry.SYNC), "= code?:name")
 _declare("BRK", replace(_POP, pops=StackEntry.BREAK), "= code?:name")
 _declare("CONT", replace(_POP, pops=StackEntry.CONTINUE), "= code?:name")
-_declare("CAL", _CALL, "= target:label")
+_declare("CAL", _CALL, "= target:any")
 _declare("JCAL", replace(_CALL, is_absolute=True), "= target:any")
 _redeclare("RET EXIT", "= code?:name")
-_redeclare("BRA", "= code?:name, target:label")
-_redeclare("JMP", "= code?:name, target:any")
+_redeclare("BRA JMP", "= code?:name, target:any")
 _redeclare("BRX JMX", "= code?:name, base, offset?:any")
 _declare("KIL", _like("KILL"))
 # These change the stack, or follow it, in ways that no compiled kernel shows.
-_declare("LONGJMP PLONGJMP PEXIT SETCRSPTR RAM SAM", _like("RTT"))
+_declare("LONGJMP PLONGJMP PEXIT SETCRSPTR", _like("RTT"))
