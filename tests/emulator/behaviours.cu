@@ -25,6 +25,13 @@ template <class T> __device__ T* hidden(T* pointer) {
     digest = (digest * 31 + *reinterpret_cast<volatile u64*>(cell)) * 31 + bits(found); (void)b; \
     put<uint32_t>(out, row++, digest ^ digest >> 32); digest = 0; }
 
+// Older targets leave the rows of the operations that they lack empty.
+#if __CUDA_ARCH__ >= 700
+#define TRY_FROM_VOLTA TRY
+#else
+#define TRY_FROM_VOLTA(T, call) row++;
+#endif
+
 template <class T> __device__ u64 bits(T value) {
     u64 result = 0;
     memcpy(&result, &value, sizeof(T));
@@ -40,8 +47,9 @@ __device__ __forceinline__ void try_atomics(const uint32_t* in, uint32_t* out, v
     TRY(unsigned, atomicXor(p, a)) TRY(unsigned, atomicExch(p, a)) TRY(unsigned, atomicCAS(p, a, b))
     TRY(u64, atomicAdd(p, a)) TRY(u64, atomicMin(p, a)) TRY(long long, atomicMax(p, a))
     TRY(u64, atomicXor(p, a)) TRY(u64, atomicExch(p, a)) TRY(u64, atomicCAS(p, ME % 2 ? *p : a, b))
-    TRY(float, atomicAdd(p, a)) TRY(double, atomicAdd(p, a)) TRY(half2, atomicAdd(p, a)) TRY(half, atomicAdd(p, a))
-    TRY(unsigned short, atomicCAS(p, ME % 2 ? *p : a, b)) TRY(float, (atomicAdd(p, a), 0.f)) TRY(double, (atomicAdd(p, a), 0.))
+    TRY(float, atomicAdd(p, a)) TRY_FROM_VOLTA(double, atomicAdd(p, a)) TRY_FROM_VOLTA(half2, atomicAdd(p, a))
+    TRY_FROM_VOLTA(half, atomicAdd(p, a)) TRY_FROM_VOLTA(unsigned short, atomicCAS(p, ME % 2 ? *p : a, b))
+    TRY(float, (atomicAdd(p, a), 0.f)) TRY_FROM_VOLTA(double, (atomicAdd(p, a), 0.))
 }
 
 KERNEL(global_atomics) { try_atomics(in, out, reinterpret_cast<u64*>(out) + ME); }

@@ -33,6 +33,8 @@ class Barriers:
         self._slots = np.full(layout.warps, -1)
         """The barrier that each warp waits at, or -1."""
         self._addresses = np.zeros(layout.warps, np.int64)
+        self._lanes = np.zeros(layout.warps, np.uint32)
+        """The lanes of each waiting warp that go on after its barrier."""
         self.results = np.zeros((2, layout.warps), np.uint32)
         """The true votes and all votes at the last barrier that each warp waited at."""
 
@@ -41,9 +43,7 @@ class Barriers:
         """The addresses at which warps wait, with their masks."""
         addresses = np.where(self._slots >= 0, self._addresses, 0)
         return [
-            (int(each), np.where(addresses == each, self._wave.alive, 0))
-            for each in np.unique(addresses)
-            if each
+            (int(each), np.where(addresses == each, self._lanes, 0)) for each in np.unique(addresses) if each
         ]
 
     def describe(self, warp: int) -> str:
@@ -56,8 +56,9 @@ class Barriers:
         self, warps: WaveWarps, barriers: Lanes, threads: Lanes | None, waits: bool, votes: Lanes | None
     ) -> None:
         wave = self._wave
-        is_whole = (warps.masks == wave.alive)[warps.ids]
-        if not is_whole.all():
+        # In lockstep the lanes that are here stand for their whole warp, since the others cannot run.
+        lanes = warps.present_masks if wave.lockstep else warps.masks
+        if not wave.lockstep and not (is_whole := (lanes == wave.alive)[warps.ids]).all():
             wave.convergence.gather(warps.only(~is_whole))
             wave.convergence.settle()
             if is_whole.any():
@@ -79,7 +80,8 @@ class Barriers:
                 return
         wave.changes += 1
         if waits:
-            wave.divert(warps.masks)
+            wave.divert(lanes)
+            self._lanes[ids] = lanes[ids]
         expected = np.full(len(ids), _ALL) if threads is None else threads // LANES
         clocks = shared.release(ids)
         ballots = np.zeros((2, len(ids)), np.uint32)
@@ -118,7 +120,7 @@ class Barriers:
         for address in np.unique(self._addresses[freed]):
             ids = freed[self._addresses[freed] == address]
             masks = np.zeros_like(wave.alive)
-            masks[ids] = wave.alive[ids]
+            masks[ids] = self._lanes[ids]
             wave.resume(WaveWarps(wave, masks), wave.address_after(int(address)))
 
     def _needed(self) -> Lanes:

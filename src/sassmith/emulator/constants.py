@@ -10,8 +10,6 @@ import numpy as np
 from sassmith.emulator.executable import OWN_BANK, VARIABLES_BANK, Executable
 from sassmith.emulator.faults import BadAccess
 from sassmith.emulator.memory import (
-    LOCAL_WINDOW,
-    SHARED_WINDOW,
     STACK_TOP,
     Allocation,
     GlobalMemory,
@@ -20,7 +18,7 @@ from sassmith.emulator.memory import (
 from sassmith.gpu.geometry import Geometry
 from sassmith.program.kernel import Kernel
 from sassmith.program.parameters import lay_out_parameters
-from sassmith.semantics.state import Fault
+from sassmith.semantics.state import LOCAL_WINDOW, PRE_VOLTA_WINDOW_BITS, SHARED_WINDOW, Fault
 from sassmith.semantics.values import Lanes
 from sassmith.targets import load_target
 
@@ -95,6 +93,10 @@ def _driver_values(
     values: dict[str, int | list[int]] = {
         "shared window 64": SHARED_WINDOW << 32,
         "local window 64": LOCAL_WINDOW << 32,
+        "shared window": SHARED_WINDOW << PRE_VOLTA_WINDOW_BITS,
+        "local window": LOCAL_WINDOW << PRE_VOLTA_WINDOW_BITS,
+        "shared window high": 0,
+        "local window high": 0,
         "dynamic shared bytes": geometry.shared_memory,
         "bank 0 64": bank.address,
         "parameters 64": bank.address + base,

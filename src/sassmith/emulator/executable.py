@@ -25,6 +25,8 @@ from sassmith.targets import load_target
 
 _CODE, _FUNCTION_BITS = 0x10_0000_0000, 24
 """Functions lie this far apart from this address up, and those that the module only names follow its own."""
+_PRE_VOLTA_CODE = 1 << _FUNCTION_BITS
+"""There a function pointer has 32 bits, so functions lie only as far apart as their sizes need."""
 _BANK = re.compile(r"\.nv\.constant(\d+)")
 _ADDRESS_RELOCATIONS = (2, 4, 102, 103)
 """The types that put 64 bits of an address in data."""
@@ -37,7 +39,12 @@ class Executable:
     def __init__(self, program: Program) -> None:
         self.target = program.target
         self.codec = load_target(program.target).codec
+        self.is_pre_volta = load_target(program.target).is_pre_volta
         self.functions = program.kernels
+        self._start, self._bits = _CODE, _FUNCTION_BITS
+        if self.is_pre_volta:
+            sizes = (self.codec.size_of(len(each.instructions)) for each in program.kernels)
+            self._start, self._bits = _PRE_VOLTA_CODE, (2 * max(sizes, default=0) + 0x1000).bit_length()
         self.memory = GlobalMemory()
         self._numbers = {kernel.name: number for number, kernel in enumerate(program.kernels)}
         self._labels: dict[str, dict[str, int]] = {}
@@ -63,11 +70,11 @@ class Executable:
         return other
 
     def start_of(self, function: Kernel) -> int:
-        return _CODE + (self._numbers[function.name] << _FUNCTION_BITS)
+        return self._start + (self._numbers[function.name] << self._bits)
 
     def place_of(self, address: int) -> InstructionPlace | None:
         """The instruction at an address, if there is one. An instruction's address is that of its label."""
-        number, offset = divmod(address - _CODE, 1 << _FUNCTION_BITS)
+        number, offset = divmod(address - self._start, 1 << self._bits)
         position = self.codec.count_in(offset)
         if not 0 <= number < len(self.functions) or position is None:
             return None
@@ -78,12 +85,12 @@ class Executable:
 
     def address_after(self, address: int, count: int = 1) -> int:
         """The address of the instruction that lies `count` after the one at this address."""
-        offset = (address - _CODE) % (1 << _FUNCTION_BITS)
+        offset = (address - self._start) % (1 << self._bits)
         return address - offset + self.codec.size_of((self.codec.count_in(offset) or 0) + count)
 
     def external_at(self, address: int) -> str | None:
         """The name of the function outside the module, such as vprintf, that has this address."""
-        number, offset = divmod(address - _CODE, 1 << _FUNCTION_BITS)
+        number, offset = divmod(address - self._start, 1 << self._bits)
         number -= len(self.functions)
         return self._externals[number] if 0 <= number < len(self._externals) and not offset else None
 
@@ -146,7 +153,7 @@ class Executable:
         if name in self._numbers:
             return self.start_of(self.functions[self._numbers[name]])
         if name in self._externals:
-            return _CODE + (len(self.functions) + self._externals.index(name) << _FUNCTION_BITS)
+            return self._start + (len(self.functions) + self._externals.index(name) << self._bits)
         symbol = self._symbols.get(name)
         section = self._sections.get(str(symbol.section)) if symbol else None
         if symbol and section and section.role is SectionRole.CODE:

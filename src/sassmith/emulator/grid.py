@@ -103,13 +103,18 @@ def _state_of(wave: Wave) -> dict[object, Lanes]:
     }
     for file, registers in wave.registers.items():
         state.update(((file, index), value) for index, value in registers.items())
-    return state
+    return state | ({"stacks": wave.lockstep.snapshot()} if wave.lockstep else {})
 
 
 def _are_alike(old: dict[object, Lanes] | None, new: dict[object, Lanes]) -> bool:
     if old is None or old.keys() != new.keys():
         return False
-    return all(value is new[key] or not (value != new[key]).any() for key, value in old.items())
+    return all(value is new[key] or _are_equal(value, new[key]) for key, value in old.items())
+
+
+def _are_equal(old: Lanes, new: Lanes) -> bool:
+    """Registers broadcast against each other, but stacks that have grown do not."""
+    return (old.ndim < 3 or old.shape == new.shape) and not (old != new).any()
 
 
 def _report_deadlock(wave: Wave, has_unstarted_blocks: bool) -> NoReturn:

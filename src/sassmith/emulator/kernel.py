@@ -169,7 +169,8 @@ class Kernel:
         operations = (
             each.operation for each in function.instructions if isinstance(each.operation, Operation)
         )
-        if not any(properties_of(each).transfer is Transfer.CALL for each in operations):
+        does = map(properties_of, operations)
+        if not any(each.transfer is Transfer.CALL or each.uses_call_stack for each in does):
             return max(function.stack, _DEFAULT_STACK)
         callees = sum(each.stack for each in self._module.program.kernels if not each.entry)
         return function.stack + callees + _STACK_FOR_CALLS

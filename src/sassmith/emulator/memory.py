@@ -14,8 +14,6 @@ from sassmith.emulator.faults import BadAccess
 from sassmith.semantics.state import Fault
 from sassmith.semantics.values import Lanes
 
-SHARED_WINDOW, LOCAL_WINDOW = 0xF0, 0xF1
-"""The upper words of the generic addresses of shared and local memory."""
 STACK_TOP = 0xFFFDC0
 _SLOT_BITS = 40
 """Each allocation lies in the middle of a slot this large, so that a wrong index hits no other."""

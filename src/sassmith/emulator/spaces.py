@@ -9,11 +9,20 @@ from functools import cached_property
 import numpy as np
 
 from sassmith.emulator.faults import BadAccess
-from sassmith.emulator.memory import LOCAL_WINDOW, SHARED_WINDOW, Change, GlobalMemory, Stacks
+from sassmith.emulator.memory import Change, GlobalMemory, Stacks
 from sassmith.emulator.shared import SharedAccess, SharedMemory
 from sassmith.semantics.properties import Space
-from sassmith.semantics.state import Fault, Layout, Order
+from sassmith.semantics.state import (
+    LOCAL_WINDOW,
+    PRE_VOLTA_WINDOW_BITS,
+    SHARED_WINDOW,
+    WINDOW_BITS,
+    Fault,
+    Layout,
+    Order,
+)
 from sassmith.semantics.values import LANES, Lanes
+from sassmith.targets import load_target
 
 _LANES = np.arange(LANES)[None]
 
@@ -58,14 +67,6 @@ class Request:
         return np.flatnonzero(self.where)
 
 
-def is_in(space: Space, addresses: Lanes) -> Lanes:
-    """Whether each generic address lies in the space."""
-    window = addresses >> 32
-    if space is Space.GLOBAL:
-        return np.asarray((window != SHARED_WINDOW) & (window != LOCAL_WINDOW))
-    return np.asarray(window == (SHARED_WINDOW if space is Space.SHARED else LOCAL_WINDOW))
-
-
 class Spaces:
     """The memories that one wave sees. The mask of a `BadAccess` from here has the request's shape."""
 
@@ -74,22 +75,30 @@ class Spaces:
         self._ignored = ignored
         self._global = memory
         self._has_global_signals = False
+        self._window_bits = PRE_VOLTA_WINDOW_BITS if load_target(layout.target).is_pre_volta else WINDOW_BITS
         self.stacks = Stacks(layout.warps * LANES, stack)
 
     @cached_property
     def shared(self) -> SharedMemory:
         return SharedMemory(self._layout, self._ignored)
 
+    def is_in(self, space: Space, addresses: Lanes) -> Lanes:
+        """Whether each generic address lies in the space."""
+        window = addresses >> self._window_bits
+        if space is Space.GLOBAL:
+            return np.asarray((window != SHARED_WINDOW) & (window != LOCAL_WINDOW))
+        return np.asarray(window == (SHARED_WINDOW if space is Space.SHARED else LOCAL_WINDOW))
+
     def load(self, request: Request, order: Order) -> list[Lanes]:
         words: list[Lanes] = []
-        for part in _parts(request):
+        for part in self._parts(request):
             with _Placing(part):
                 found = [part.place(word) for word in self._load(part, order)]
             words = [old | new for old, new in zip(words, found, strict=True)] if words else found
         return words or [np.zeros((1, 1), np.uint32)] * max(request.size // 4, 1)
 
     def store(self, request: Request, words: Sequence[Lanes], order: Order) -> None:
-        for part in _parts(request):
+        for part in self._parts(request):
             with _Placing(part):
                 self._store(part, [part.pick(word) for word in words], order)
 
@@ -97,7 +106,7 @@ class Spaces:
         """The request has a `where`."""
         assert request.where is not None
         old = np.zeros(request.where.shape, f"u{request.size}" if request.size <= 8 else f"V{request.size}")
-        for part in _parts(request):
+        for part in self._parts(request):
             assert part.where is not None
             count = int(np.count_nonzero(part.where))
             addresses, *picked = (
@@ -108,7 +117,7 @@ class Spaces:
         return old
 
     def reserve(self, request: Request) -> None:
-        for part in _parts(request):
+        for part in self._parts(request):
             with _Placing(part):
                 self.shared.reserve(self._locate(part, part.pick(part.addresses)))
 
@@ -170,22 +179,23 @@ class Spaces:
             old[own] = memory.update(offsets, size, change, [each[own] for each in operands])
         return old
 
-
-def _parts(request: Request) -> Iterator[Request]:
-    """The request's accesses to each space that it touches, none of them empty."""
-    if request.space is not Space.GENERIC:
-        if request.where is None or request.where.any():
-            yield request
-        return
-    shape = (len(request.warps), LANES) if request.where is None else request.where.shape
-    for space in (Space.GLOBAL, Space.SHARED, Space.LOCAL):
-        inside = is_in(space, request.addresses)
-        addresses = request.addresses if space is Space.GLOBAL else request.addresses.astype(np.uint32)
-        if inside.all():
-            yield from _parts(replace(request, space=space, addresses=addresses))
+    def _parts(self, request: Request) -> Iterator[Request]:
+        """The request's accesses to each space that it touches, none of them empty."""
+        if request.space is not Space.GENERIC:
+            if request.where is None or request.where.any():
+                yield request
             return
-        where = np.broadcast_to(inside, shape) if request.where is None else inside & request.where
-        yield from _parts(replace(request, space=space, addresses=addresses, where=where))
+        shape = (len(request.warps), LANES) if request.where is None else request.where.shape
+        for space in (Space.GLOBAL, Space.SHARED, Space.LOCAL):
+            inside = self.is_in(space, request.addresses)
+            addresses = request.addresses
+            if space is not Space.GLOBAL:
+                addresses = addresses.astype(np.uint32) & (1 << self._window_bits) - 1
+            if inside.all():
+                yield from self._parts(replace(request, space=space, addresses=addresses))
+                return
+            where = np.broadcast_to(inside, shape) if request.where is None else inside & request.where
+            yield from self._parts(replace(request, space=space, addresses=addresses, where=where))
 
 
 class _Placing:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from sassmith.emulator.constants import MULTIPROCESSORS
-from sassmith.emulator.memory import SHARED_WINDOW, STACK_TOP
-from sassmith.semantics.state import Layout
+from sassmith.emulator.memory import STACK_TOP
+from sassmith.semantics.state import SHARED_WINDOW, Layout
 from sassmith.semantics.values import LANES, Lanes, Unmodelled
 from sassmith.targets import load_target
 
@@ -21,7 +23,7 @@ class SpecialRegisters:
         lane = np.arange(LANES)[None]
         self.threads = warp * LANES + lane if layout.warps_per_block > 1 else lane
         """The number of each thread in its block."""
-        values = {
+        values: dict[str, Any] = {
             "SR_LANEID": lane,
             "SR_EQMASK": 1 << lane,
             "SR_LTMASK": (1 << lane) - 1,
@@ -37,6 +39,10 @@ class SpecialRegisters:
             "SR_VIRTCFG": load_target(layout.target).multiprocessor.warps << 8 | LANES,
             "SR_VIRTUALSMID": (block + first_cluster * layout.blocks_per_cluster) % MULTIPROCESSORS,
         }
+        if load_target(layout.target).is_pre_volta:
+            values["SR_VIRTID"] = values["SR_VIRTID"] | values.pop("SR_VIRTUALSMID") << 20
+            values["SR_VIRTCFG"] |= MULTIPROCESSORS << 20
+            del values["SR_SWINHI"]
         thread, cluster = self.threads, cluster + first_cluster
         self.blocks = np.zeros_like(block)
         """The number of each warp's block in the grid."""

@@ -11,7 +11,7 @@ import numpy as np
 from sassmith.emulator.warps import WaveWarps
 from sassmith.isa.operands import RegisterFile
 from sassmith.semantics.operands import join, split
-from sassmith.semantics.properties import Space
+from sassmith.semantics.properties import Space, StackEntry
 from sassmith.semantics.state import Fault
 from sassmith.semantics.values import LANES, Lanes
 
@@ -55,7 +55,10 @@ def _return(warps: WaveWarps, results: list[int]) -> None:
     values[warps.active] = results
     for word, value in enumerate(split(values)):
         warps.write(RegisterFile.GENERAL, _FIRST_ARGUMENT + word, value)
-    warps.jump(_pair(warps, _RETURN_ADDRESS))
+    if warps.wave.lockstep:
+        warps.pop(StackEntry.RETURN)
+    else:
+        warps.jump(_pair(warps, _RETURN_ADDRESS))
 
 
 def _formatted(thread: _Thread) -> tuple[str, int]:

@@ -9,14 +9,13 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 import numpy as np
 
-from sassmith.emulator import spaces
 from sassmith.emulator.faults import BadAccess, EmulatedFault
 from sassmith.emulator.memory import Change
 from sassmith.emulator.spaces import Request
 from sassmith.emulator.unwritten import UnwrittenLoad
 from sassmith.isa.control import Control
 from sassmith.isa.operands import RegisterFile
-from sassmith.semantics.properties import Space
+from sassmith.semantics.properties import Space, StackEntry
 from sassmith.semantics.state import Fault, Layout, Order, UnitState
 from sassmith.semantics.values import LANES, Lanes, constant, lane_mask
 
@@ -247,7 +246,7 @@ class WaveWarps:
         self.wave.spaces.reserve(self._request(Space.SHARED, address, size, where))
 
     def is_in(self, space: Space, address: Lanes) -> Lanes:
-        return spaces.is_in(space, address)
+        return self.wave.spaces.is_in(space, address)
 
     def release(self) -> Lanes:
         return self.wave.spaces.shared.release(self.ids)
@@ -323,6 +322,16 @@ class WaveWarps:
         if lanes := self._chosen(where):
             self.wave.exit(lanes)
 
+    def push(self, kind: StackEntry, target: int | None) -> None:
+        wave = self.wave
+        assert wave.lockstep, "only the targets that have a stack have instructions for it"
+        wave.lockstep.push(self.masks, kind, wave.address_after(self.address) if target is None else target)
+
+    def pop(self, kind: StackEntry, where: Lanes | None = None) -> None:
+        assert self.wave.lockstep, "only the targets that have a stack have instructions for it"
+        if lanes := self._chosen(where):
+            self.wave.lockstep.pop(lanes, kind)
+
     def meet(self, members: Lanes, barrier: int | None = None, where: Lanes | None = None) -> None:
         self.wave.convergence.meet(self, members, where, barrier)
 
@@ -352,6 +361,11 @@ class WaveWarps:
     def votes(self) -> tuple[Lanes, Lanes]:
         true, cast = self.wave.barriers.results[:, self.ids, None]
         return true, cast
+
+    @property
+    def present_masks(self) -> Lanes:
+        """A mask for each of the wave's warps: of these warps' lanes that are here, whatever their guard."""
+        return self._unguarded.masks * (self.masks != 0) if self._unguarded else self.masks
 
     def masks_where(self, where: Lanes | None) -> Lanes:
         """A mask for each of the wave's warps, of the lanes that a `where` stands for."""

@@ -13,6 +13,7 @@ from sassmith.emulator.code import BoundStep, StepTable
 from sassmith.emulator.constants import Constants
 from sassmith.emulator.convergence import Convergence
 from sassmith.emulator.faults import BadAccess, EmulatedFault, make_fault
+from sassmith.emulator.lockstep import Lockstep
 from sassmith.emulator.memory import GlobalMemory
 from sassmith.emulator.run import Run
 from sassmith.emulator.scheduler import Scheduler
@@ -59,6 +60,7 @@ class Wave:
         self.unwritten = UnwrittenValues()
         self.scoreboards = Scoreboards(self.address_after)
         self.convergence = Convergence(self)
+        self.lockstep = Lockstep(self) if job.code.executable.is_pre_volta else None
         self.scheduler = Scheduler()
         exists = self.special.threads < np.prod(layout.block)
         self.alive = np.resize(lane_mask(exists), layout.warps)
@@ -128,6 +130,9 @@ class Wave:
             else:
                 self.stopped = self.stopped | warps.masks
                 job.run.capture(warps)
+                if self.lockstep:
+                    self.lockstep.vacate(warps.masks)
+                    self.lockstep.choose(None, 0)
         except BadAccess as access:
             (running or warps).blame(access)
         except Unmodelled as error:
@@ -139,13 +144,16 @@ class Wave:
 
     def _fall_through(self, warps: WaveWarps, following: BoundStep | None) -> None:
         diverted, self._diverted, self.retried = self._diverted, None, None
+        onward: WaveWarps | None = warps
         if diverted is not None:
-            if diverted is warps.masks or not (masks := warps.masks & ~diverted).any():
-                return
-            warps = WaveWarps(self, masks)
-        if following is None:
-            warps.fault(Fault.ILLEGAL, "the code ends here without an EXIT")
-        self.scheduler.add(warps, following)
+            is_empty = diverted is warps.masks or not (masks := warps.masks & ~diverted).any()
+            onward = None if is_empty else WaveWarps(self, masks)
+        if onward and following is None:
+            onward.fault(Fault.ILLEGAL, "the code ends here without an EXIT")
+        if self.lockstep and diverted is not None:
+            self.lockstep.choose(onward, following.address if following else 0)
+        elif onward and following:
+            self.scheduler.add(onward, following)
 
     def divert(self, masks: Lanes) -> None:
         """Keeps these of the running lanes from falling through."""
@@ -165,9 +173,13 @@ class Wave:
                 raise Unmodelled(f"the function {name} is not in the module, and is not modelled")
             return job.externals[name](warps)
         self.divert(warps.masks)
+        return self.lockstep.send(warps, address) if self.lockstep else self.go_on(warps, address)
+
+    def go_on(self, warps: WaveWarps, address: int) -> None:
+        """Makes lanes ready at an address, which they come to from the instruction that is running."""
         step = self._step_at(warps, address)
         add = self.scheduler.add_backward if step.priority <= self.step.priority else self.scheduler.add
-        return add(warps, step)
+        add(warps, step)
 
     def retry(self, warps: WaveWarps) -> None:
         self.divert(warps.masks)
@@ -178,6 +190,8 @@ class Wave:
         self.divert(warps.masks)
         self.alive = self.alive & ~warps.masks
         self.changes += 1
+        if self.lockstep:
+            self.lockstep.vacate(warps.masks)
         self.convergence.settle()
         if "barriers" in self.__dict__:
             self.barriers.settle()
