@@ -32,7 +32,8 @@ def fold(
         bound = bind(operation, target.name)
     except Unmodelled:
         return {}
-    if not bound.is_lanewise or bound.is_approximate:
+    uses_flags = bound.operands.keys() != bound.positions.keys()
+    if not bound.is_lanewise or bound.is_approximate or uses_flags:
         return {}
     registers = {
         name: Register(operand.file, operand.index)

@@ -329,7 +329,7 @@ def _value_of(variable: Placeholder, operand: Operand) -> Any:
             return None
     elif not isinstance(operand, Register | Integer | Real | NotANumber):
         return None
-    if is_predicate(operand) != (variable.name in PREDICATES):
+    if is_predicate(operand) != (variable.name in PREDICATES) or operand.style.suffix == ".CC":
         return None
     if variable.style is PLAIN:
         return operand

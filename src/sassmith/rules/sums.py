@@ -42,7 +42,8 @@ ON_THE_ALU = Rules(
     Rule("IADD3.X d, PT?, PT?, a, b, c, r, s", lambda a, b, c, r, s: a + b + c + r + s),
     Rule("IADD d, a, b", lambda a, b: a + b),
     Rule("IADD.X d, a, b, r", lambda a, b, r: a + b + r),
-    Rule("SHF.L.wrap.width d, a, n, b", lambda a, n: a * 2**n, _in_word),
+    # With a type of 64 bits, this spelling gives the upper word before Volta.
+    *(Rule(f"SHF.L.wrap.{type} d, a, n, b", lambda a, n: a * 2**n, _in_word) for type in ("U32", "S32")),
     Rule("SHF.R.wrap.unsigned.HI d, a, n, b", lambda b, n: b >> n, _in_word),
     Rule("SHF.R.wrap.signed.HI d, a, n, b", lambda b, n: _signed_shift(b, n), _in_word),
     Rule("LEA d, a, b, n", lambda a, b, n: a * 2**n + b),

@@ -16,6 +16,7 @@ thread does:
 
 - `lockstep` is quick, and needs the blocks to correspond one to one.
 - `simulation` follows unrolling, pipelining, if-conversion and fast paths, with exact integer arithmetic.
+  It is not tried before Volta, where the order in which a warp runs its paths can show in the results.
 
 Each also checks that no uniform or barrier register is overwritten by other threads of a diverged warp
 (`divergence`), and each gives a `pairing` of the effects. From that the rest is checked:

@@ -15,8 +15,10 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
+from sassmith.checks.equivalence.difference import UnknownFlowError as UnknownFlowError
 from sassmith.checks.equivalence.locations import is_predicate
 from sassmith.checks.equivalence.steps import ResolvedStep
+from sassmith.checks.equivalence.warp_stack import WarpStacks
 from sassmith.isa.operands import Integer, Register, Relative
 from sassmith.isa.reference import Reference
 from sassmith.program.container import LabelAddress
@@ -54,12 +56,6 @@ class CodeBlock:
     """A thread really goes to these next: into a callee, and from a return to all of its callers."""
 
 
-class UnknownFlowError(Exception):
-    def __init__(self, message: str, position: int) -> None:
-        super().__init__(message)
-        self.position = position
-
-
 class _Transfer(NamedTuple):
     ending: Ending
     targets: list[int]
@@ -81,6 +77,8 @@ class BlockGraph:
         self._named = self._named_positions()
         self._transfers: dict[int, _Transfer | None] = {}
         self._plain = [step.shape.role.pure and not step.names for step in steps]
+        self._stacks = WarpStacks(steps, self._labels)
+        self._uses_stack = any(step.properties.pushes or step.properties.pops for step in steps)
         self._entries: dict[int, CodeBlock] = {}
         self._first_at: dict[int, int] = {}
         waiting = [self._new_block(len(self.blocks), 0)]
@@ -202,7 +200,8 @@ class BlockGraph:
         """Where the instruction leads, or None if that is the next one within a block."""
         if self._plain[position]:
             return None
-        if position not in self._transfers:
+        # A pop in code that two routines share may gain targets.
+        if position not in self._transfers or position in self._stacks.popped:
             self._transfers[position] = self._find_transfer(position)
         return self._transfers[position]
 
@@ -218,7 +217,9 @@ class BlockGraph:
             return _Transfer(Ending.EXIT, onward)
         if transfer is Transfer.RETURN:
             return _Transfer(Ending.RETURN, onward)
-        if transfer is Transfer.CALL:
+        if transfer is Transfer.POP:
+            return _Transfer(Ending.BRANCH, [*self._stacks.popped[position], *onward])
+        if transfer is Transfer.CALL or self._stacks.calls.get(position):
             return self._call(position, onward)
         is_direct = is_direct_branch(step)
         names = [each.name for each in step.names] if is_direct else self._listed_targets(position)
@@ -251,7 +252,7 @@ class BlockGraph:
         names = self.kernel.subroutines if _has_data_operands(step) else [each.name for each in step.names]
         is_inner = not step.properties.is_absolute and names and all(name in self._labels for name in names)
         callees = [self._labels[name] for name in names] if is_inner else []
-        if position + 1 in self._named:
+        if position + 1 in self._named or step.properties.uses_call_stack:
             return _Transfer(Ending.CALL if is_inner else Ending.EXTERNAL, [position + 1, *onward], callees)
         if is_inner and len(names) == 1 and names[0] not in (*self.kernel.subroutines, self.kernel.name):
             return _Transfer(Ending.BRANCH, callees + onward)  # how ptxas writes some far branches
@@ -261,14 +262,17 @@ class BlockGraph:
         self.blocks.append(CodeBlock(len(self.blocks), routine, start))
         return self.blocks[-1]
 
+    def _successors_of(self, position: int) -> Sequence[int]:
+        transfer = self._transfer(position)
+        return transfer.targets if transfer else (position + 1,)
+
     def _joins(self, start: int) -> set[int]:
         arrivals = Counter([start])
         waiting = [start]
         while waiting:
             position = waiting.pop()
             if position < len(self.steps):
-                transfer = self._transfer(position)
-                for target in transfer.targets if transfer else (position + 1,):
+                for target in self._successors_of(position):
                     arrivals[target] += 1
                     if arrivals[target] == 1:
                         waiting.append(target)
@@ -276,6 +280,8 @@ class BlockGraph:
 
     def _cut_routine(self, entry: CodeBlock) -> Iterator[CodeBlock]:
         """Yields the first blocks of the routines that it is the first to call."""
+        if self._uses_stack:
+            self._stacks.follow(entry.start, self._successors_of)
         joins = self._joins(entry.start)
         joined: dict[int, CodeBlock] = {}
         _connect(entry, self._new_block(entry.number, entry.start))

@@ -53,3 +53,9 @@ def quote(kernel: Kernel, position: int) -> str:
     if kernel.target and not instruction.line:
         place = f"{load_target(kernel.target).codec.address_of(position):#06x}"
     return f"`{instruction.operation}` ({place})"
+
+
+class UnknownFlowError(Exception):
+    def __init__(self, message: str, position: int) -> None:
+        super().__init__(message)
+        self.position = position

@@ -56,7 +56,8 @@ def find_difference(
                     if middle
                     else None
                 )
-                _check_warps(joined or _prove(*graphs, load_target(target), any_for_undefined))
+                pairing = joined or _prove(*graphs, load_target(target), any_for_undefined)
+                _check_warps(pairing, load_target(target))
     except UnprovedError as unproved:
         return unproved.difference
     return None
@@ -104,6 +105,8 @@ def _prove(before: BlockGraph, after: BlockGraph, target: Target, any_for_undefi
         return prove_in_lockstep(before, after, target, any_for_undefined=any_for_undefined)
     except UnprovedError as unproved:
         quick = unproved
+    if target.is_pre_volta:  # the general proof knows neither the stack nor the order of a warp's paths
+        raise quick from None
     has_same_blocks = not isinstance(quick, BlocksDifferError)
     regions = []
     for graph in (before, after):
@@ -143,9 +146,9 @@ def _prove_in_steps(
     return joined
 
 
-def _check_warps(pairing: Pairing) -> None:
+def _check_warps(pairing: Pairing, target: Target) -> None:
     """Checks what no single thread's values show."""
-    check_waits(pairing)
+    check_waits(pairing, can_drain=target.can_drain)
     check_wgmma(pairing)
     check_register_limits(pairing)
     check_collectives(pairing)

@@ -7,8 +7,9 @@ An access or fence X must have finished before a later one, Y, issues in B, if i
    shared load and such a Y is the next effect; or
 3. X is a fence, which has no result, so that its scoreboard can be for nothing but order.
 
-Scoreboards may be renumbered and waits may come earlier. Stall 0 with yield waits for everything. In A it
-counts where it stands in for the scoreboard of such a load or fence, as in unoptimised code from CUDA 13.3.
+Scoreboards may be renumbered and waits may come earlier. From sm_75, stall 0 with yield waits for everything.
+In A it counts where it stands in for the scoreboard of such a load or fence, as in unoptimised code from CUDA
+13.3.
 """
 
 from __future__ import annotations
@@ -52,9 +53,12 @@ class _CountedWait(NamedTuple):
 class _Scoreboards:
     """Each instruction has two tokens, bits of an integer: one until it is done, one until it has read."""
 
-    def __init__(self, graph: BlockGraph, ignored: Collection[int], *, is_after: bool) -> None:
+    def __init__(
+        self, graph: BlockGraph, ignored: Collection[int], *, is_after: bool, can_drain: bool
+    ) -> None:
         self.graph = graph
         self._is_after = is_after
+        self._can_drain = can_drain
         self._instructions = graph.kernel.instructions
         self.by_block = [list(self._lines_of(block, ignored)) for block in graph.blocks]
         self.lines: list[_Line] = []
@@ -134,7 +138,7 @@ class _Scoreboards:
 
     def _finishes_all(self, line: _Line) -> bool:
         control = self._instructions[line.position].control
-        return control is not None and not control.stall and control.yields
+        return self._can_drain and control is not None and not control.stall and control.yields
 
     def walk(self, block: CodeBlock) -> Iterator[tuple[_Line, int, int]]:
         """Each instruction, with what may be pending before its waits, and after them if it runs."""
@@ -268,14 +272,15 @@ class _Requirements:
         return held
 
 
-def check_waits(pairing: Pairing) -> None:
+def check_waits(pairing: Pairing, *, can_drain: bool) -> None:
     """Raises `UnprovedError` if an effect of B may issue while something is pending that A has awaited."""
-    old = _Scoreboards(pairing.before, pairing.ignored_before, is_after=False)
+    old = _Scoreboards(pairing.before, pairing.ignored_before, is_after=False, can_drain=can_drain)
     requirements = _Requirements(old)
     required = [each for block in pairing.before.blocks for each in requirements.within(block)]
     if not required:
         return
-    new, partners = _Scoreboards(pairing.after, pairing.ignored_after, is_after=True), pairing.partners
+    new = _Scoreboards(pairing.after, pairing.ignored_after, is_after=True, can_drain=can_drain)
+    partners = pairing.partners
 
     @cache
     def translate(tokens: int) -> int:
