@@ -1,7 +1,8 @@
-"""The suite in the emulator: `python -m benchmarks.emulator card|targets|speed|start-up|record [NAME...]`.
+"""The suite in the emulator: `python -m benchmarks.emulator COMMAND [NAME...]`.
 
 card      compares each kernel with what an H200 computed; `record`, on a GPU, makes that recording
 targets   compares builds for other targets with sm_90's, before and after `opt`
+older     the same for sm_35, sm_52 and sm_61, also with a NOP before every instruction
 speed     thread-instructions a second at 16,384 threads, by processor time
 start-up  the time of `sassmith run --cpu` on 32 threads
 """
@@ -19,14 +20,16 @@ import subprocess
 import sys
 import time
 import tracemalloc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import sassmith
+from benchmarks.edits import with_nops
 from benchmarks.suite.build import ROOT, Cuda
 from benchmarks.suite.catalog import workload, workloads
 from benchmarks.suite.model import Arrays, Tag, Workload
@@ -34,11 +37,21 @@ from benchmarks.suite.small import Small, small
 from sassmith import emulator, gpu
 from sassmith.emulator.comparison import EmulatedOutcome
 from sassmith.gpu.comparison import are_close
+from sassmith.targets import load_target
 
 RECORDING = Path(__file__).with_name("suite") / "small_on_h200.json"
 TARGETS = ("sm_75", "sm_80", "sm_86", "sm_90", "sm_120")
 _RECORDED_THREADS, _TIMED_THREADS = 1024, 16384
-_FROM_SM_80 = ("bfloat2_lattice", "warp_collectives", "sgemm", "imma", "dmma")
+BEFORE_VOLTA = ("sm_35", "sm_52", "sm_61")
+_FIRST_GENERATIONS = {
+    **dict.fromkeys(("half2_lattice", "rms_norm"), 53),
+    "dp4a_product": 61,
+    **dict.fromkeys(("chained_scan", "mailbox"), 70),
+    "tanh_network": 75,
+    **dict.fromkeys(("bfloat2_lattice", "warp_collectives", "sgemm", "imma", "dmma"), 80),
+}
+_FOR_CUDA_12 = ("cub", "encodings", "waste")
+"""These sources need a later toolkit than the last that knows Kepler."""
 _SAMPLES = 24
 _TOLERANCE = 2e-3
 """For a kernel with MUFU, relative to its largest result. Some feed MUFU's results back many times."""
@@ -82,9 +95,12 @@ def build_for(entry: Workload, target: str) -> bytes | None:
         return None
     if Tag.MMA in entry.tags and not entry.tags & (Tag.INTEGER | Tag.FP64):
         return None
-    if target == "sm_75" and entry.name in _FROM_SM_80:
+    described = load_target(target)
+    if described.generation < _FIRST_GENERATIONS.get(entry.name, 0):
         return None
-    return replace(entry, source=replace(entry.source, target=target)).cubin
+    if described.is_pre_volta and entry.source.path.stem in _FOR_CUDA_12:
+        return None
+    return entry.for_target(target).cubin
 
 
 def across_targets(entry: Workload, targets: Sequence[str] = TARGETS) -> dict[str, bool]:
@@ -93,6 +109,8 @@ def across_targets(entry: Workload, targets: Sequence[str] = TARGETS) -> dict[st
     for target in targets:
         if cubin := build_for(entry, target):
             builds[target] = cubin
+            if load_target(target).is_pre_volta:  # no card has run their moved code
+                builds[f"{target} with NOPs"] = with_nops(cubin)
             module = sassmith.load(cubin)
             optimized = sassmith.optimize(module, threads=entry.block, blocks_per_sm=1, untested=True)
             if optimized != module:
@@ -117,10 +135,10 @@ def without_contraction(entry: Workload) -> Workload:
     return replace(entry, source=replace(entry.source, options=("-fmad=false",)))
 
 
-def _targets(entries: Sequence[Workload]) -> None:
+def _targets(entries: Sequence[Workload], targets: Sequence[str] = TARGETS) -> None:
     counts: dict[str, list[bool]] = {}
     for entry in entries:
-        for build, is_same in across_targets(entry).items():
+        for build, is_same in across_targets(entry, targets).items():
             counts.setdefault(build, []).append(is_same)
             if not is_same:
                 print(f"{entry.name} differs for {build}", flush=True)
@@ -187,14 +205,21 @@ def _record(entries: Sequence[Workload]) -> None:
 
 
 def main() -> None:
-    commands = {"card": _card, "targets": _targets, "speed": _speed, "start-up": _start_up, "record": _record}
+    commands: dict[str, Callable[[Sequence[Workload]], None]] = {
+        "card": _card,
+        "targets": _targets,
+        "older": partial(_targets, targets=BEFORE_VOLTA),
+        "speed": _speed,
+        "start-up": _start_up,
+        "record": _record,
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument("names", nargs="*", help="of workloads; by default all")
     parser.add_argument("--no-fmad", action="store_true", help="compile with -fmad=false, for `targets`")
     options = parser.parse_args()
-    if options.no_fmad and options.command != "targets":
-        parser.error("--no-fmad goes with `targets` only")
+    if options.no_fmad and options.command not in ("targets", "older"):
+        parser.error("--no-fmad goes with `targets` and `older` only")
     entries = [workload(name) for name in options.names] or workloads()
     commands[options.command](list(map(without_contraction, entries)) if options.no_fmad else entries)
 

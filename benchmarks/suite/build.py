@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from sassmith import toolkit
 from sassmith.diagnostics import SassmithError
+from tools import toolkits
 
 HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
@@ -40,14 +40,14 @@ class Cuda:
         def assemble() -> bytes:
             ptx = _cached(f"{self.path.stem}-{key}.ptx", self._make_ptx)
             options = f"--entry={kernel}" + (f",--minnctapersm={blocks_per_sm}" if blocks_per_sm else "")
-            return toolkit.compile_file(ptx, self.target, ["-Xptxas", options])
+            return toolkits.compile_file(ptx, self.target, ["-Xptxas", options])
 
         return Build(_cached(f"{kernel}-{blocks_per_sm or 0}-{key}.cubin", assemble).read_bytes())
 
     def _make_ptx(self) -> bytes:
         """The front end is the slow part, so it runs once for a whole file."""
         with tempfile.TemporaryDirectory() as directory:
-            toolkit.compile_file(self.path, self.target, [*self.options, "--keep", "--keep-dir", directory])
+            toolkits.compile_file(self.path, self.target, [*self.options, "--keep", "--keep-dir", directory])
             return Path(directory, f"{self.path.stem}.ptx").read_bytes()
 
 

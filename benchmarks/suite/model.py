@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Flag, auto
 from typing import Any
 
@@ -89,6 +89,10 @@ class Workload:
     @property
     def dynamic_shared_memory(self) -> int:
         return self.shared_memory + self._build.shared_memory
+
+    def for_target(self, target: str) -> Workload:
+        """The workload of CUDA C++, compiled for another target."""
+        return replace(self, source=replace(self.source, target=target))
 
     def new_arguments(self) -> tuple[Any, ...]:
         return self.make_arguments(Inputs(self.name))

@@ -6,6 +6,7 @@ import argparse
 import sys
 
 from benchmarks import suite
+from benchmarks.emulator import build_for
 from sassmith.diagnostics import SassmithError
 from sassmith.targets import TARGETS
 from tools import corpus
@@ -82,6 +83,9 @@ def _mutate(options: argparse.Namespace) -> bool:
 
 def _mutate_suite(options: argparse.Namespace) -> bool:
     workloads = map(suite.workload, options.names) if options.names else suite.workloads()
+    if options.target:
+        built = (each for each in workloads if build_for(each, options.target))
+        workloads = [each.for_target(options.target) for each in built]
     return _report(suite_mutants.try_mutants(workloads, options.mutants, options.seed))
 
 
@@ -125,6 +129,7 @@ def main() -> int:
     command = commands.add_parser("suite-soundness", help="the same for mutants of the suite's kernels")
     command.add_argument("names", nargs="*", metavar="NAME")
     command.add_argument("--mutants", type=int, default=30, help="of each kernel")
+    command.add_argument("--target", choices=TARGETS, help="compile them for this one, and not sm_90")
     command.set_defaults(run=_mutate_suite)
 
     options = parser.parse_args()

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 import sassmith
 from sassmith import emulator
 from sassmith.diagnostics import SassmithError
-from tools.corpus.compilers import fits, supports
+from sassmith.targets import load_target
+from tools.corpus.compilers import capability, supports
 from tools.corpus.harness import IMMEDIATES, Source
 from tools.corpus.templates import OPERAND, SNIPPETS, Access, Operand, expand, operands, read_sections
 from tools.corpus.workspace import run
@@ -33,9 +34,25 @@ _FILES = (
     Path(__file__).with_name("equivalents.txt"),
 )
 _ACROSS_LANES = re.compile("shfl|vote|match|redux|elect")
-_TRIPS_PTXAS = re.compile(r"(min|max)\S* t,|; cvt\.pack|^add\.sat\.s32")
+_TRIPS_PTXAS = re.compile(r"(min|max)\S* t,|; cvt\.pack|^add\.sat\.s32|^vset\.|^v.*\?b32\.")
 """These get no minus and no immediate. ptxas 13.0 drops the minus of max(max(a, -b), c) on sm_90 and can
-crash on such a cvt.pack, and 12.9 takes the saturating a + -b for a - b."""
+crash on such a cvt.pack, and 12.9 takes the saturating a + -b for a - b. 11.8 writes a store for vset with an
+immediate on Maxwell, and ignores the selector on a video instruction's."""
+_NOT_AS_IN_THE_MANUAL = re.compile(
+    r"^v\S+\.sat =b32\.|^v(add|sub|absdiff)\.(u32\S+\.sat|\S+\.(min|max))|^vmad\.u32\S+\.(sat|shr)"
+)
+"""From Volta on ptxas makes these of other instructions, with other results than the PTX manual gives. The
+older targets are held to the manual's instead, which equivalents.txt spells out."""
+_NANS = {"f16": (0x7FFF, 0x7C00), "f32": (0x7FFFFFFF, 0x7F800000), "f64": (2**63 - 1, 0x7FF << 52)}
+"""For each type, the mask of the magnitude and the magnitude of infinity."""
+_NEWER = {
+    r"lop3\.b32": 50,
+    r"\b(add|sub|mul|fma|neg|abs|set|setp)\.\S*f16": 53,
+    r"dp[24]a": 61,
+    r"szext|bmsk|match|lop3\.(and|or)": 70,
+    r"tanh|ex2\.approx\.f16|cvt\.pack": 75,
+}
+"""The first generation for which ptxas takes each of these. The snippets are written for sm_75."""
 _SOURCES = (Source.REGISTER, Source.UNIFORM, Source.MODIFIED, Source.IMMEDIATE)
 _LAUNCHES, _THREADS, _UNIFORM_ROWS = 4, 192, 24
 _ROW_BYTES = 8 * SOURCES * len(Kind)
@@ -61,6 +78,18 @@ class Trial:
     """The body for sm_90."""
     results: list[str] = field(default_factory=list)
     """What makes each result."""
+    types: list[str] = field(default_factory=list)
+
+    @property
+    def is_for_older(self) -> bool:
+        """Whether only the targets before Volta are held to it."""
+        return capability(self.minimum) < 70
+
+    def compiles_for(self, target: str) -> bool:
+        if self.is_for_older:  # Pascal has lost VMAD already
+            return capability(target) < (60 if "vmad" in self.body else 70)
+        lacking = (pattern for pattern, first in _NEWER.items() if capability(target) < first)
+        return supports(target, self.minimum) and not any(re.search(each, self.body) for each in lacking)
 
     def add(self, snippet: str, source: Source, random: Random) -> None:
         """Adds a snippet whose sources are all uniform, or else of which one is of this kind."""
@@ -80,6 +109,7 @@ class Trial:
                 else:
                     after += _store(name, operand, source, len(self.results))
                     self.results.append(f"{code.strip()} ({source.name.lower()})")
+                    self.types.append(operand.type)
         rest = iter(names)
         code = OPERAND.sub(lambda _: next(rest), code)
         equivalent = re.sub(r"%(\d)", lambda match: names[int(match[1])], equivalent)
@@ -118,7 +148,7 @@ def _load(name: str, operand: Operand, source: Source, number: int, random: Rand
         return f"{{ .reg .b32 t; {word}setp.gt.u32 {name}, t, 99; }} "
     bits = operand.bits
     if source is Source.IMMEDIATE:
-        choices = IMMEDIATES.get(operand.type.replace("bf", "f"), (3, 13, 0x1235))
+        choices = IMMEDIATES.get(operand.type.replace("bf", "f"), (3, 13, 0x1235, 2**bits - 5))
         return f"mov.b{bits} {name}, {random.choice(choices):#x}; "
     offset = 8 * (SOURCES * list(Kind).index(_kind(operand)) + number % SOURCES)
     offset += 4 * (number >= SOURCES and bits < 64)
@@ -146,7 +176,7 @@ def _store(name: str, operand: Operand, source: Source, number: int) -> str:
 def run_trials(chosen: Sequence[Trial], target: str) -> Iterator[NDArray[np.uint64] | SassmithError]:
     """For each trial, its results by thread, or the reason why the emulator refuses it."""
     bodies = [trial.reference if target == TARGET else trial.body for trial in chosen]
-    version = "8.8" if target == "sm_70" else "9.0"
+    version = "7.8" if load_target(target).is_pre_volta else "8.8" if target == "sm_70" else "9.0"
     with tempfile.TemporaryDirectory() as folder:
         ptx, cubin = Path(folder, "trials.ptx"), Path(folder, "trials.cubin")
         kernels = (_KERNEL.substitute(number=number, body=body) for number, body in enumerate(bodies))
@@ -170,9 +200,7 @@ def compare(chosen: Sequence[Trial], targets: Sequence[str]) -> Iterator[tuple[s
     """For each target, how many results were compared with sm_90's, and what differs or was refused."""
     references = list(run_trials(chosen, TARGET))
     for target in targets:
-        kept = [
-            n for n, each in enumerate(chosen) if supports(target, each.minimum) and fits(each.body, target)
-        ]
+        kept = [n for n, each in enumerate(chosen) if each.compiles_for(target)]
         compared, complaints = 0, []
         for number, outputs in zip(kept, run_trials([chosen[n] for n in kept], target), strict=True):
             trial, reference = chosen[number], references[number]
@@ -180,9 +208,16 @@ def compare(chosen: Sequence[Trial], targets: Sequence[str]) -> Iterator[tuple[s
                 error = outputs if isinstance(outputs, SassmithError) else reference
                 complaints.append(f"{trial.results[0]}: {error}")
                 continue
-            compared += len(outputs)
-            for what, got, wanted in zip(trial.results, outputs, reference, strict=True):
-                if len(rows := np.flatnonzero(got != wanted)):
+            is_older = load_target(target).is_pre_volta
+            for what, type, got, wanted in zip(trial.results, trial.types, outputs, reference, strict=True):
+                if is_older and not trial.is_for_older and _NOT_AS_IN_THE_MANUAL.search(what):
+                    continue
+                compared += 1
+                differs = got != wanted
+                if is_older and type in _NANS:  # PTX leaves a NaN's bits open, and the instructions differ
+                    magnitude, infinity = _NANS[type]
+                    differs &= np.minimum(got & magnitude, wanted & magnitude) <= infinity
+                if len(rows := np.flatnonzero(differs)):
                     row = rows[0]
                     complaints.append(
                         f"{what}: {len(rows)} differ; in row {row}, {got[row]:#x} for {wanted[row]:#x}"

@@ -7,8 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sassmith.targets.cores import VOLTA, Core
-
 DATA = Path(__file__).with_name("data")
 
 
@@ -21,9 +19,6 @@ class Queues(NamedTuple):
 
     reads: tuple[frozenset[str], ...]
     writes: tuple[frozenset[str], ...]
-
-
-MAXWELL_QUEUES = Queues((), ())
 
 
 class FrontEnd(NamedTuple):
@@ -61,7 +56,6 @@ class TimingModel(NamedTuple):
     uneven_alu: bool = False
     """Whether the ALU's instructions differ in latency, so that `classes_of` must tell them apart."""
     front_end: FrontEnd = FrontEnd()
-    core: Core = VOLTA
 
     @property
     def mined(self) -> dict[str, Any]:
