@@ -128,6 +128,18 @@ def test_addresses_carry_into_their_upper_word_and_take_negative_and_distant_ind
     assert result.tolist() == [1, 2, 3, 4, 4]
 
 
+def test_atomic_sums_count_each_thread_once(on):
+    k = on.builder()
+    counter, wide, real, out = k.arguments(counter="*u32", wide="*s64", real="*f32", out="*u32")
+    thread = k.threadIdx.x
+    out[k.atomic_add(counter, 1)] = 1
+    k.atomic_add(wide, thread.to("s64") * -(2**31))
+    k.atomic_add(real, 0.5, where=thread < 10)
+    arrays = [np.zeros(count, dtype) for count, dtype in ((1, "u4"), (1, "i8"), (1, "f4"), (64, "u4"))]
+    on.run(k, *arrays)
+    assert [each.tolist() for each in arrays] == [[64], [-2016 * 2**31], [5], [1] * 64]
+
+
 def as_bfloat16(values):
     """The bits of the nearer of the two neighbours, found in FP64."""
     below = values.view("u4") >> 16

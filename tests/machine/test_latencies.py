@@ -50,6 +50,11 @@ def test_an_estimated_floor_does_not_pass_what_was_seen_for_another_guard():
     assert load_machine("sm_86").latency(RAW, "VOTEU UP", "uniform_move @UP").floor <= 5
 
 
+@pytest.mark.parametrize("target", ["sm_70", "sm_75"])
+def test_ptxas_s_distance_to_an_access_is_generated_but_is_no_floor_without_a_measurement(target):
+    assert load_machine(target).latency(RAW, "alu R", "global R") == Latency(4, 8)
+
+
 def test_a_guard_needs_the_same_time_whatever_it_guards():
     guards = {f"{unit} @P": (13, OFTEN) for unit in ("alu", "branch", "fma")}
     model = latencies({"alu P": {"alu P": (4, OFTEN), **guards}})

@@ -127,10 +127,10 @@ def test_what_is_not_read_gets_one_message(text, message):
 
 
 def test_a_turingas_source_assembles_and_runs():
-    """The source leaves 6 cycles before its store, and the model of sm_75 asks for ptxas's 8."""
+    """The source leaves 6 cycles before its store, where ptxas leaves 8. That is a warning."""
     source = sassmith.load(TEXTS / "turingas_style.sass", arch="sm_75")
-    assert [(each.rule, each.location.line) for each in sassmith.check(source)] == [("stall-too-short", 11)]
-    module = sassmith.load(source.to_cubin(check=False))
+    assert [(each.rule, each.location.line) for each in sassmith.check(source)] == [("stall-uncertain", 11)]
+    module = sassmith.load(source.to_cubin())
     lane = np.full(1, 7, np.int32)
     emulator.load(module).kernel("kern").launch(lane, grid=1, block=1)
     assert (module.target, lane[0]) == ("sm_75", 0)

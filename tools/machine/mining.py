@@ -7,16 +7,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from sassmith.isa.control import DRAINED
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Seen
 from sassmith.machine.model import Machine
 from sassmith.machine.ordering import step_of
-from sassmith.machine.timing import close_pairs, short_pairs, successive_steps, uses_in
+from sassmith.machine.timing import close_pairs, short_pairs, stall_cycles, successive_steps, uses_in
 from sassmith.program.kernel import Kernel
 from sassmith.targets import load_target
-from sassmith.targets.units import Pipe, unit_of
+from sassmith.targets.cores import Core
+from sassmith.targets.units import Pipe
 
 _HORIZON = 40
 _SPACING_HORIZON = 34
@@ -47,7 +47,8 @@ class Tally:
 
 def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     """One model from the kernels of targets that differ only in which instructions they allow."""
-    units = _units(kernel for kernels in by_target.values() for kernel in kernels)
+    (core,) = {load_target(target).timing.core for target in by_target}
+    units = _units((kernel for kernels in by_target.values() for kernel in kernels), core)
     machines = {target: Machine(load_target(target), {"units": units}, {}) for target in by_target}
     distances: dict[Hazard, dict[str, dict[str, Tally]]] = {
         hazard: defaultdict(lambda: defaultdict(Tally)) for hazard in Hazard
@@ -55,11 +56,12 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     stalls: dict[str, Tally] = defaultdict(Tally)
     spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     gaps: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
+    pairs: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     codes = (Code(kernel, machines[target]) for target in by_target for kernel in by_target[target])
     for number, code in enumerate(codes):
-        _tally_stalls(code, stalls, spacing)
+        _tally_stalls(code, stalls, spacing, pairs)
         for first, second, earlier, later in successive_steps(code):
-            cycles = sum(control.stall or DRAINED for control in code.controls[first:second])
+            cycles = sum(map(core.cycles, code.controls[first:second]))
             gaps[earlier][later].add(cycles, number)
         for pair in close_pairs(code, _HORIZON):
             first, second = pair.path[0], pair.second
@@ -71,6 +73,7 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
         "stalls": _records(stalls),
         "gaps": {step: _records(row) for step, row in sorted(gaps.items())},
         "spacing": {unit: _records(row) for unit, row in sorted(spacing.items())},
+        **({"pairs": {unit: _records(row) for unit, row in sorted(pairs.items())}} if pairs else {}),
         **{
             hazard: {use: _records(row) for use, row in sorted(rows.items())}
             for hazard, rows in distances.items()
@@ -112,14 +115,14 @@ def _records(tallies: dict[str, Tally]) -> dict[str, list[int]]:
     return {name: tally.record() for name, tally in sorted(tallies.items())}
 
 
-def _units(kernels: Iterable[Kernel]) -> dict[str, dict[str, int]]:
+def _units(kernels: Iterable[Kernel], core: Core) -> dict[str, dict[str, int]]:
     seen: Counter[str] = Counter()
     writing: Counter[str] = Counter()
     reading: Counter[str] = Counter()
     for kernel in kernels:
         for instruction in kernel.instructions:
             if isinstance(instruction.operation, Operation) and instruction.control:
-                name = unit_of(instruction.operation).name
+                name = core.unit_of(instruction.operation).name
                 seen[name] += 1
                 writing[name] += instruction.control.write is not None
                 reading[name] += instruction.control.read is not None
@@ -129,20 +132,26 @@ def _units(kernels: Iterable[Kernel]) -> dict[str, dict[str, int]]:
     }
 
 
-def _tally_stalls(code: Code, stalls: dict[str, Tally], spacing: dict[str, dict[str, Tally]]) -> None:
-    """Each mnemonic's own stall, and the distance from one instruction of a pipe to the pipe's next."""
+def _tally_stalls(
+    code: Code,
+    stalls: dict[str, Tally],
+    spacing: dict[str, dict[str, Tally]],
+    pairs: dict[str, dict[str, Tally]],
+) -> None:
+    """Each mnemonic's own stall, the distance to the next instruction of its pipe, and the dual issues."""
+    cycles = stall_cycles(code)
     for block in code.flow.reachable_blocks:
         now = 0
         latest: dict[Pipe, tuple[int, str]] = {}
         for position in block:
-            operation, unit, stall = (
-                code.operations[position],
-                code.traits[position].unit,
-                code.controls[position].stall,
-            )
+            operation, unit, stall = code.operations[position], code.traits[position].unit, cycles[position]
             then, earlier = latest.get(unit.pipe, (-_SPACING_HORIZON, ""))
             if now - then < _SPACING_HORIZON:
                 spacing[earlier][unit.name].add(now - then, operation)
             latest[unit.pipe] = now, unit.name
-            stalls[step_of(operation) or operation.mnemonic].add(stall or DRAINED, operation)
-            now += stall or DRAINED
+            if stall:
+                stalls[step_of(operation) or operation.mnemonic].add(stall, operation)
+            else:
+                second = code.traits[position + 1]
+                pairs[unit.name][second.unit.name].add(0, (operation, second.operation))
+            now += stall

@@ -92,8 +92,9 @@ def pipe_cycles(code: Code, path: Iterable[int], costs: Iterable[Cost]) -> dict[
     busy: dict[Pipe, float] = {}
     if users := heavy + either + both:
         # FP32 work spreads over both halves of the FMA pipe, and the rest needs the heavy one.
+        rate = code.machine.core.arithmetic_rate
         busy[users.most_common(1)[0][0]] = both.total() + max(
-            heavy.total(), heavy.total() / 2 + either.total()
+            heavy.total(), (heavy.total() / 2 + either.total()) / rate
         )
     for lane, users in lanes.items():
         if lane not in (Lane.NONE, Lane.BARRIER):

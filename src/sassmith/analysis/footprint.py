@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import astuple, dataclass
-from math import ceil, prod
+from math import prod
 
 from sassmith.cubin.calls import reachable, recorded_callees
 from sassmith.diagnostics import SassmithError
 from sassmith.program.kernel import Kernel, Program
 from sassmith.program.usage import UsageMeter, settle
 from sassmith.targets import load_target
-from sassmith.targets.occupancy import MOST_THREADS, SCHEDULERS, WARP, Occupancy, occupancy, register_limit
+from sassmith.targets.occupancy import (
+    MOST_THREADS,
+    Occupancy,
+    occupancy,
+    register_limit,
+    warps_on_a_scheduler,
+)
 
 USUAL_THREADS = 256
 
@@ -60,9 +66,8 @@ class Footprint:
     grid_known: bool
     """Whether the grid is known. If not, it is taken to be large enough to fill the GPU."""
 
-    @property
-    def warps_per_scheduler(self) -> int:
-        return ceil(self.blocks * ceil(self.threads / WARP) / SCHEDULERS)
+    warps_per_scheduler: int
+    """The warps of those blocks on the busiest scheduler."""
 
 
 class Footprints:
@@ -96,6 +101,7 @@ class Footprints:
             occupancy=fitting,
             blocks=blocks,
             grid_known=launch.blocks_per_sm is not None,
+            warps_per_scheduler=warps_on_a_scheduler(self._target, threads, blocks),
         )
 
     def _needs(self, kernel: Kernel) -> tuple[int, int]:

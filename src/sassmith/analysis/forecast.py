@@ -16,7 +16,6 @@ from sassmith.ir import Function, build_function
 from sassmith.ir.huge_angles import RESULT_IF_HUGE
 from sassmith.isa.memo import Memo
 from sassmith.isa.operation import Operation
-from sassmith.machine.costs import Cost
 from sassmith.machine.issues import PreparedLoop
 from sassmith.machine.model import Machine
 from sassmith.machine.simulator import Level, Pace, Workload, pace_of
@@ -239,7 +238,7 @@ def _times(
         None if is_near or (is_minor and not repeats) else miss_rates(kernel, machine, path, repeats=repeats)
     )
     loop = PreparedLoop(kernel, machine, path, repeats=repeats, misses=misses)
-    times = [_bound(loop.costs)]
+    times = [_bound(loop)]
     paces: dict[Workload, Pace] = {}
     for warps, blocks, level in workloads:
         few = 1 if is_minor else min(warps, _MOST_WARPS)
@@ -264,14 +263,15 @@ def _with_more_warps(pace: Pace, simulated: int, warps: int, bound: float) -> fl
     return floor + max(pace.cycles / simulated - floor, 0) * (simulated / warps) ** 2
 
 
-def _bound(costs: Sequence[Cost]) -> float:
+def _bound(loop: PreparedLoop) -> float:
     """The cycles that issue or the busiest pipe takes."""
     busy = [0] * len(Lane)
-    for cost in costs:
+    for cost in loop.costs:
         if cost.known:
             busy[cost.lane] += cost.interval
     busy[Lane.HEAVY] += busy[Lane.BOTH]
-    return max(len(costs), *(busy[lane] for lane in _BUSY_LANES))
+    cores = busy[Lane.EITHER] / loop.machine.core.arithmetic_rate
+    return max(len(loop.costs) - loop.pairs, cores, *(busy[lane] for lane in _BUSY_LANES))
 
 
 def _wgmma_cycles(kernel: Kernel, path: Iterable[int]) -> float:

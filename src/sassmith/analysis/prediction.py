@@ -56,6 +56,8 @@ class Prediction:
     memory_waits: Mapping[int, float]
     """By position, the cycles of `alone` that are spent waiting for global memory."""
     unmodelled: tuple[int, ...]
+    dual_issue: float | None
+    """The share of the instructions that issue in pairs, on a target that has dual issue."""
 
     @property
     def memory_wait(self) -> float:
@@ -114,6 +116,9 @@ class Predictor:
             lost_alone={position: sum(causes.values()) for position, causes in alone.lost.items()},
             memory_waits=self._memory_waits(path, alone),
             unmodelled=together.unmodelled,
+            dual_issue=2 * self._loops[path].pairs / len(path)
+            if self._code.machine.core.dual_issue
+            else None,
         )
         if any(self._code.traits[position].unit is WGMMA for position in path):
             return prediction
@@ -145,16 +150,15 @@ class Predictor:
             self._simulations[path, warps] = simulate_prepared(self._loops[path], workload, effort)
         return self._simulations[path, warps]
 
-    def _memory_waits(self, path: Sequence[int], alone: Simulation) -> dict[int, float]:
+    def _memory_waits(self, path: tuple[int, ...], alone: Simulation) -> dict[int, float]:
         """Where a lone warp waits for memory. It goes round twice, for the last iteration's loads."""
-        code, outstanding, waiting = self._code, 0, []
-        for position in (*path, *path):
-            control = code.controls[position]
-            if control.wait & outstanding:
-                waiting.append(position)
-            outstanding &= ~control.wait
-            if control.write is not None and _reaches_far(code.properties[position]):
-                outstanding |= 1 << control.write
+        issues, outstanding, waiting = self._loops[path].issues(Level.L1), set[int](), []
+        for issue in (*issues, *issues):
+            if issue.waits and not outstanding.isdisjoint(issue.waits):
+                waiting.append(issue.position)
+                outstanding.difference_update(issue.waits)
+            if issue.write is not None and _reaches_far(self._code.properties[issue.position]):
+                outstanding.add(issue.write)
         return {at: cycles for at in waiting if (cycles := alone.lost.get(at, {}).get(Cause.SCOREBOARD))}
 
 

@@ -66,6 +66,8 @@ class LoopSummary:
     instructions: int
     cycles: float
     cycles_alone: float
+    dual_issue: float | None
+    """The share of the instructions that issue in pairs, or None on a target that has no dual issue."""
     measured_cycles: float | None
     share: float
     bound: Bottleneck
@@ -184,6 +186,7 @@ def _loop(study: Study, part: RegionStudy, spills: set[int]) -> LoopSummary:
         instructions=len(region.path),
         cycles=round(prediction.cycles, _DIGITS),
         cycles_alone=round(prediction.alone, _DIGITS),
+        dual_issue=prediction.dual_issue and round(prediction.dual_issue, 4),
         measured_cycles=part.measured and round(part.measured, _DIGITS),
         share=round(part.share, 4),
         bound=prediction.bound,

@@ -17,7 +17,7 @@ from sassmith.passes.release_registers import without_control_codes
 from sassmith.program.instruction import Instruction, Intent
 from sassmith.program.kernel import Kernel, Program
 
-_ABOUT_STALLS = ("stall-too-short", "stall-uncertain", "wait-too-early")
+_ABOUT_STALLS = ("dual-issue", "stall-too-short", "stall-uncertain", "wait-too-early")
 _ABOUT_CODES = (
     *_ABOUT_STALLS,
     "illegal-control",

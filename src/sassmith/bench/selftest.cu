@@ -1,4 +1,4 @@
-// What `sassmith selftest` compiles. Each kernel changes eight words a thread, in blocks of 128 threads.
+// What `sassmith selftest` compiles. Each kernel changes up to eight words a thread, in blocks of 128 threads.
 #include <cuda_fp16.h>
 
 #define KERNEL extern "C" __global__ void __launch_bounds__(128)
@@ -14,7 +14,10 @@ KERNEL floats(float* data) {
     EACH(i) x[i] = WORD(i);
     ROUNDS EACH(i) {
         __half2 pair = __floats2half2_rn(x[i], x[(i + 3) % 8]);
-        float mixed = __low2float(__hfma2(pair, pair, __lowhigh2highlow(pair)));
+#if __CUDA_ARCH__ >= 530
+        pair = __hfma2(pair, pair, __lowhigh2highlow(pair));
+#endif
+        float mixed = __low2float(pair);
         x[i] = fmaf(__sinf(3 * x[i] + mixed), 0.9f, 0.1f * fminf(x[(i + 1) % 8], floorf(mixed)));
     }
     EACH(i) WORD(i) = x[i];
@@ -50,6 +53,14 @@ KERNEL exchanges(unsigned* data) {
         __syncthreads();
     }
     EACH(i) WORD(i) = x[i];
+}
+
+// Read-only loads go through the texture unit on Kepler, and are counted in order on Maxwell.
+KERNEL lookups(unsigned* data) {
+    unsigned x[4];
+    EACH(i) if (i < 4) x[i] = WORD(i);
+    ROUNDS EACH(i) if (i < 4) x[i] = 5 * x[i] + __ldg(&data[4 * gridDim.x * 128 + x[(i + 1) % 4] % 4096]);
+    EACH(i) if (i < 4) WORD(i) = x[i];
 }
 
 KERNEL branches(unsigned* data) {

@@ -20,11 +20,11 @@ from sassmith.optimizer.winners import Variant
 from sassmith.passes.release_registers import without_control_codes
 
 SOURCE = Path(__file__).with_name("selftest.cu")
-KERNELS = ("floats", "integers", "doubles", "exchanges", "branches", "matrices")
+KERNELS = ("floats", "integers", "doubles", "exchanges", "lookups", "branches", "matrices")
 _THREADS, _BLOCKS = 128, 64
 _OLD, _NEW = 0x1234ABCD, 0x5EED5EED
 _TIMEOUT = 60
-_CONTROL = re.compile(r"^( *)\[B[-\d]{6}:R.:W.:.:S\d\d\]", re.MULTILINE)
+_CONTROL = re.compile(r"^( *)\[B[-\d]{6}:R.:W.:.:[SX]\w\w\]", re.MULTILINE)
 
 
 class Result(NamedTuple):
@@ -62,8 +62,9 @@ def with_new_number(module: Module) -> Module:
 
 
 def grown(module: Module) -> Module:
-    """The module with a NOP before every instruction, so that each has moved."""
-    return parse(_CONTROL.sub(r"\1[B------:R-:W-:-:S01]  NOP ;\n\g<0>", module.to_text()))
+    """The module with a NOP before every instruction, so that each has moved. Pairs are parted."""
+    text = module.to_text().replace(":-:S00]", ":-:S01]")
+    return parse(_CONTROL.sub(r"\1[B------:R-:W-:-:S01]  NOP ;\n\g<0>", text))
 
 
 def rebuilt(module: Module) -> dict[str, list[Module]]:

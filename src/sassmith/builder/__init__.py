@@ -1,9 +1,9 @@
 """Kernels written in Python, where loops and functions are the macro language."""
 
+from sassmith.builder.builder import Builder
 from sassmith.builder.kernel import Struct, build
 from sassmith.builder.memory import Constant, const, desc, gdesc
 from sassmith.builder.numbers import Number, Pointer
-from sassmith.builder.reductions import Builder
 from sassmith.builder.values import PT, RZ, SB, UP, UPT, UR, URZ, Address, B, Label, P, R, Value
 
 __all__ = [

@@ -166,6 +166,21 @@ class MemoryBuilder(ArithmeticBuilder):
         for first, access, address in self._accesses(pointer, total):
             self._emit(f"store.{pointer.space}.{access}", address, _part(words, first), guard=guard)
 
+    def atomic_add(self, pointer: Pointer, value: Source, *, where: Source | None = None) -> Number:
+        """Add to an element of global memory, and give what it held. Where `where` is false, that is 0."""
+        kind, guard = _pointer(pointer).type, self._access_guard(where)
+        if pointer.space != "global" or kind not in ("u32", "s32", "u64", "s64", "f32"):
+            raise misuse(f"atomic_add takes global f32 or integers of 32 or 64 bits, and not a {pointer}")
+        old = self._new(kind, "old") if guard is None else self.typed(0, kind)
+        self._emit(
+            f"atomic_add.global.{kind}",
+            old,
+            self._bracketed(pointer),
+            self._source(value, kind, True),
+            guard=guard,
+        )
+        return old
+
     def _type_for(self, register: Value, value: Source) -> str:
         if isinstance(value, Value) and value.file not in PREDICATES:
             return f"u{32 * register.width}"

@@ -9,17 +9,17 @@ from functools import partial
 from random import Random
 
 from sassmith.codegen.coalesce import copy_node
-from sassmith.codegen.registers.banks import BankPlan
+from sassmith.codegen.registers.bank_colouring import plan_banks
 from sassmith.codegen.registers.extents import GENERAL, cooling_spans, extended_spans
 from sassmith.codegen.registers.limits import limits_of, over_budget, stated_budget
 from sassmith.codegen.registers.occupation import Footprint
 from sassmith.codegen.registers.placement import Footprints, Placement, Shift, with_residues
 from sassmith.codegen.registers.tuples import (
+    PERIOD,
     WGMMA_ALIGNMENT,
     LiveRange,
     RegisterTuple,
     Tuples,
-    multiples,
     overwritten_sources,
 )
 from sassmith.codegen.registers.variables import tuples_as_written
@@ -33,7 +33,6 @@ from sassmith.machine.model import Machine
 from sassmith.program.kernel import Kernel
 from sassmith.program.registers import members
 from sassmith.program.spans import Span, count_spans, merged, overlap
-from sassmith.program.usage import SPARE_REGISTERS
 
 _GRANULE = 8  # registers are handed out to a warp in eights
 _FIRST_UNIFORM = 4  # ptxas never uses UR0 to UR3, so they come last
@@ -139,7 +138,7 @@ class _Allocator:
         held = spans_for_written_codes(tuples)
         self._held = {each.tuple: _footprint(each.tuple, held) for each in held}
         """The footprints of the tuples whose registers written control codes hold for longer."""
-        self._plan = BankPlan(tuples)
+        self._plan = plan_banks(tuples)
         self._plan.refine()
         self._partners: dict[RegisterTuple, list[tuple[RegisterTuple, int]]] = defaultdict(list)
         """The tuples that a tuple is copied from or to, and how far it should start from each."""
@@ -189,11 +188,12 @@ class _Allocator:
             # An author's budget is a limit, and fewer registers may run more warps.
             if file is GENERAL and all(each.is_pinned or each.origin is None for each in groups):
                 sums = sum(each.width for each in groups if each.alignment == WGMMA_ALIGNMENT)
-                needed = max(*counts, _FIRST_ACCUMULATOR + sums) + SPARE_REGISTERS
-                wanted = max(needed + _GRANULE // 2, self._needed_for_banks() + SPARE_REGISTERS, 4 * _GRANULE)
+                spare = self._function.machine.target.spare_registers
+                needed = max(*counts, _FIRST_ACCUMULATOR + sums) + spare
+                wanted = max(needed + _GRANULE // 2, self._needed_for_banks() + spare, 4 * _GRANULE)
                 # Banks are not worth halving the size of the largest block that can be launched.
                 ceiling = max(1 << (needed - 1).bit_length(), 8 * _GRANULE)
-                modest = min(-(-wanted // _GRANULE) * _GRANULE, ceiling) - SPARE_REGISTERS
+                modest = min(-(-wanted // _GRANULE) * _GRANULE, ceiling) - spare
                 if modest < max(usable):
                     yield [min(each, modest) for each in usable], True
             yield usable, True
@@ -251,7 +251,8 @@ class _Allocator:
                     continue
                 if for_speed and group in local and (local[group] or group in self._partners):
                     continue
-                in_bank = not for_speed or plan.wanted(group) in (None, origin % plan.period)
+                wanted = plan.wanted(group) if for_speed else ()
+                in_bank = not wanted or wanted[0] >> origin % PERIOD & 1
                 if in_bank and placement.free_for(group) >> origin & 1:
                     self._place(placement, group, origin)
             waiting = [group for group in reversed(tier) if group not in placement.first]
@@ -297,8 +298,7 @@ class _Allocator:
         if group.alignment == WGMMA_ALIGNMENT:
             wishes.append(-1 << _FIRST_ACCUMULATOR)
         if for_speed:
-            if (phase := self._plan.wanted(group)) is not None:
-                wishes.append(with_residues(multiples(self._plan.period)) << phase)
+            wishes += map(with_residues, self._plan.wanted(group))
             if group in self._partners:
                 placed = placement.first
                 partners = {placed[other] + gap for other, gap in self._partners[group] if other in placed}

@@ -10,7 +10,7 @@ from sassmith.codegen.control_codes.reuse import assign_reuse
 from sassmith.codegen.control_codes.scoreboards import assign_scoreboards, count_copy_groups
 from sassmith.codegen.control_codes.stalls import assign_stalls
 from sassmith.codegen.control_codes.waits import assign_waits
-from sassmith.codegen.control_codes.yields import assign_yields, wished_yields
+from sassmith.codegen.control_codes.yields import assign_yields, use_special_pauses, wished_yields
 from sassmith.isa.control import Control
 from sassmith.machine.code import Code
 from sassmith.machine.model import Machine
@@ -36,6 +36,7 @@ def assign_control_codes(kernel: Kernel, machine: Machine) -> Kernel:
     wishes = wished_yields(code)
     operations = assign_reuse(code, automatic, wishes)
     assign_yields(code, automatic, operations, wishes)
+    use_special_pauses(code, automatic)
     instructions = (
         instruction.with_code(operation, control, instruction.marks, None) if is_automatic else instruction
         for instruction, operation, control, is_automatic in zip(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from sassmith.codegen.coalesce import copy_node
-from sassmith.codegen.registers.banks import BankPlan
+from sassmith.codegen.registers.bank_colouring import plan_banks
 from sassmith.codegen.registers.tuples import RegisterTuple, Tuples
 from sassmith.ir import Editor, Function, Node, definitions, live_spans
 from sassmith.ir.shapes import RegisterUse
@@ -39,7 +39,7 @@ def split_ranges(function: Function) -> Function:
     if not loose or loose.isdisjoint(in_loops):
         return function
     tuples.measure(live_spans(function))
-    losing = BankPlan(tuples).losing_tuples() & loose
+    losing = plan_banks(tuples).losing_tuples() & loose
     editor, nodes = Editor(function), list(function.nodes)
     before: dict[int, list[Node]] = defaultdict(list)
     for position, part in sorted(

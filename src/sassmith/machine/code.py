@@ -30,7 +30,9 @@ from sassmith.semantics import Properties, Transfer, properties_of
 _LONGEST_SEGMENT = 32
 _STAND_IN = Operation("NOP")
 _ALL_REGISTERS = sum(WHOLE_FILE.values())
-_OF_A_THREAD = WHOLE_FILE[RegisterFile.GENERAL] | WHOLE_FILE[RegisterFile.PREDICATE]
+_OF_A_THREAD = sum(
+    WHOLE_FILE[file] for file in (RegisterFile.GENERAL, RegisterFile.PREDICATE, RegisterFile.CONDITION)
+)
 _PROPERTIES = Memo[Operation, Properties](properties_of)
 
 

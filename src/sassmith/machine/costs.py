@@ -73,17 +73,22 @@ def _cost(
 ) -> Cost:
     """The cost of a spelling whose result fills `words` general registers."""
     operation = Operation(mnemonic, modifiers)
-    unit, properties, model = unit_of(operation), properties_of(operation), machine.target.timing
+    unit, properties, model = machine.core.unit_of(operation), properties_of(operation), machine.target.timing
     if properties.barrier is Scope.BLOCK:
         alone, in_pairs = issue_cycles("barrier"), 2 * issue_cycles("barrier", warps=2)
         return Cost(Lane.BARRIER, in_pairs - alone, alone, 0)
     own, load = figures_like(operation, broadcast=broadcast), stand_in_figures()
     lane = lane_of(unit, model)
     queued = lane in QUEUE_DEPTHS
-    interval = (own.interval if own and (queued or model.is_measured) else 0) or machine.interval(unit)
+    interval = (
+        machine.core.intervals.get(unit.name)
+        or (own.interval if own and (queued or model.is_measured) else 0)
+        or machine.interval(unit)
+    )
     write_latency = (own and own.write_latency) or load.write_latency
     # Lanes that index a constant differently are served one after another, and a table may miss the cache.
-    if unit.name in ("global", "texture") or (properties.loads_constant and reads_general):
+    is_far = unit_of(operation).name in ("global", "texture") or properties.uses_textures
+    if is_far or (properties.loads_constant and reads_general):
         write_latency += _beyond_l1(level)
     results: tuple[int, ...] = ()
     if words and not queued and model.is_measured:

@@ -170,7 +170,7 @@ def find_idioms(code: Code, *, certain_only: bool = False) -> Iterator[tuple[int
             groups[code.properties[at], code.traits[at].unit.name].append(at)
         return set().union(*(group for group in groups.values() if test(code, group[0])))
 
-    for setter in code.setters:
+    for setter in code.setters if code.machine.target.scoreboards else ():
         for idiom in _idioms_started_at(code, setter):
             if idiom not in orderings:
                 waiters = passing(idiom.waits) if idiom.certain or not certain_only else None

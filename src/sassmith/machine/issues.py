@@ -13,6 +13,7 @@ from sassmith.isa.memo import Memo
 from sassmith.isa.operands import name_in
 from sassmith.isa.operation import Operation
 from sassmith.machine.costs import Cost, Level, cost_of, issue_cycles
+from sassmith.machine.implied_waits import with_implied_waits
 from sassmith.machine.model import Machine
 from sassmith.machine.outstanding import emptied_by
 from sassmith.machine.ports import PASS_CYCLES, Demand, Read, banks_in, demand_of, passes_of
@@ -75,7 +76,10 @@ class PreparedLoop:
         self._l0_missing = _missing_share(size, front_end.l0_size)
         self._far: dict[int, Operation] = {}
         """By the number of its issue, each instruction that may wait for memory beyond L1."""
-        self._issues = {Level.L1: self._translate()}
+        issues = self._translate()
+        self._issues = {Level.L1: issues}
+        self.pairs = sum(not each.pause for each in issues) if machine.core.dual_issue else 0
+        """How many of the instructions are meant to issue together with the next."""
 
     def issues(self, level: Level) -> Sequence[Issue]:
         """The issues of one iteration, with the loads that miss L1 served by `level`."""
@@ -105,7 +109,7 @@ class PreparedLoop:
             self._kernel.instructions,
             self.machine.target.scoreboards,
         )
-        drain = issue_cycles("stall 0 with yield")
+        cycles, dual_issue = self.machine.cycles, self.machine.core.dual_issue
         issues: list[Issue] = []
         cached: dict[int, int] = {}
         stalled = 0
@@ -133,10 +137,10 @@ class PreparedLoop:
                 demand = demand_of(passes[0], cached)
                 late = banks_in(demand_of(passes[1], cached)) if len(passes) > 1 else ()
             yields = control.yields
-            stall = (control.stall or drain) + (yields and control.stall == 1)
+            stall = cycles(control) + (yields and control.stall == 1 and not dual_issue)
             if following != position + 1:
                 pause, cause, stalled = self._taken_branch(following - position, stalled), Cause.BRANCH, 0
-            elif properties.transfer is Transfer.BRANCH and not is_conditional(operation):
+            elif properties.transfer in (Transfer.BRANCH, Transfer.POP) and not is_conditional(operation):
                 pause = self._taken_branch(1, stalled) + self._divergence(operation)
                 cause, stalled = Cause.BRANCH, 0
             else:
@@ -149,6 +153,8 @@ class PreparedLoop:
                     demand, cold, late, stall if stall > pause else pause, cause, yields, flags,
                 )
             )  # fmt: skip
+        if dual_issue:
+            return with_implied_waits(issues, [each.operation for each in self._decoded], self.machine)
         return issues
 
     def _taken_branch(self, distance: int, stalled: int) -> int:

@@ -144,6 +144,9 @@ class Latencies:
             alike = (each.least for use, each in sightings if ("@" in use) == ("@" in later))
             bypassed = stem_of(earlier) == stem_of(later) and not (seen and seen.is_sharp)
             floor = min([floor, *(least - _BYPASS * bypassed for least in alike)])
+        if not self._measured and file_of(later) == "R" and self._writes_late(later):
+            # On sm_90 an instruction that waits in a queue was measured to need less than ptxas leaves.
+            floor = min(floor, *(each.least for each in row.values()))
         if not self._measured and later.startswith(IN_TWO_PASSES) and later.endswith(".1"):
             # A high word is mostly written just after the low one, which hides how late it is read.
             floor = min(floor, self.between(Hazard.READ_AFTER_WRITE, earlier, f"{later[:-1]}0").safe - _PASS)

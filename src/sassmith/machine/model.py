@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
+from sassmith.isa.control import Control
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import RegisterFile
 from sassmith.isa.operation import Operation
@@ -15,7 +16,7 @@ from sassmith.machine.traits import TraitFinder, Traits, UnitTiming
 from sassmith.program.registers import WHOLE_FILE
 from sassmith.targets import Target, load_target
 from sassmith.targets.classes import Classes, classes_of
-from sassmith.targets.units import WGMMA, Pipe, Unit, family_of, late_files, unit_of
+from sassmith.targets.units import WGMMA, Pipe, Unit, family_of, late_files
 
 _SOMETIMES_SHARED = (Pipe.DOUBLE, Pipe.HALF, Pipe.TENSOR)
 _EVERYTHING = sum(WHOLE_FILE.values())
@@ -28,6 +29,7 @@ class Machine:
         """`mined` is what ptxas's output shows; `measured` is from `sassmith bench --all`, or empty."""
         self.target = target
         self.table = target.table
+        self.core = target.timing.core
         self._mined = mined
         self._is_measured = bool(measured)
         self._queues = target.timing.queues
@@ -39,7 +41,9 @@ class Machine:
         self.traits: Callable[[Operation], Traits] = Memo(self._find_traits).__getitem__
         """The facts about an operation. Raises InstructionError for one that cannot be encoded."""
         self.least_stall: Callable[[Operation], int] = Memo(self._find_least_stall).__getitem__
-        """The shortest stall that ptxas gives an instruction, whatever follows it."""
+        """The shortest stall that ptxas gives an instruction, whatever follows it, unless it is paired."""
+        self.cycles: Callable[[Control], int] = Memo(self.core.cycles).__getitem__
+        """The fewest cycles from the issue of an instruction with this code to that of the next."""
 
     def latency(self, hazard: Hazard, earlier: str, later: str) -> Latency:
         """The latency between a use in one instruction's `Traits` and a use in a later one's."""
@@ -55,7 +59,25 @@ class Machine:
     def interval(self, unit: Unit, following: Unit | None = None) -> int:
         """The fewest cycles that ptxas leaves between two instructions of one pipe in a warp."""
         record = self._mined.get("spacing", {}).get(unit.name, {}).get((following or unit).name)
-        return Seen(*record).least if record and Seen(*record).is_sharp else 1
+        return max(Seen(*record).least, 1) if record and Seen(*record).is_sharp else 1
+
+    def pairs_seen(self, first: Unit, second: Unit) -> int:
+        """In how many distinct cases ptxas issued instructions of these two units together."""
+        record = self._mined.get("pairs", {}).get(first.name, {}).get(second.name)
+        return Seen(*record).cases if record else 0
+
+    def pairs_pipes(self, first: Pipe, second: Pipe) -> bool:
+        """Whether ptxas was ever seen to issue instructions of these two pipes together."""
+        return (first, second) in self._paired_pipes
+
+    @cached_property
+    def _paired_pipes(self) -> set[tuple[Pipe, Pipe]]:
+        pipes = {unit.name: unit.pipe for unit in (self.core.units or {}).values()}
+        return {
+            (pipes.get(first, Pipe.MEMORY), pipes.get(second, Pipe.MEMORY))
+            for first, row in self._mined.get("pairs", {}).items()
+            for second in row
+        }
 
     def gap(self, earlier: str, later: str) -> int:
         """The fewest cycles that ptxas leaves from one step of a protocol to the next: see `step_of`."""
@@ -66,7 +88,7 @@ class Machine:
         spelling = operation.mnemonic, operation.modifiers
         finder = self._finders.get(spelling)
         if finder is None:
-            unit = unit_of(operation)
+            unit = self.core.unit_of(operation)
             classes = classes_of(unit, operation.mnemonic, self.target.timing)
             finder = self._finders[spelling] = self._finder_of_class(unit, classes)
         return finder.find(operation)
@@ -84,6 +106,8 @@ class Machine:
             return UnitTiming(False, 0, _EVERYTHING, _EVERYTHING & ~general, general)
         if not self._is_scoreboarded(unit):
             return UnitTiming(False, _EVERYTHING, 0, _EVERYTHING, 0)
+        if self.core.is_interlocked:  # ptxas's stalls are kept all the same, since they spare replays
+            return UnitTiming(True, _EVERYTHING, 0, _EVERYTHING, 0)
         late = sum(WHOLE_FILE[file] for file in late_files(unit))
         # Of the chips that run one target's code, some have the pipe in each scheduler and ignore its
         # scoreboards, while others share it and need them: FP64 on an A100 and a GeForce. Both are given.
@@ -102,6 +126,8 @@ class Machine:
         counts = self._mined["units"].get(unit.name)
         if not counts:
             return True
+        if self.core.is_interlocked:
+            return unit.pipe in (Pipe.MEMORY, Pipe.SPECIAL)
         if unit.pipe in _SOMETIMES_SHARED:
             # ptxas 11.8 gives a few HMMAs a needless scoreboard. On sm_70 every fourth step has one.
             return bool(4 * counts["write scoreboard"] > counts["seen"])

@@ -6,7 +6,7 @@ from sassmith.isa.operands import Integer, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.program.registers import WHOLE_FILE, register_set
 from sassmith.program.usage import SPARE_REGISTERS
-from sassmith.semantics import WgmmaStep, properties_of
+from sassmith.semantics import Transfer, WgmmaStep, properties_of
 from sassmith.semantics.wgmma_groups import closes_group
 from sassmith.targets.units import early_file, unit_of
 
@@ -16,6 +16,8 @@ def step_of(operation: Operation) -> str | None:
     properties = properties_of(operation)
     if properties.wgmma is WgmmaStep.MULTIPLIES:
         return "wgmma.commit" if closes_group(operation) else "wgmma"
+    if properties.transfer is Transfer.POP:
+        return "pop"
     if properties.synchronizes:
         return ".".join((operation.mnemonic, *operation.modifiers[:1]))
     unit = unit_of(operation)

@@ -36,7 +36,7 @@ _State = tuple[int, int, int, int, int, int, tuple[int, ...]]
 
 unwritten, unread: the registers that it may still write, and those that it may still read.
 written_by, read_by: the scoreboards whose fall shows that it has done so: its own, or a later operation's.
-rising: those of them that the next instruction cannot see yet.
+rising: those of them that cannot be seen yet by the next instruction, or by one that issues with it.
 guard: its guard's register, until that is written.
 younger: for each scoreboard, how many operations in the same queue have raised it since; for DEPBAR.LE.
 """
@@ -80,6 +80,15 @@ def emptied_by(operation: Operation, control: Control) -> int:
         return control.wait
     scoreboard, count, others = counted_wait(operation)
     return control.wait | others | (0 if count else bit_of(scoreboard))
+
+
+def end_of_rise(code: Code, setter: int) -> int:
+    """The position of the first instruction in line after a setter that can see its scoreboards."""
+    controls, cycles, position, elapsed = code.controls, code.machine.cycles, setter, 0
+    while elapsed < RISE_CYCLES and position < len(controls):
+        elapsed += cycles(controls[position])
+        position += 1
+    return position
 
 
 def certain_waits(code: Code) -> dict[int, CountedWait]:
@@ -141,7 +150,7 @@ class OutstandingOperations(Walker[_State]):
         for position in range(first + 1, min(code.block_stops[first], first + _GLANCE)):
             if met := concerns[position] & watched:
                 fallen = controls[position].wait & raised_by(control)
-                if fallen and position == first + 1 and control.stall < RISE_CYCLES:
+                if fallen and control.stall < RISE_CYCLES and position < end_of_rise(code, first):
                     return False
                 if fallen & finished:
                     return True
@@ -162,7 +171,7 @@ class OutstandingOperations(Walker[_State]):
             return None
         written_by = 0 if control.write is None else 1 << control.write
         read_by = raised_by(control)
-        rising = read_by if 0 < control.stall < RISE_CYCLES else 0
+        rising = read_by if code.machine.cycles(control) < RISE_CYCLES else 0
         younger = (0,) * SCOREBOARDS if self._counted_scoreboards else ()
         return unwritten, unread, written_by, read_by, rising, own.guard and own.guard & ~own.writes, younger
 
@@ -171,7 +180,7 @@ class OutstandingOperations(Walker[_State]):
         traits, controls = code.traits, code.controls
         timing = traits[first].timing
         unwritten, unread, written_by, read_by, rising, guard, younger = state
-        rising_at = start
+        risen_at = rising and self._end_of_rise_before(start, rising)
         while True:
             raises = 0  # the scoreboards that tell more if a later operation in the same queue raises them
             if timing.reads_before:
@@ -185,11 +194,11 @@ class OutstandingOperations(Walker[_State]):
                 ):
                     break
             else:
-                rising = rising if rising_at == stop else 0
+                rising = rising if stop < risen_at else 0
                 return stop, None, (unwritten, unread, written_by, read_by, rising, guard, younger)
             start, control, other = position + 1, controls[position], traits[position]
             is_special = concerns[position] >= _ALWAYS
-            fallen = control.wait & ~rising if position == rising_at else control.wait
+            fallen = control.wait & ~rising if position < risen_at else control.wait
             if is_special and position in self._counted:
                 scoreboard, count, others = self._counted[position]
                 is_reached = scoreboard is not None and (not count or younger[scoreboard] >= count)
@@ -215,11 +224,18 @@ class OutstandingOperations(Walker[_State]):
                 finishes_later = other.unit.name in timing.writes_before
                 if younger and (finishes_later or not unwritten):
                     younger = _count(younger, raised & read_by & self._counted_scoreboards)
-                if 0 < control.stall < RISE_CYCLES:
-                    rising, rising_at = raised & ~read_by, start
+                if control.stall < RISE_CYCLES and raised & ~read_by:
+                    rising = raised & ~read_by | (rising if start < risen_at else 0)
+                    risen_at = end_of_rise(code, position)
                 read_by |= raised
                 if finishes_later:
                     written_by |= bit_of(control.write)
+
+    def _end_of_rise_before(self, start: int, rising: int) -> int:
+        """Where scoreboards that are still rising at the start of a segment can be seen."""
+        controls = self.code.controls
+        setters = (at for at in range(start - 1, max(start - 4, -1), -1) if raised_by(controls[at]) & rising)
+        return max(start + 1, next((end_of_rise(self.code, at) for at in setters), 0))
 
     def _conflict(self, first: int, second: int, state: _State) -> Conflict | None:
         code = self.code

@@ -6,11 +6,13 @@ before has used it. If that takes longer, the scheduler halts. `.reuse` keeps a 
 the reuse cache.
 
 The ports remember only three cycles, so they have few states, and `fetch` remembers every transition.
+
+Before Volta, words from one bank are reported to cost a cycle each after the first: see `fetch_at_once`.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.operation import Operation
 from sassmith.machine.model import Machine
 from sassmith.targets import Target
+from sassmith.targets.cores import VOLTA, Core
 
 PASS_CYCLES = 2
 """A wide multiply or a matrix instruction reads its operands in two passes, this far apart."""
@@ -26,6 +29,8 @@ WINDOW = 3
 """An instruction has this many cycles to fill its buffers."""
 _POSITIONS = 4
 _BUFFERS_A_BANK = 2 * _POSITIONS
+_CACHE_ENTRIES = 2 * _BUFFERS_A_BANK
+"""The reuse cache tells even registers from odd ones, however many banks there are."""
 
 
 class Read(NamedTuple):
@@ -49,17 +54,17 @@ IDLE: Backlog = (0, 0, 0, 0)
 
 
 def demand_of(reads: Sequence[Read], cached: dict[int, int]) -> Demand:
-    """What these reads ask of the banks. `cached` is the reuse cache, by buffer, and is updated."""
+    """What these reads ask of the banks. `cached` is the reuse cache, by entry, and is updated."""
     demand, fetched = [], []
     for register, position, keep, bank in reads:
         buffer = bank * _BUFFERS_A_BANK + position
-        if (cached and cached.pop(buffer, None) == register) or register in fetched:
+        if (cached and cached.pop(buffer % _CACHE_ENTRIES, None) == register) or register in fetched:
             demand.append(~buffer)
         else:
             demand.append(buffer)
             fetched.append(register)
         if keep:
-            cached[buffer] = register
+            cached[buffer % _CACHE_ENTRIES] = register
     return tuple(demand)
 
 
@@ -90,12 +95,24 @@ def fetch(backlog: Backlog, gap: int, demand: Demand, *reserved: int | None) -> 
     return halt, (taken[halt + 1], taken[halt + 2], held & ~used if gap + halt == 1 else 0, used)
 
 
+@lru_cache(1 << 12)
+def fetch_at_once(backlog: Backlog, gap: int, demand: Demand, *reserved: int | None) -> tuple[int, Backlog]:
+    """`fetch` where an instruction reads its operands as it issues, so that its neighbours do not matter."""
+    banks = banks_in(demand)
+    return max(map(banks.count, banks), default=1) - 1, IDLE
+
+
+def fetcher_of(core: Core) -> Callable[..., tuple[int, Backlog]]:
+    return fetch if core.buffers_operands else fetch_at_once
+
+
 class Ports:
     """One scheduler's banks, however many. Give it each pass of each instruction, in the order of issue."""
 
-    __slots__ = ("_backlog", "_cached", "_resumed")
+    __slots__ = ("_backlog", "_cached", "_fetch", "_resumed")
 
-    def __init__(self) -> None:
+    def __init__(self, core: Core = VOLTA) -> None:
+        self._fetch = fetcher_of(core)
         self._cached: dict[int, int] = {}
         self._backlog = IDLE
         self._resumed = 0
@@ -104,9 +121,9 @@ class Ports:
         """Returns the cycles for which the scheduler halts."""
         gap, demand = cycle - self._resumed, demand_of(reads, self._cached)
         if gap < WINDOW:
-            halt, self._backlog = fetch(self._backlog, gap or 1, demand)
+            halt, self._backlog = self._fetch(self._backlog, gap or 1, demand)
         else:
-            halt, self._backlog = fetch(IDLE, WINDOW, demand)
+            halt, self._backlog = self._fetch(IDLE, WINDOW, demand)
         self._resumed = cycle + halt
         return halt
 
@@ -145,9 +162,11 @@ def _operand_passes(
     )
 
 
-def bank_delays(code: Sequence[tuple[Sequence[Read], Control]], *, loop: bool = False) -> list[int]:
+def bank_delays(
+    code: Sequence[tuple[Sequence[Read], Control]], *, loop: bool = False, core: Core = VOLTA
+) -> list[int]:
     """The cycles that each instruction of one warp loses to the banks, given its reads and control code."""
-    ports, cycle = Ports(), 0
+    ports, cycle = Ports(core), 0
     delays: list[int] = []
     for _ in range(1 + loop):
         delays = []

@@ -1,14 +1,18 @@
-"""The reuse cache has an entry for each port and bank, which the next read there takes or evicts."""
+"""Each port keeps an even and an odd register for reuse. The next such read there takes or evicts it."""
 
 from __future__ import annotations
 
-from functools import cache
 from typing import NamedTuple
 
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
 from sassmith.program.registers import register_set
-from sassmith.targets import Target
+from sassmith.targets.occupancy import MOST_REGISTERS
+
+_PARITIES = [
+    sum(register_set(RegisterFile.GENERAL, index) for index in range(first, MOST_REGISTERS, 2))
+    for first in range(2)
+]
 
 
 class StaleRead(NamedTuple):
@@ -19,21 +23,12 @@ class StaleRead(NamedTuple):
     registers: int
 
 
-@cache
-def _banks(target: Target) -> list[int]:
-    """The set of the general registers in each bank."""
-    banks = [0] * target.banks
-    for index in range(target.registers[RegisterFile.GENERAL]):
-        banks[target.bank_of(index)] |= register_set(RegisterFile.GENERAL, index)
-    return banks
-
-
 def left_in_cache(code: Code, position: int, port: int, registers: int) -> int:
     """The registers kept at a port that outlast this instruction. A guard may stop it from reading."""
     read = code.traits[position].ports.get(port, 0)
-    for bank in _banks(code.machine.target) if read else ():
-        if read & bank:
-            registers &= ~bank
+    for parity in _PARITIES if read else ():
+        if read & parity:
+            registers &= ~parity
     return registers
 
 

@@ -51,11 +51,11 @@ def _casts_shadow(properties: Properties) -> bool:
 def _shadowed(
     code: Code, stalls_of: Callable[[Code], Sequence[int]], matters: Callable[[Code, int], bool]
 ) -> Iterator[Shadow]:
-    barriers = code.positions_where(_casts_shadow)
+    barriers = () if code.machine.core.is_interlocked else code.positions_where(_casts_shadow)
     stalls = stalls_of(code) if barriers else ()
     for first in barriers:
         # ptxas fills the shadow of BAR.SYNC, and never that of BAR.ARV, whose stall thus shows the length.
-        cycles = code.machine.least_stall(_ARRIVE)
+        cycles = code.machine.core.transfer_cycles or code.machine.least_stall(_ARRIVE)
         if code.properties[first].barrier is Scope.WARP:
             cycles -= _SOONER_IN_A_WARP
         waiting: list[tuple[int, ...]] = [(first,)]

@@ -34,7 +34,7 @@ class Simulation:
     cycles: float
     """The cycles for each of the scheduler's warps to run the loop once."""
     issued: int
-    """The cycles among them in which an instruction issues."""
+    """The cycles among them in which an instruction issues, or a pair of them."""
     lost: Mapping[int, Mapping[Cause, float]]
     """The other cycles, by the position of the instruction that they held up."""
     measured: bool
@@ -115,9 +115,9 @@ def pace_of(loop: PreparedLoop, workload: Workload, effort: int, lost: Lost | No
     `lost` receives the idle cycles of the rounds that count.
     """
     issues = loop.issues(workload.level)
-    issued = len(issues) * workload.warps
-    start = _lead_in(issues) if loop.repeats and 2 * issued > effort else 0
-    rounds = play(issues, workload.warps, workload.blocks, loop.machine.target.scoreboards, start, lost)
+    played, issued = len(issues) * workload.warps, (len(issues) - loop.pairs) * workload.warps
+    start = _lead_in(issues) if loop.repeats and 2 * played > effort else 0
+    rounds = play(issues, workload.warps, workload.blocks, loop.machine.core, start, lost)
     tallies = [Tally(0, 0), next(rounds)]
     count = 1
     if loop.repeats:
@@ -126,7 +126,7 @@ def pace_of(loop: PreparedLoop, workload: Workload, effort: int, lost: Lost | No
         for count in range(1, _MOST_ROUNDS + 1):
             tallies.append(next(rounds))
             earlier, later = (b.cycles - a.cycles for a, b in pairwise(tallies[-3:]))
-            if abs(later - earlier) <= _STEADY * later or (count + 2) * issued > effort:
+            if abs(later - earlier) <= _STEADY * later or (count + 2) * played > effort:
                 break
     cycles, halted = (
         (last - first) / count for first, last in zip(tallies[-1 - count], tallies[-1], strict=True)

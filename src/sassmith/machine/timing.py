@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
-from sassmith.isa.control import DRAINED, MAX_STALL
+from sassmith.isa.control import MAX_STALL
 from sassmith.isa.memo import Memo
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Latency
 from sassmith.machine.model import Machine
 from sassmith.machine.ordering import step_of
 from sassmith.machine.traits import Use
+from sassmith.semantics import Transfer
 from sassmith.semantics.ordering import BARRIER
 
 _READ_AFTER_WRITE, _WRITE_AFTER_WRITE, _WRITE_AFTER_READ = Hazard  # an enum's members are slow to look up
@@ -43,7 +44,10 @@ class Dependence:
 
 def stall_cycles(code: Code) -> list[int]:
     """The cycles from each instruction's issue to the next one's."""
-    return [control.stall or DRAINED for control in code.controls]
+    stalls = list(map(code.machine.cycles, code.controls))
+    for position in code.transfers(*Transfer) if code.machine.core.dual_issue else ():
+        stalls[position] = stalls[position] or 1  # or a loop could take no time
+    return stalls
 
 
 def close_pairs(code: Code, horizon: int) -> Iterator[Dependence]:

@@ -15,7 +15,8 @@ from enum import StrEnum
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-from sassmith.machine.ports import IDLE, WINDOW, Demand, fetch
+from sassmith.machine.ports import IDLE, WINDOW, Demand, fetcher_of
+from sassmith.targets.cores import Core
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
 
 _NEVER = 1 << 60
@@ -65,7 +66,7 @@ class Issue(NamedTuple):
     late_banks: tuple[int, ...]
     """The banks of the words that it reads from a queue, or in a second pass."""
     pause: int
-    """The cycles until the warp may issue again."""
+    """The cycles until the warp may issue again. With 0 it may do so in the same cycle."""
     paused_by: Cause
     """What the pause is blamed on."""
     yields: bool
@@ -95,14 +96,15 @@ Lost = MutableMapping[tuple[int, Cause], float]
 
 
 def play(
-    issues: Sequence[Issue], warps: int, blocks: int, scoreboards: int, start: int, lost: Lost | None
+    issues: Sequence[Issue], warps: int, blocks: int, core: Core, start: int, lost: Lost | None
 ) -> Iterator[Tally]:
     """Runs the issues round and round from number `start`, and yields after each round.
 
     A round is as many issues as take every warp to the end once, though some warps may be ahead of others.
     The cycles in which nothing issues are added to `lost`, by position and cause.
     """
-    count = len(issues)
+    count, fetch, light_cycles = len(issues), fetcher_of(core), core.light_cycles
+    scoreboards = 1 + max([max((*each.waits, each.write or 0, each.read or 0)) for each in issues])
     plain: list[tuple[Any, ...]] = list(map(tuple, issues))  # Python unpacks these several times as fast
     everyone = [_Warp(start, issues[start], number % blocks, scoreboards) for number in range(warps)]
     waiting = everyone.copy()
@@ -169,7 +171,7 @@ def play(
                     elif lane == _BOTH:
                         heavy = light = opens[_HEAVY] = opens[_LIGHT] = when + interval
                     elif light <= when:
-                        light = opens[_LIGHT] = when + 2 * interval
+                        light = opens[_LIGHT] = when + light_cycles * interval
                     else:
                         heavy = opens[_HEAVY] = when + 2 * interval
                     opens[_EITHER], opens[_BOTH] = (heavy, light) if heavy < light else (light, heavy)
@@ -233,6 +235,11 @@ def play(
             warp.waited = waited
             warp.earliest = waited - halted if waited - halted > ready else ready
             now, last = when + 1, warp
+            if not pause:
+                if warp.earliest <= when and opens[warp.lane] <= when:
+                    now, is_held = when, True
+                elif lost is not None:
+                    lost[following[0], Cause.PIPE if warp.earliest <= when else Cause.SCOREBOARD] += 1
             if not yields or warps == 1:
                 favoured = warp
             else:

@@ -15,6 +15,7 @@ from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.coalesce import coalesce
 from sassmith.codegen.commute_operands import commute_operands
 from sassmith.codegen.inline_blocks import changed_block, gather_blocks
+from sassmith.codegen.place_texture_waits import place_texture_waits
 from sassmith.codegen.registers.limits import OverBudgetError
 from sassmith.codegen.schedule import schedule
 from sassmith.codegen.split_ranges import split_ranges
@@ -28,6 +29,7 @@ from sassmith.optimizer.user_passes import run_passes
 from sassmith.passes.intents import Pass
 from sassmith.passes.lift_waits import lift_waits
 from sassmith.passes.release_registers import release_registers, without_control_codes
+from sassmith.passes.remove_counted_waits import remove_counted_waits
 from sassmith.passes.rotate_loops import rotate_loops
 from sassmith.program.instruction import Raw
 from sassmith.program.kernel import Kernel, Program
@@ -81,7 +83,8 @@ def refuse_unknown_code(kernel: Kernel, machine: Machine, *, is_checked: bool = 
 def lift(kernel: Kernel, machine: Machine) -> Function:
     """The kernel in SSA form, free of its registers and control codes."""
     try:
-        return release_registers(build_function(without_control_codes(lift_waits(kernel, machine)), machine))
+        bare = remove_counted_waits(without_control_codes(lift_waits(kernel, machine)), machine)
+        return release_registers(build_function(bare, machine))
     except SassmithError as error:
         raise LeftAloneError(error.diagnostics[0].message) from error
 
@@ -114,6 +117,9 @@ class Rebuilder:
 
     def build(self, plan: Plan) -> Kernel:
         """The kernel is not yet proved. Raises `OverBudgetError` if the values do not fit."""
+        if self._machine.target.is_pre_volta:
+            # The other steps write Volta's instructions, or change where a warp in lockstep reconverges.
+            plan = Plan(tidies=plan.tidies, hiding=plan.hiding, seed=plan.seed)
         spare = 0
         # Pairs pack badly around the registers of a subroutine, and shorter rows of slow paths keep fewer.
         for share in _SPARE_FOR_CALLS if plan.flattens else ():
@@ -167,7 +173,8 @@ class Rebuilder:
             random,
             insist=insist,
         )
-        return self._launch.recorded_in(assign_control_codes(placed, self._machine))
+        awaiting = place_texture_waits(placed, self._machine)
+        return self._launch.recorded_in(assign_control_codes(awaiting, self._machine))
 
 
 def _refuse_errors(findings: Iterable[Finding], when: str, failure: type[LeftAloneError]) -> None:

@@ -30,7 +30,9 @@ def note_on(targets: Iterable[str]) -> str:
 
 def why_untested(target: str, option: str = "--untested") -> str:
     """Why code for this target is left alone unless the user insists, or nothing if it may change."""
-    if target not in TARGETS or not TARGETS[target].cubin.second_description or has_run_on_hardware(target):
+    if target not in TARGETS or has_run_on_hardware(target):
+        return ""
+    if not (TARGETS[target].cubin.second_description or TARGETS[target].is_pre_volta):
         return ""
     return (
         f"changed code for {target} never ran on hardware; "

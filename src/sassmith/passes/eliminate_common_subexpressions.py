@@ -12,6 +12,8 @@ from sassmith.rules import Term, read_product, read_sum
 
 
 def eliminate_common_subexpressions(function: Function) -> Function:
+    if function.machine.target.is_pre_volta:  # no instruction has a 64-bit product there
+        return function
     editor = Editor(function)
     for number, block in enumerate(function.blocks):
         if function.cfg.hot[number] and any(map(_is_wide_product, block.nodes)):

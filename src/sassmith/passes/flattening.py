@@ -31,6 +31,8 @@ def flatten(waste: int = LONG, *, loop: int | None = None, lines: Lines | None =
 
     def flatten(kernel: Kernel) -> Kernel:
         machine = load_machine(kernel.target)
+        if machine.target.is_pre_volta:
+            raise SassmithError(f"branches are flattened only from sm_70 on, and this is {machine.target}")
         given = build_function(kernel, machine)
         # Blocks get new numbers, but a branch that stays keeps its target.
         targets = {label for at in aim(kernel, loop, lines) for label in labels_named_by(given.nodes[at])}
@@ -54,6 +56,8 @@ def flatten(waste: int = LONG, *, loop: int | None = None, lines: Lines | None =
 
 def has_short_branches(function: Function) -> bool:
     """Whether hot code has a short branch or a slow path."""
+    if function.machine.target.is_pre_volta:
+        return False
     hot = function.cfg.hot
     return bool(convertible_diamonds(function, None, SHORT)) or any(hot[head] for head in detours(function))
 
@@ -74,5 +78,7 @@ def longer_arms(original: Function, labels: Set[str]) -> list[int]:
 
 def wastes_worth_trying(function: Function) -> list[int]:
     """The limits on waste that flatten the kernel in different ways."""
+    if function.machine.target.is_pre_volta:
+        return []
     is_more = convertible_diamonds(function, None, LONG) != convertible_diamonds(function, None, SHORT)
     return [SHORT] * has_short_branches(function) + [LONG] * is_more

@@ -20,6 +20,8 @@ _UNGUARDED = None, False
 
 def simplify(function: Function) -> Function:
     """Rewrites each instruction that then needs fewer before it, and deletes those that nothing reads."""
+    if function.machine.target.is_pre_volta:  # the identities are of Volta's instructions
+        return function
     editor, readers = Editor(function), _Readers(function)
     for block in function.cfg.executed:
         if function.cfg.hot[block] and block not in function.cfg.in_subroutines:

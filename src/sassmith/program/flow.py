@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
 
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.program.kernel import Kernel
-from sassmith.program.warp_stack import Push, find_popped
+from sassmith.program.warp_stack import Push, follow_stack
 from sassmith.semantics import Properties, StackEntry, Transfer, is_conditional, operand_named, properties_of
 from sassmith.semantics.opcodes import UNKNOWN
 
@@ -30,6 +31,8 @@ class Flow:
     """These jumps have targets that are not known, and are given no successor for them."""
     calling_jumps: frozenset[int] = frozenset()
     """These jumps are calls, since a PRET before them has pushed the address of the next instruction."""
+    unpopped: Mapping[int, bool] = field(default_factory=dict)
+    """These pushes leave their entry on the stack on some path, and for some a loop does so repeatedly."""
 
     @cached_property
     def predecessors(self) -> tuple[tuple[int, ...], ...]:
@@ -110,9 +113,11 @@ def find_flow(kernel: Kernel) -> Flow:
         successors[position] = tuple(dict.fromkeys(onward + targets))
     entries = {0} | {target for targets in calls.values() for target in targets}
     subroutines = {labels[name] for name in kernel.subroutines if name in labels}
-    if pops:
+    unpopped: dict[int, bool] = {}
+    if pops or pushes:
         within = [(at + 1,) if at in calls else some for at, some in enumerate(successors)]
-        for position, popped in find_popped(within, entries | subroutines, pushes, pops).items():
+        by_pop, unpopped = follow_stack(within, entries | subroutines, pushes, pops)
+        for position, popped in by_pop.items():
             found = sorted(each for each in popped if each is not None)
             successors[position] = tuple(dict.fromkeys((*successors[position], *found)))
             if None in popped:
@@ -136,7 +141,7 @@ def find_flow(kernel: Kernel) -> Flow:
     for jump, push in calling_jumps.items():
         if any(push < to <= jump and to != at + 1 for at, some in enumerate(successors) for to in some):
             unknown.add(jump)  # a thread can get there past the PRET
-    return Flow(tuple(successors), frozenset(leaves), frozenset(unknown), frozenset(calling_jumps))
+    return Flow(tuple(successors), frozenset(leaves), frozenset(unknown), frozenset(calling_jumps), unpopped)
 
 
 def _properties_at(kernel: Kernel, position: int) -> Properties:

@@ -28,16 +28,20 @@ class _Place(NamedTuple):
     """The pop at this position has begun, and looks for its entry beneath those of other kinds."""
 
 
-def find_popped(
+class Balance(NamedTuple):
+    popped: dict[int, set[int | None]]
+    """The positions that each reachable pop may go to, with None if on some path it finds no entry."""
+    unpopped: dict[int, bool]
+    """The pushes whose entry may outlast its use, and whether a loop then pushes it again and again."""
+
+
+def follow_stack(
     successors: Sequence[tuple[int, ...]],
     starts: Iterable[int],
     pushes: Mapping[int, Push],
     pops: Mapping[int, StackEntry],
-) -> dict[int, set[int | None]]:
-    """The positions that each reachable pop may go to, with None if on some path it finds no entry.
-
-    `successors` step over calls and lack the edges that are sought. `starts` are those of the routines.
-    """
+) -> Balance:
+    """`successors` step over calls and lack the edges that are sought. `starts` are those of the routines."""
     found: dict[int, set[int | None]] = {}
     beneath: dict[int, set[int]] = {position: set() for position in pushes}
     uncovering: dict[int, set[_Place]] = {position: set() for position in pushes}
@@ -69,4 +73,19 @@ def find_popped(
                 continue
             uncovering[top].add(onward)
             waiting += ((onward, each) for each in beneath[top])
+    unpopped = {}
+    for position, push in pushes.items():
+        grows = position in _deeper(beneath, position)
+        if grows or (push.target is not None and (_Place(push.target), position) in seen):
+            unpopped[position] = grows
+    return Balance(found, unpopped)
+
+
+def _deeper(beneath: Mapping[int, set[int]], push: int) -> set[int]:
+    """The entries that may lie anywhere beneath this one."""
+    found, waiting = set[int](), [push]
+    while waiting:
+        more = beneath.get(waiting.pop(), set()) - found
+        found |= more
+        waiting += more
     return found

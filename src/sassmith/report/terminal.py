@@ -114,6 +114,8 @@ def _loop(kernel: KernelAnalysis, loop: LoopSummary, pen: Pen) -> Iterator[str]:
         return
     yield from _row("    lost to", _amounts(loop.lost))
     yield from _row("    pipes", _amounts(loop.pipes))
+    if loop.dual_issue is not None:
+        yield from _row("    pairs", [f"{loop.dual_issue:.0%} of the instructions are dual-issued"])
     yield from _row("    measured", _parts(loop.measured_stalls or {}))
     if kernel.warps_per_scheduler > 1:
         yield from _row(

@@ -15,6 +15,7 @@ from sassmith.binary.dialect import NEW_ABI, OLD_ABI
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.shared_control import KeplerCodec, MaxwellCodec
+from sassmith.targets.cores import KEPLER, MAXWELL
 from sassmith.targets.names import Suffix, TargetName
 from sassmith.targets.target import (
     ConstantBank,
@@ -24,7 +25,7 @@ from sassmith.targets.target import (
     Target,
     TensorCore,
 )
-from sassmith.targets.timing import Queues, TimingModel
+from sassmith.targets.timing import MAXWELL_QUEUES, Queues, TimingModel
 
 
 def _attributes(**values: int) -> tuple[Attribute, ...]:
@@ -81,7 +82,7 @@ SM_35 = Target(
         ),
         lists_branch_targets=False,
     ),
-    timing=TimingModel("sm_35", _queues("double", memory="BAR B2R")),
+    timing=TimingModel("sm_35", Queues((), ()), core=KEPLER),
     tensor_core=TensorCore(block_bits=0, fraction_bits=0),  # there is none
     is_pre_volta=True,
     can_drain=False,
@@ -124,7 +125,7 @@ SM_50 = replace(
         ),
         lists_branch_targets=True,
     ),
-    timing=SM_35.timing._replace(name="sm_50"),
+    timing=TimingModel("sm_50", MAXWELL_QUEUES, untimed=("double", "half"), core=MAXWELL),
 )
 SM_52 = replace(
     SM_50, generation=52, table_name="sm_52", multiprocessor=SM_50.multiprocessor._replace(shared_kib=96)

@@ -51,4 +51,6 @@ _MEASURED_LANES = {
 
 def lane_of(unit: Unit, model: TimingModel) -> Lane:
     """The lane that a unit's instructions hold. Without measurements, a pipe is taken to be one lane."""
+    if model.core.units and unit.pipe in (Pipe.ALU, Pipe.FMA):  # before Volta the same cores do both
+        return Lane.ALU if unit.name in model.core.intervals else Lane.EITHER
     return _MEASURED_LANES.get(unit.name, _LANES[unit.pipe]) if model.is_measured else _LANES[unit.pipe]

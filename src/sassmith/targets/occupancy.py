@@ -15,6 +15,7 @@ MOST_THREADS = 1024
 MOST_BLOCKS = 32
 MOST_REGISTERS = 255
 """These bound what any target allows; a target's own limits may be lower."""
+_SHARED_WITHOUT_OPT_IN = 48 * 1024
 
 
 class Resource(StrEnum):
@@ -34,11 +35,8 @@ class Occupancy:
     most_warps: int
     limited_by: tuple[Resource, ...]
     """Each of these resources is too scarce for another block."""
-
-    @property
-    def warps_per_scheduler(self) -> int:
-        """The warps on the busiest scheduler."""
-        return _divide_up(self.warps, SCHEDULERS)
+    warps_per_scheduler: int
+    """The warps on the busiest scheduler."""
 
 
 def occupancy(
@@ -49,15 +47,17 @@ def occupancy(
     fitting = {Resource.WARPS: limits.warps // warps, Resource.BLOCKS: limits.blocks}
     if registers:
         each = limits.registers_per_lane // _round_up(registers, limits.register_step)
-        is_allowed = registers <= target.registers[RegisterFile.GENERAL]
-        fitting[Resource.REGISTERS] = each * SCHEDULERS // warps if is_allowed else 0
+        is_allowed = registers <= _most_registers(target, warps)
+        fitting[Resource.REGISTERS] = each * limits.schedulers // warps if is_allowed else 0
     if taken := _round_up(shared + limits.reserved_shared, limits.shared_step):
-        fitting[Resource.SHARED] = limits.shared_kib * 1024 // taken
+        fitting[Resource.SHARED] = limits.shared_kib * 1024 // taken if shared <= most_shared(target) else 0
     if barriers and limits.barriers:
         fitting[Resource.BARRIERS] = limits.barriers // barriers
     blocks = min(fitting.values())
     limited_by = tuple(resource for resource in Resource if fitting.get(resource) == blocks)
-    return Occupancy(blocks, blocks * warps, limits.warps, limited_by)
+    return Occupancy(
+        blocks, blocks * warps, limits.warps, limited_by, warps_on_a_scheduler(target, threads, blocks)
+    )
 
 
 def register_limit(target: Target, *, threads: int, blocks: int) -> int:
@@ -68,7 +68,27 @@ def register_limit(target: Target, *, threads: int, blocks: int) -> int:
             f"a multiprocessor of {target} holds 1 to {most} blocks of {threads} threads, not {blocks}"
         )
     limits = target.multiprocessor
-    share = limits.registers_per_lane // _divide_up(blocks * _warps(threads), SCHEDULERS)
+    share = limits.registers_per_lane // warps_on_a_scheduler(target, threads, blocks)
+    return min(share - share % limits.register_step, _most_registers(target, _warps(threads)))
+
+
+def most_shared(target: Target) -> int:
+    """The most bytes of shared memory that one block can have. To opt in to more came with Volta."""
+    limits = target.multiprocessor
+    return (
+        _SHARED_WITHOUT_OPT_IN if target.is_pre_volta else limits.shared_kib * 1024 - limits.reserved_shared
+    )
+
+
+def warps_on_a_scheduler(target: Target, threads: int, blocks: int) -> int:
+    """The warps that so many blocks of this size give the busiest scheduler."""
+    return _divide_up(blocks * _divide_up(threads, WARP), target.multiprocessor.schedulers)
+
+
+def _most_registers(target: Target, warps: int) -> int:
+    """The most that a thread may declare for a block to launch, whose warps count in fours for this."""
+    limits = target.multiprocessor
+    share = limits.registers_per_block // WARP // _round_up(warps, SCHEDULERS)
     return min(share - share % limits.register_step, target.registers[RegisterFile.GENERAL])
 
 

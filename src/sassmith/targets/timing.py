@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sassmith.targets.cores import VOLTA, Core
+
 DATA = Path(__file__).with_name("data")
 
 
@@ -19,6 +21,9 @@ class Queues(NamedTuple):
 
     reads: tuple[frozenset[str], ...]
     writes: tuple[frozenset[str], ...]
+
+
+MAXWELL_QUEUES = Queues((), ())
 
 
 class FrontEnd(NamedTuple):
@@ -56,6 +61,7 @@ class TimingModel(NamedTuple):
     uneven_alu: bool = False
     """Whether the ALU's instructions differ in latency, so that `classes_of` must tell them apart."""
     front_end: FrontEnd = FrontEnd()
+    core: Core = VOLTA
 
     @property
     def mined(self) -> dict[str, Any]:

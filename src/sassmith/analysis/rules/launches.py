@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sassmith.analysis.prediction import Bottleneck
 from sassmith.analysis.study import RegionStudy, Study
-from sassmith.targets.occupancy import SCHEDULERS, WARP, register_limit
+from sassmith.targets.occupancy import register_limit, warps_on_a_scheduler
 
 _IDLE_REGISTERS = 8
 
@@ -34,8 +34,9 @@ def starved_launches(study: Study, loop: RegionStudy) -> Iterator[StarvedLaunch]
         return
     launches = [(footprint.blocks, study.predictor.warps, "")]
     if not footprint.grid_known:
-        warps = 1 if footprint.threads_assumed else ceil(footprint.threads / WARP / SCHEDULERS)
-        enough = ceil(prediction.alone / prediction.floor) * SCHEDULERS
+        target = study.code.machine.target
+        warps = 1 if footprint.threads_assumed else warps_on_a_scheduler(target, footprint.threads, 1)
+        enough = ceil(prediction.alone / prediction.floor) * target.multiprocessor.schedulers
         launches.append(
             (1, warps, f"; this costs time if the grid gives a multiprocessor fewer than {enough} warps")
         )

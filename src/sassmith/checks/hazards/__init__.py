@@ -6,6 +6,7 @@ from sassmith.checks.hazards.barriers import bad_barriers, missing_bssy
 from sassmith.checks.hazards.constants import bad_constants
 from sassmith.checks.hazards.context import Context, contexts_of
 from sassmith.checks.hazards.description import stale_description
+from sassmith.checks.hazards.dual_issue import bad_pairs
 from sassmith.checks.hazards.ending import missing_exit, return_from_kernel
 from sassmith.checks.hazards.finding import Finding, HazardError
 from sassmith.checks.hazards.illegal import illegal_instructions
@@ -17,7 +18,9 @@ from sassmith.checks.hazards.scoreboards import missing_waits, unknown_scoreboar
 from sassmith.checks.hazards.shadows import slipping_accesses
 from sassmith.checks.hazards.stack import outside_stack
 from sassmith.checks.hazards.stalls import illegal_stalls, short_stalls
+from sassmith.checks.hazards.textures import missing_texture_waits
 from sassmith.checks.hazards.unchecked import unchecked
+from sassmith.checks.hazards.warp_stack import unbalanced_stack
 from sassmith.checks.hazards.wgmma import wgmma_hazards
 from sassmith.machine.code import Code
 from sassmith.machine.model import Machine
@@ -28,10 +31,12 @@ __all__ = ["Context", "Finding", "HazardError", "contexts_of", "find_hazards", "
 _RULES = (
     illegal_instructions,
     illegal_stalls,
+    bad_pairs,
     unknown_scoreboards,
     short_stalls,
     slipping_accesses,
     missing_waits,
+    missing_texture_waits,
     missing_order,
     uncounted_copies,
     wgmma_hazards,
@@ -49,6 +54,7 @@ _RULES_IN_CONTEXT = (
     outside_stack,
     bad_barriers,
     missing_bssy,
+    unbalanced_stack,
     bad_register_limits,
     missing_exit,
 )

@@ -19,6 +19,7 @@ from sassmith.targets.occupancy import (
     MOST_THREADS,
     SCHEDULERS,
     WARP,
+    most_shared,
     occupancy,
     register_limit,
 )
@@ -98,8 +99,7 @@ def _registers(code: Code) -> Iterator[_Problem]:
 
 def _memory(code: Code) -> Iterator[_Problem]:
     kernel, target = code.kernel, code.machine.target
-    limits = target.multiprocessor
-    most = limits.shared_kib * 1024 - limits.reserved_shared
+    most = most_shared(target)
     if kernel.shared > most:
         message = f"it takes {kernel.shared} bytes of shared memory, and a block on {target} can have {most}"
         yield "shared", message, "lower `.shared`"

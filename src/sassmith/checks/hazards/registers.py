@@ -13,7 +13,6 @@ from sassmith.diagnostics import Severity
 from sassmith.isa.operands import Integer, RegisterFile
 from sassmith.machine.code import Code
 from sassmith.program.registers import WHOLE_FILE, accessed_set, register_set
-from sassmith.program.usage import SPARE_REGISTERS
 
 _GENERAL = RegisterFile.GENERAL
 _TRACKED = sum(WHOLE_FILE.values()) & ~WHOLE_FILE[RegisterFile.BARRIER]
@@ -45,14 +44,14 @@ def undeclared(code: Code) -> Iterator[Finding]:
     changes = {at: _new_limit(code, at) for at in limit_changes(code)}
     fixed = declared is not None and (declared.exact or bool(changes)) and code.kernel.entry
     files = code.machine.target.registers
-    most = files[_GENERAL]
+    most, spare = files[_GENERAL], code.machine.target.spare_registers
     start = declared.count if declared and fixed else most
     beyond_uniform = WHOLE_FILE[RegisterFile.UNIFORM] & ~register_set(
         RegisterFile.UNIFORM, 0, files[RegisterFile.UNIFORM]
     )
 
     def beyond(limit: int) -> int:
-        usable = most if limit >= most else max(limit - SPARE_REGISTERS, 0)
+        usable = most if limit >= most else max(limit - spare, 0)
         return WHOLE_FILE[_GENERAL] & ~register_set(_GENERAL, 0, usable) | beyond_uniform
 
     if not reduce(or_, code.touched, 0) & beyond(min([start, *changes.values()])):
@@ -66,7 +65,8 @@ def undeclared(code: Code) -> Iterator[Finding]:
                 why, help = "is past the end of its register file", "start the operand at a lower register"
             else:
                 source = "declared" if setter is None else f"that {named(code, setter)} leaves"
-                why = f"is not among the {limit} registers {source}, whose top {SPARE_REGISTERS} are reserved"
+                why = f"is not among the {limit} registers {source}"
+                why += f", whose top {spare} are reserved" * bool(spare)
                 help = "use a lower register, or raise the count"
             message = f"{first_name(excess)} {why}"
             yield finding(

@@ -15,6 +15,8 @@ from sassmith.machine.walks import Conflict
 
 
 def missing_waits(code: Code) -> Iterator[Finding]:
+    if code.machine.core.is_interlocked:
+        return
     outstanding = OutstandingOperations(code)
     for first in code.setters:
         control = code.controls[first]

@@ -19,7 +19,7 @@ def slipping_accesses(code: Code) -> Iterator[Finding]:
 
 def describe_slip(code: Code, shadow: Shadow) -> Finding:
     first, last = shadow.path[0], shadow.path[-1]
-    elapsed = sum(code.controls[position].stall for position in shadow.path)
+    elapsed = sum(code.machine.cycles(code.controls[position]) for position in shadow.path)
     return finding(
         code,
         "stall-too-short",

@@ -6,14 +6,16 @@ from collections.abc import Iterator
 
 from sassmith.checks.hazards.finding import Finding, finding, first_name, named, place
 from sassmith.diagnostics import Severity
-from sassmith.isa.control import MAX_STALL, MAX_STALL_WITHOUT_YIELD, Control
+from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD, Control
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.timing import Dependence, latencies_of, short_pairs
 from sassmith.program.registers import WHOLE_FILE
+from sassmith.semantics import Scope
+from sassmith.targets.cores import Core
 
-_COUNTED_WAIT_STALL = 4  # ptxas never gives DEPBAR less
+_COUNTED_WAIT_STALL = 4  # from Volta on, ptxas never gives DEPBAR less
 _VERBS = {
     Hazard.READ_AFTER_WRITE: ("read", "writes"),
     Hazard.WRITE_AFTER_WRITE: ("written", "writes"),
@@ -30,39 +32,55 @@ def short_stalls(code: Code) -> Iterator[Finding]:
 
 
 def illegal_stalls(code: Code) -> Iterator[Finding]:
-    for position in code.positions_with(_lacks_yield):
-        stall = code.controls[position].stall
-        message = f"stall {stall} needs the yield flag: without it only 1 to 11 are legal"
+    machine, core = code.machine, code.machine.core
+    for position in code.positions_with(lambda each: _lacks_yield(each, core)):
+        message = f"stall {code.controls[position].stall} needs the yield flag"
+        message += "" if core.dual_issue else ": without it only 1 to 11 are legal"
         yield finding(code, "illegal-control", position, message, "write Y before the stall")
     for position in code.positions_where(lambda each: each.waits_for_scoreboards):
-        if 0 < code.controls[position].stall < _COUNTED_WAIT_STALL:
-            message = (
-                f"DEPBAR takes {_COUNTED_WAIT_STALL} cycles to hold the warp, "
-                "so the next instruction slips by"
-            )
-            yield finding(code, "stall-too-short", position, message, f"write S{_COUNTED_WAIT_STALL:02}")
+        yield from _slips(
+            code, position, min(machine.least_stall(code.operations[position]), _COUNTED_WAIT_STALL)
+        )
+    if core.transfer_cycles:
+        for position in code.positions_where(lambda each: each.transfer or each.barrier is Scope.BLOCK):
+            yield from _slips(code, position, core.transfer_cycles)
 
 
-def _lacks_yield(control: Control) -> bool:
-    return not control.yields and not 1 <= control.stall <= MAX_STALL_WITHOUT_YIELD
+def _slips(code: Code, position: int, cycles: int) -> Iterator[Finding]:
+    if code.machine.cycles(code.controls[position]) < cycles:
+        name = code.operations[position].mnemonic
+        message = f"{name} takes {cycles} cycles to hold the warp, so the next instruction slips by"
+        yield finding(code, "stall-too-short", position, message, f"write S{cycles:02}")
+
+
+def _lacks_yield(control: Control, core: Core) -> bool:
+    if control.yields or core.is_interlocked or control.stall in core.long_pauses:
+        return False
+    return not (0 if core.dual_issue else 1) <= control.stall <= MAX_STALL_WITHOUT_YIELD
 
 
 def describe_short_stall(code: Code, pair: Dependence) -> Finding | None:
     short = [each for each in latencies_of(code, pair) if pair.elapsed < each[1].safe]
-    if not short:
+    core = code.machine.core
+    # Where the hardware waits, ptxas's distance from a result of variable latency is only its guess.
+    if not short or (core.is_interlocked and code.traits[pair.path[0]].timing.scoreboarded):
         return None
     registers, latency = max(short, key=lambda each: (each[1].floor, each[1].safe))
     first, last = pair.path[0], pair.path[-1]
     later, earlier = _VERBS[pair.hazard]
-    certain = pair.elapsed < latency.floor
+    certain = pair.elapsed < latency.floor and not core.is_interlocked
     need = f"needs {latency.safe}" if certain else f"may need {latency.safe}"
     message = (
         f"{first_name(registers)} is {later} by {code.operations[pair.second].name} {pair.elapsed} "
         f"cycle{'s' * (pair.elapsed != 1)} after {named(code, first)} {earlier} it; "
         f"{code.machine.target} {need}"
     )
-    stall = code.controls[last].stall + latency.safe - pair.elapsed
-    fix = f"{'Y:' * (stall > MAX_STALL_WITHOUT_YIELD)}S{stall if stall <= MAX_STALL else 0:02}"
+    stall = code.machine.cycles(code.controls[last]) + latency.safe - pair.elapsed
+    if core.is_interlocked:
+        message += ", though its hardware is reported to wait by itself"
+        fix = f"S{min(stall, core.longest_stall):02}"
+    else:
+        fix = f"{'Y:' * (stall > MAX_STALL_WITHOUT_YIELD)}S{stall if stall <= core.longest_stall else 0:02}"
     return finding(
         code,
         "stall-too-short" if certain else "stall-uncertain",

@@ -102,12 +102,14 @@ def _outstanding(code: Code, automatic: Sequence[bool]) -> OutstandingOperations
 def _recorded_orderings(code: Code) -> Iterator[tuple[int, Ordering]]:
     """The waits that a pass has recorded in the instructions' intents."""
     intents = {at: each.intent for at, each in enumerate(code.kernel.instructions) if each.intent}
-    positions = {intent.name: at for at, intent in intents.items()}
+    positions: dict[int | None, list[int]] = defaultdict(list)  # the copies of an instruction share its name
+    for at, intent in intents.items():
+        positions[intent.name].append(at)
     waiters: dict[tuple[int, bool], set[int]] = defaultdict(set)
     for at, intent in intents.items():
         for names, on_write in ((intent.after_results, True), (intent.after_operands, False)):
-            for name in filter(positions.__contains__, names):
-                waiters[positions[name], on_write].add(at)
+            for setter in (setter for name in names for setter in positions.get(name, ())):
+                waiters[setter, on_write].add(at)
     for (setter, on_write), some in waiters.items():
         yield setter, Ordering(code, _RECORDED[on_write], some, frozenset(), _SAVINGS_OF_ONE)
 

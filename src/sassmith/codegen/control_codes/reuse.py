@@ -1,4 +1,4 @@
-"""Keeps an operand in the reuse cache when the next read of its port and bank is of the same register."""
+"""Keeps an operand in the reuse cache when the next read of its port and parity is of the same register."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from sassmith.codegen.control_codes.yields import waits_for_result
-from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import Register, with_reuse
@@ -26,7 +25,7 @@ def assign_reuse(code: Code, automatic: Sequence[bool], wishes: Mapping[int, boo
     """The operations, with flags added to those of automatic lines. Written flags stay, and so do yields."""
     traits, controls = code.traits, code.controls
     flagged: dict[int, set[int]] = defaultdict(set)
-    for block in code.flow.reachable_blocks:
+    for block in code.flow.reachable_blocks if code.machine.core.has_reuse_cache else ():
         latest: dict[tuple[int, int], int] = {}
         for reader in block:
             for read in traits[reader].ports.items():
@@ -36,7 +35,7 @@ def assign_reuse(code: Code, automatic: Sequence[bool], wishes: Mapping[int, boo
                     keeper is not None
                     and reader - keeper <= REACH
                     and automatic[keeper]
-                    and 0 < controls[keeper].stall <= MAX_STALL_WITHOUT_YIELD
+                    and not controls[keeper].yields
                     and _stays_cached(code, keeper, reader, *read)
                 ):
                     flagged[keeper].add(read[0])
@@ -60,7 +59,7 @@ def _stays_cached(code: Code, keeper: int, reader: int, port: int, registers: in
             port in other.ports and left_in_cache(code, at, port, registers) != registers
         ):
             return False
-    return last.unit.pipe is own.unit.pipe
+    return last.unit.pipe is own.unit.pipe and not last.timing.scoreboarded
 
 
 @cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD
+from sassmith.isa.control import kepler_control
 from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
 from sassmith.machine.code import Code
@@ -15,6 +15,7 @@ from sassmith.targets.units import Pipe
 _YIELD_FROM = 4
 """Another warp may as well issue during a stall this long, which is also about where ptxas yields."""
 _BURST = 16
+_TEXTURE_WAIT = kepler_control(0xC2)
 _CONTROL = Pipe.CONTROL  # an enum's members are slow to look up
 
 
@@ -50,17 +51,31 @@ def _never_pauses(code: Code, position: int) -> bool:
 def assign_yields(
     code: Code, automatic: Sequence[bool], operations: Sequence[Operation], wishes: Mapping[int, bool]
 ) -> None:
-    """Sets the yield flags. A yield empties the reuse cache, and a stall of 0 or above 11 needs one."""
+    """Sets the yield flags. A yield empties the reuse cache, and the first of a pair cannot have one."""
     controls = code.controls
-    long = [at for at, control in enumerate(controls) if not 0 < control.stall < _YIELD_FROM]
-    for position in filter(automatic.__getitem__, {*long, *wishes}):
+    long = [at for at, control in enumerate(controls) if control.stall >= _YIELD_FROM]
+    for position in (
+        () if code.machine.core.is_interlocked else filter(automatic.__getitem__, {*long, *wishes})
+    ):
         control, traits = controls[position], code.traits[position]
-        must = not 0 < control.stall <= MAX_STALL_WITHOUT_YIELD
         wanted = wishes.get(position)
         if wanted is None:
             wanted = not traits.timing.scoreboarded and traits.unit.pipe is not _CONTROL
-        if must or (wanted and not _has_reuse_flag(operations[position])):
+        if wanted and control.stall and not _has_reuse_flag(operations[position]):
             controls[position] = control.with_pause(control.stall, True)
+
+
+def use_special_pauses(code: Code, automatic: Sequence[bool]) -> None:
+    """Before Volta, instructions that hold the warp get the codes that ptxas gives them."""
+    controls = code.controls
+    stalls = {cycles: stall for stall, cycles in code.machine.core.long_pauses.items()}
+    holding = code.positions_where(lambda each: each.transfer or each.barrier) if stalls else ()
+    for position in filter(automatic.__getitem__, holding):
+        if stall := stalls.get(code.machine.cycles(controls[position])):
+            controls[position] = controls[position].with_pause(stall, False)
+    for position in filter(automatic.__getitem__, code.positions_where(lambda each: each.waits_for_textures)):
+        if controls[position].stall <= _TEXTURE_WAIT.stall:
+            controls[position] = _TEXTURE_WAIT
 
 
 def _has_reuse_flag(operation: Operation) -> bool:

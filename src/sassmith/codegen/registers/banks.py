@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from sassmith.codegen.control_codes.reuse import REACH
 from sassmith.codegen.registers.phases import Losses, Phases, best_phase, choose_phases, losses_of, step_of
-from sassmith.codegen.registers.tuples import RegisterTuple, Tuples
+from sassmith.codegen.registers.tuples import RegisterTuple, Tuples, multiples
 from sassmith.ir.shapes import Shape
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.ports import Ports, Read
@@ -43,7 +43,7 @@ class BankPlan:
     def __init__(self, tuples: Tuples) -> None:
         self._pattern = tuples.function.machine.target.bank_pattern
         self.period = len(self._pattern)
-        self._lines = list(_hot_lines(tuples))
+        self._lines = list(hot_lines(tuples))
         self._mended: set[RegisterTuple] = set()
         self._losses = self._find_losses(reach=1)
         self.phases = choose_phases(self._losses, self._pattern)
@@ -63,11 +63,13 @@ class BankPlan:
         """How much depends on the tuple's phase."""
         return sum([max(table) - min(table) for table in self._losses.get(group, {}).values()])
 
-    def wanted(self, group: RegisterTuple) -> int | None:
-        """The best phase given the others as they now stand, or None if it makes no difference."""
+    def wanted(self, group: RegisterTuple) -> list[int]:
+        """The residues that are better than others given the phases as they now stand, the best first."""
         if group in self._mended:
-            return self.phases[group]
-        return best_phase(group, self._losses, self.phases, self.period) if group in self._losses else None
+            return [multiples(self.period) << self.phases[group]]
+        if group not in self._losses:
+            return []
+        return [multiples(self.period) << best_phase(group, self._losses, self.phases, self.period)]
 
     def refine(self) -> None:
         """Counts on the reuse cache over longer distances if that is better, and mends what still halts."""
@@ -168,7 +170,7 @@ _read = tuple.__new__
 """Makes a named tuple at a third of the cost of calling its class."""
 
 
-def _hot_lines(tuples: Tuples) -> Iterator[_Line]:
+def hot_lines(tuples: Tuples) -> Iterator[_Line]:
     function, ranges = tuples.function, tuples.of
     for block, weight, is_hot in zip(function.blocks, function.cfg.weights, function.cfg.hot, strict=True):
         for number, (shape, _, values, _) in enumerate(block.nodes if is_hot else ()):

@@ -14,7 +14,7 @@ from sassmith.ir.function import analysis
 from sassmith.isa.operands import Integer, RegisterFile
 from sassmith.program.kernel import Kernel
 from sassmith.program.spans import Span, count_spans, merged, span_at
-from sassmith.program.usage import MAX_REGISTERS, SPARE_REGISTERS
+from sassmith.program.usage import MAX_REGISTERS
 from sassmith.targets import Target
 from sassmith.targets.occupancy import MOST_THREADS, register_limit
 
@@ -51,7 +51,7 @@ def usable_registers(function: Function, budget: int) -> list[int]:
 
     With USETMAXREG that is the least of the limits that a thread can arrive with.
     """
-    nodes = function.nodes
+    nodes, spare = function.nodes, function.machine.target.spare_registers
     changes = {
         position: count.value
         for position, node in enumerate(nodes)
@@ -59,7 +59,7 @@ def usable_registers(function: Function, budget: int) -> list[int]:
         and isinstance(count := node.shape.template.operands[-1], Integer)
     }
     if not changes:
-        return [budget - SPARE_REGISTERS] * len(nodes)
+        return [budget - spare] * len(nodes)
 
     def after(position: int, limit: int) -> int:
         if position not in changes or limit > MAX_REGISTERS + 1:
@@ -68,9 +68,7 @@ def usable_registers(function: Function, budget: int) -> list[int]:
 
     declared = function.kernel.registers
     initial = [declared.count if declared else budget] + [MAX_REGISTERS + 2] * (len(nodes) - 1)
-    return [
-        min(limit, MAX_REGISTERS) - SPARE_REGISTERS for limit in function.steps.solve(initial, after, min)
-    ]
+    return [min(limit, MAX_REGISTERS) - spare for limit in function.steps.solve(initial, after, min)]
 
 
 @analysis
@@ -101,7 +99,8 @@ def over_budget(
     usable = limits_of(function, file, budget)
     worst = max(range(len(counts)), key=lambda point: counts[point] - usable[point // 2])
     room, noun = usable[worst // 2], _NOUNS[file]
-    limit = f"a budget of {room + SPARE_REGISTERS} leaves {room}" if file is GENERAL else f"there are {room}"
+    declared = room + function.machine.target.spare_registers
+    limit = f"a budget of {declared} leaves {room}" if file is GENERAL else f"there are {room}"
     spans = extended_spans(function)
     live = [
         next(value for value in each.values if span_at(spans[value], worst))

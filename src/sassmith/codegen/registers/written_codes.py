@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from sassmith.codegen.registers.tuples import LiveRange, Tuples
-from sassmith.isa.control import DRAINED
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.ordering import early_results
 from sassmith.machine.outstanding import RISE_CYCLES, bit_of, emptied_by
@@ -43,6 +42,7 @@ class _Finder:
         self._nodes = tuples.function.nodes
         self._controls = [each.instruction.control for each in self._nodes]
         self._has_codes = any(self._controls)
+        self._cycles = tuples.function.machine.cycles
         self._computed_before: list[int | None] = []
         """For each line, the nearest with a computed code that always runs just before it, or is itself."""
         for position, control in enumerate(self._controls):
@@ -82,7 +82,8 @@ class _Finder:
             while waiting:
                 last, elapsed, pending = waiting.pop()
                 control = self._controls[last]
-                if pending and control and (elapsed := elapsed + (control.stall or DRAINED)) < cycles:
+                is_jump = self._nodes[last].shape.properties.transfer is not None  # a loop takes some time
+                if pending and control and (elapsed := elapsed + (self._cycles(control) or is_jump)) < cycles:
                     for position in successors[last]:
                         read = self._among(self._nodes[position].operands) if used is results else ()
                         left = [each for each in pending if each not in read]
@@ -103,11 +104,11 @@ class _Finder:
             while waiting:
                 last, scoreboards = waiting.pop()
                 risen, control = scoreboards, self._controls[last]
-                if control and not control.stall:  # stall 0 waits for everything
+                if control and not control.stall and control.yields:  # that waits for everything
                     continue
                 if control and (last == first or nodes[last].shape.traits.unit.name in queue):
                     scoreboards |= bit_of(control.write) | (bit_of(control.read) if used is sources else 0)
-                    risen = risen if 0 < control.stall < RISE_CYCLES else scoreboards
+                    risen = risen if control.stall < RISE_CYCLES else scoreboards
                 for position in self._function.steps.successors[last]:
                     control, other = self._controls[position], nodes[position]
                     is_done = (control and emptied_by(other.shape.stand_in, control) & risen) or (
@@ -128,7 +129,7 @@ class _Finder:
         return computed is not None and not computed <= first < position
 
     def _while_reused(self, first: int) -> Iterator[tuple[LiveRange, int]]:
-        """A reuse flag keeps the old value until a read at the same port that is surely of the same bank."""
+        """A reuse flag keeps the old value until a read at the same port that surely has the same parity."""
         node, successors = self._nodes[first], self._function.steps.successors
         ports = dict(node.shape.traits.kept)
         for part in node.shape.parts:
@@ -137,15 +138,11 @@ class _Finder:
                 yield from ((kept, at) for at in {first} | reach(successors, successors[first], evicts))
 
     def _evicts(self, port: int | None, kept: LiveRange, position: int) -> bool:
-        node, bank_of = self._nodes[position], self._function.machine.target.bank_of
+        node = self._nodes[position]
         return any(
             each is kept
-            or part.width >= self._function.machine.target.banks
-            or (
-                each.tuple is kept.tuple
-                and kept.tuple.is_pinned
-                and bank_of(each.distance) == bank_of(kept.distance)
-            )
+            or part.width > 1
+            or (each.tuple is kept.tuple and kept.tuple.is_pinned and each.distance % 2 == kept.distance % 2)
             for part in node.shape.parts
             if part.port == port and part.file is RegisterFile.GENERAL and not part.written
             for each in self._among(node.values_of(part))

@@ -26,9 +26,10 @@ def list_schedule(
 ) -> list[int]:
     """What feeds the busiest pipe goes first, then what the banks can deliver in time, then the lowest rank.
 
-    Where a chain of dependences is the limit, `by_rank` lets nothing come before the rank.
+    With dual issue, what makes a pair goes before all that. Where a chain of dependences is the limit,
+    `by_rank` lets nothing come before the rank.
     """
-    tasks, warp, key = timeline.tasks, Warp(), ranks.__getitem__
+    tasks, warp, key = timeline.tasks, Warp(timeline.core), ranks.__getitem__
     blockers = [len(each) for each in timeline.earlier]
     ready = list(waits)
     pending = sorted((ready[number], number) for number, count in enumerate(blockers) if not count)
@@ -39,12 +40,19 @@ def list_schedule(
     is_available = [False] * len(tasks)
     order: list[int] = []
 
-    def drawbacks(number: int) -> tuple[bool, float, bool, int]:
+    def drawbacks(number: int) -> tuple[bool, bool, float, bool, int]:
         task = tasks[number]
+        wastes_a_slot = not task.follows if warp.can_pair else task.follows and not task.leads
         if len(task.sources) <= 2:
-            return task.lane != timeline.busiest, 0, False, ranks[number]
+            return wastes_a_slot, task.lane != timeline.busiest, 0, False, ranks[number]
         fetches = warp.fetches(task)
-        return task.lane != timeline.busiest, warp.halt(task, fetches), fetches > 2, ranks[number]
+        return (
+            wastes_a_slot,
+            task.lane != timeline.busiest,
+            warp.halt(task, fetches),
+            fetches > 2,
+            ranks[number],
+        )
 
     while len(order) < len(tasks):
         while pending and pending[0][0] <= warp.now:
@@ -83,7 +91,7 @@ def list_schedule(
                         choices.append(number)
         chosen = min(choices, key=drawbacks) if len(choices) > 1 else choices[0]
         task = tasks[chosen]
-        start = warp.issue(task, 0)
+        start = warp.issue(task, ready[chosen])
         order.append(chosen)
         pressure.take(chosen)
         available[task.lane].remove(chosen)

@@ -14,10 +14,12 @@ from sassmith.ir.dependences import find_dependences
 from sassmith.ir.shapes import Shape
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.costs import Level, cost_of
+from sassmith.machine.dual_issue import is_usual_first, is_usual_second
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.model import Machine
 from sassmith.machine.ports import PASS_CYCLES
 from sassmith.machine.traits import Traits
+from sassmith.targets.cores import Core
 from sassmith.targets.lanes import Lane
 from sassmith.targets.units import Pipe
 
@@ -42,6 +44,9 @@ class ScheduleUnit(NamedTuple):
     fetch_cycles: float
     """For each source that is not cached."""
     commutes: bool
+    leads: bool
+    follows: bool
+    """Whether it can be the first, and the second, of two instructions that issue together."""
     sources: tuple[tuple[int, int], ...]
     """The port and value of each general register that it fetches at issue."""
 
@@ -52,6 +57,7 @@ class Timeline:
     def __init__(self, function: Function, region: range, hiding: int) -> None:
         machine, homes, ranges = function.machine, function.homes, shared_ranges(function)
         nodes = function.nodes[region.start : region.stop]
+        self.core = machine.core
         self.tasks = []
         for shape, _, values, _ in nodes:
             fixed, places = _task(shape, machine, hiding)
@@ -98,6 +104,12 @@ class Timeline:
             loads[lane] += count * interval * (lane not in (Lane.NONE, Lane.EITHER))
         self.busiest, load = loads.most_common(1)[0]
         slots = sum(task.slots for task in self.tasks)
+        if machine.core.dual_issue:
+            leaders, followers = (
+                sum(task.leads for task in self.tasks),
+                sum(task.follows for task in self.tasks),
+            )
+            slots -= min(leaders, followers, slots // 2)
         self.bound = max(load, slots)
         """No order takes fewer cycles."""
         if 2 * load < slots:
@@ -121,7 +133,7 @@ class Timeline:
         """The cycles of one iteration, and how long into it each instruction waits for the one before."""
         waits = [0.0] * len(order)
         for iteration in range(1 + bool(self.carried)):
-            warp, done = Warp(), [0.0] * len(order)
+            warp, done = Warp(self.core), [0.0] * len(order)
             for number in order:
                 ready = waits[number]
                 for other, latency in self.earlier[number]:
@@ -141,9 +153,12 @@ class Timeline:
 
 
 class Warp:
-    __slots__ = ("_fetched", "cache", "free", "now")
+    __slots__ = ("_fetched", "_light_cycles", "cache", "can_pair", "free", "now")
 
-    def __init__(self) -> None:
+    def __init__(self, core: Core) -> None:
+        self._light_cycles = core.light_cycles
+        self.can_pair = False
+        """Whether the last instruction can take another along, in the cycle before `now`."""
         self.now = 0.0
         self.free = [0.0] * len(Lane)
         self.cache: dict[int, int] = {}
@@ -178,15 +193,20 @@ class Warp:
 
     def issue(self, task: ScheduleUnit, ready: float) -> float:
         """Returns the cycle from which its latency counts."""
-        lane, interval, slots, queue, _, fetch_cycles, _, sources = task
+        lane, interval, slots, queue, _, fetch_cycles, _, leads, follows, sources = task
         free, when = self.free, self.opens(lane, queue)
         if when < ready:
             when = ready
+        is_second = follows and self.can_pair and when <= self.now - 1
+        self.can_pair = leads and not is_second
         if when < self.now:
-            when = self.now
+            when = self.now - is_second
         start = free[lane] if queue and free[lane] > when else when
         if lane == _EITHER:
-            free[_LIGHT if free[_LIGHT] <= when else _HEAVY] = when + 2
+            if free[_LIGHT] <= when:
+                free[_LIGHT] = when + self._light_cycles
+            else:
+                free[_HEAVY] = when + 2
         elif lane == _BOTH:
             free[_HEAVY] = free[_LIGHT] = when + interval
         elif lane:
@@ -208,7 +228,7 @@ def _commuted(sources: tuple[tuple[int, int], ...]) -> tuple[tuple[int, int], ..
 @lru_cache(1 << 14)
 def _task(
     shape: Shape, machine: Machine, hiding: int
-) -> tuple[tuple[int, int, int, int, int, float, bool], list[tuple[int, int]]]:
+) -> tuple[tuple[int, int, int, int, int, float, bool, bool, bool], list[tuple[int, int]]]:
     """A task's fields but its sources, and the port and place among a node's values of each of those."""
     traits, cost = shape.traits, cost_of(shape.stand_in, machine, Level.L2, True)
     ported, commutes = ported_parts(shape, machine.target)
@@ -218,9 +238,12 @@ def _task(
         latency = _fixed_latency(machine, traits.results, ((0, "alu R"),), RegisterFile.GENERAL, False)
     slots = 1 + PASS_CYCLES * traits.unit.issues_twice
     fetch_cycles = (1 + (traits.unit.pipe is Pipe.DOUBLE)) / _READS_A_CYCLE
+    if not machine.core.buffers_operands:  # the allocator can give each operand a bank of its own
+        fetch_cycles, ported = 0, ported if machine.core.has_reuse_cache else []
+    pairing = is_usual_first(machine, traits), is_usual_second(machine, traits)
     queue = _QUEUE_CYCLES.get(cost.lane, 0)
     fixed = int(cost.lane), cost.interval, slots, queue, latency, fetch_cycles, commutes and bool(ported)
-    return fixed, [(part.port or 0, part.start) for part in ported]
+    return (*fixed, *pairing), [(part.port or 0, part.start) for part in ported]
 
 
 @lru_cache(1 << 16)

@@ -9,7 +9,8 @@ from sassmith.isa.operation import Operation
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel
 from sassmith.program.launch_values import find_launch_value
-from sassmith.rules.portable.expansion import Scratch, expand
+from sassmith.rules.portable.expansion import expand
+from sassmith.rules.portable.templates import Scratch
 from sassmith.targets import Target
 
 

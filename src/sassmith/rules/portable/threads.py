@@ -32,6 +32,13 @@ def _accesses(types: str, size: str, result: str, source: str) -> Iterator[Rule]
     yield Rule(f"store.shared.{types} m, {source}", f"STS{size.replace('S', 'U')} m, {source}")
 
 
+def _atomic_sums(types: str, name: str, result: str, source: str) -> Iterator[Rule]:
+    pattern = f"atomic_add.global.{types} {result}, m, {source}"
+    yield Rule(pattern, f"ATOM.E.{name} {result}, m, {source}", targets=BEFORE_VOLTA)
+    for address, targets in (("m", VOLTA_AND_TURING), ("desc[m]", FROM_AMPERE)):
+        yield Rule(pattern, f"ATOMG.E.{name}.STRONG.GPU PT, {result}, {address}, {source}", targets=targets)
+
+
 def _shuffles(name: str, mode: str, last_lane: int = 31) -> Iterator[Rule]:
     yield Rule(f"{name}.{ANY32} d, a, e", f"SHFL.{mode} PT, d, a, e, {last_lane}")
     yield Rule(f"{name}.{ANY64} D, A, e", f"{name}.u32 D.lo, A.lo, e; {name}.u32 D.hi, A.hi, e")
@@ -64,6 +71,9 @@ ROWS = (
     *_accesses(ANY32, "", "d", "a"),
     *_accesses(ANY64, ".64", "D", "A"),
     *_accesses("b128", ".128", "Z", "Z"),
+    *_atomic_sums("u32|s32", "ADD", "d", "a"),
+    *_atomic_sums("u64|s64", "ADD.64", "D", "A"),
+    *_atomic_sums("f32", "ADD.F32.FTZ.RN", "d", "a"),
     *_shuffles("shuffle", "IDX"),
     *_shuffles("shuffle_xor", "BFLY"),
     *_shuffles("shuffle_down", "DOWN"),

@@ -26,6 +26,7 @@ from sassmith.checks.equivalence.lockstep.sharing import check_sharing
 from sassmith.checks.equivalence.lockstep.stack import private_slots
 from sassmith.checks.equivalence.lockstep.values import SymbolicValue, constant_in
 from sassmith.checks.equivalence.pairing import Pairing
+from sassmith.semantics.counted_waits import only_counts_results
 from sassmith.targets import Target
 
 _PAIRS_A_VALUE = 50
@@ -41,7 +42,8 @@ def prove_in_lockstep(
         raise UnprovedError("interface", "the constants or jump tables in c[0x2] differ")
     constants: dict[Hashable, SymbolicValue] = {}
     retracer = Retracer(target, partial(constant_in, constants))
-    executions = _execute(before, after, constants, retracer, ({}, {}))
+    counts = _counted_waits(before, target), _counted_waits(after, target)
+    executions = _execute(before, after, constants, retracer, ({}, {}), counts)
     try:
         if before.kernel.stack > after.kernel.stack:
             raise UnprovedError("interface", "B has a smaller stack frame")
@@ -53,8 +55,14 @@ def prove_in_lockstep(
         old_slots, new_slots = (private_slots(each, target) for each in executions)
         if old_slots is None or new_slots is None:
             raise
-        executions = _execute(before, after, constants, retracer, (old_slots, new_slots))
+        executions = _execute(before, after, constants, retracer, (old_slots, new_slots), counts)
         return _compare(*executions, retracer, any_for_undefined)
+
+
+def _counted_waits(graph: BlockGraph, target: Target) -> set[int]:
+    """The positions of the waits that are for registers alone, which are the hazard checker's to judge."""
+    steps = graph.steps if target.is_pre_volta else ()
+    return {position for position, step in enumerate(steps) if only_counts_results(step.operation)}
 
 
 def _check_control_flow(before: BlockGraph, after: BlockGraph) -> None:
@@ -85,14 +93,15 @@ def _execute(
     constants: dict[Hashable, SymbolicValue],
     retracer: Retracer,
     slots: tuple[dict[int, int], dict[int, int]],
+    counts: tuple[set[int], set[int]],
 ) -> tuple[Execution, Execution]:
     mentioned = set(CALL_INPUTS)
     for step in (*before.steps, *after.steps):
         mentioned.update(step.reads, step.writes, () if step.guard is None else (step.guard,))
-    nops = added_nops(before, after, slots)
-    new = Execution(after, Setting(constants, mentioned, slots[1], nops, loses_values=True))
+    nops = added_nops(before, after, ({*slots[0], *counts[0]}, {*slots[1], *counts[1]}))
+    new = Execution(after, Setting(constants, mentioned, slots[1], nops | counts[1], loses_values=True))
     mender = OutlineMender(retracer, new.values)
-    return Execution(before, Setting(constants, mentioned, slots[0], mend_outline=mender)), new
+    return Execution(before, Setting(constants, mentioned, slots[0], counts[0], mend_outline=mender)), new
 
 
 def _compare(before: Execution, after: Execution, retracer: Retracer, any_for_undefined: bool) -> Pairing:

@@ -18,11 +18,8 @@ _COMBINATIONS = {"sum": "add", "min": "min", "max": "max", "and": "and", "or": "
 Combination = str | Callable[[Number, Number], Number]
 
 
-class Builder(ControlBuilder):
-    """One kernel. An attribute in capitals is an instruction: `k.FADD.FTZ(sum, sum, x)` adds one.
-
-    The other methods declare things, or are portable operations, which become each target's own instructions.
-    """
+class CooperativeBuilder(ControlBuilder):
+    """The part of `Builder` in which threads exchange values."""
 
     def barrier(self) -> None:
         """Wait for the block's other threads, and see what they have stored."""
