@@ -42,7 +42,9 @@ def nvcc(
     ] = None,
     untested: Annotated[
         bool,
-        typer.Option("--sassmith-untested", help="Change code for sm_100 and later with no passed selftest."),
+        typer.Option(
+            "--sassmith-untested", help="Change code before sm_70 or from sm_100 with no passed selftest."
+        ),
     ] = False,
     time_limit: Annotated[
         float, typer.Option("--sassmith-time-limit", metavar="SECONDS", help="The most for one kernel.")

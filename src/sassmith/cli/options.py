@@ -51,5 +51,7 @@ Cluster = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="Blocks in a 
 SharedMemory = Annotated[int, typer.Option(metavar="BYTES", help="Dynamic shared memory.")]
 Untested = Annotated[
     bool,
-    typer.Option("--untested", help="Change code for sm_100 and later, though `selftest` has not passed."),
+    typer.Option(
+        "--untested", help="Change code before sm_70 or from sm_100, though `selftest` has not passed."
+    ),
 ]

@@ -23,7 +23,6 @@ from sassmith.optimizer.launch_bounds import (
     plan_launch,
     registers_of,
     resident_blocks,
-    warps_on_a_scheduler,
 )
 from sassmith.optimizer.rebuilding import LeftAloneError, Rebuilder, prove
 from sassmith.optimizer.settings import Bounds, Observed
@@ -37,6 +36,7 @@ from sassmith.program.kernel import Kernel
 from sassmith.program.loops import Loop
 from sassmith.report.kernel_summary import KernelSummary
 from sassmith.semantics import Scope, properties_of
+from sassmith.targets.occupancy import warps_on_a_scheduler
 
 _USUAL = Plan(balances=True, hiding=1)
 _FLATTENED = replace(_USUAL, flattens=True)
@@ -148,13 +148,13 @@ def _launch_and_loads(
             observed = replace(observed, only_sizes=tuple(block_sizes(kernel, bounds.threads)))
         budget = bounds.max_registers or measured_budgets(kernel, machine, observed)[0]
         blocks = resident_blocks(kernel, machine, observed)
-        load = workload_of(warps_on_a_scheduler(observed.threads, blocks), blocks)
+        load = workload_of(warps_on_a_scheduler(machine.target, observed.threads, blocks), blocks)
         return plan_launch(kernel, machine, replace(bounds, max_registers=budget)), [load]
     launch = plan_launch(kernel, machine, bounds)
     full = workload_of(launch.warps, launch.blocks)
     if bounds.blocks_per_sm:
         return launch, [full]
-    fewest = warps_on_a_scheduler(block_sizes(kernel, bounds.threads)[0], 1)
+    fewest = warps_on_a_scheduler(machine.target, block_sizes(kernel, bounds.threads)[0], 1)
     cached = [] if outline.has_traffic else [Workload(min(max(fewest, 2), full.warps), 1, Level.L1)]
     return launch, list(dict.fromkeys((Workload(fewest, 1, Level.L2), *cached, full)))
 

@@ -14,7 +14,15 @@ from sassmith.optimizer.settings import Bounds, Observed
 from sassmith.program.kernel import Declared, Kernel
 from sassmith.program.usage import UsageMeter, settle
 from sassmith.targets.gpus import gpus_running
-from sassmith.targets.occupancy import MOST_BLOCKS, MOST_THREADS, SCHEDULERS, WARP, occupancy, register_limit
+from sassmith.targets.occupancy import (
+    MOST_BLOCKS,
+    MOST_THREADS,
+    SCHEDULERS,
+    WARP,
+    occupancy,
+    register_limit,
+    warps_on_a_scheduler,
+)
 
 _USUAL_BLOCK = SCHEDULERS * WARP
 _SMALLEST_SHARE = 0.75
@@ -95,11 +103,7 @@ def plan_launch(kernel: Kernel, machine: Machine, bounds: Bounds) -> LaunchPlan:
     recorded = [Attribute.named("max_threads", threads)] if threads and threads != own else []
     if bounds.blocks_per_sm or bounds.max_registers:
         recorded.append(Attribute.named("max_registers", budget))
-    return LaunchPlan(registers, budget, warps_on_a_scheduler(size, blocks), blocks, tuple(recorded))
-
-
-def warps_on_a_scheduler(threads: int, blocks: int) -> int:
-    return -(-blocks * -(-threads // WARP) // SCHEDULERS)
+    return LaunchPlan(registers, budget, warps_on_a_scheduler(target, size, blocks), blocks, tuple(recorded))
 
 
 def measured_budgets(kernel: Kernel, machine: Machine, launch: Observed) -> list[int]:

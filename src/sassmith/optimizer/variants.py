@@ -17,7 +17,6 @@ from sassmith.optimizer.launch_bounds import (
     measured_budgets,
     plan_launch,
     resident_blocks,
-    warps_on_a_scheduler,
 )
 from sassmith.optimizer.rebuilding import Rebuilder, lift, prove, refuse_unknown_code
 from sassmith.optimizer.settings import Bounds, Observed
@@ -31,6 +30,7 @@ from sassmith.passes.loops.selection import main_loops
 from sassmith.passes.prefetch_loads import may_gain_from_prefetches
 from sassmith.program.kernel import Kernel
 from sassmith.semantics import Space, named_operands, properties_of
+from sassmith.targets.occupancy import warps_on_a_scheduler
 
 _MOST_HIDING, _LONGEST_ARM = 4, 160
 _UNROLLINGS = ((640, True), (1280, False), (256, False), (256, True), (1600, True))
@@ -45,7 +45,12 @@ def variants_for(kernel: Kernel, machine: Machine, launch: Observed) -> list[Var
 def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Variant]:
     free, *larger = measured_budgets(kernel, machine, launch)
     plain = Variant(max(launch.only_sizes, default=None), free)
-    warps = min(warps_on_a_scheduler(launch.threads, resident_blocks(kernel, machine, launch)), _MOST_HIDING)
+    blocks = resident_blocks(kernel, machine, launch)
+    warps = min(warps_on_a_scheduler(machine.target, launch.threads, blocks), _MOST_HIDING)
+    if machine.target.is_pre_volta:  # only the order and the registers can change there
+        yield from (replace(plain, hiding=each) for each in (1, warps, 0))
+        yield from (replace(plain, hiding=1, max_registers=budget) for budget in larger)
+        return
     usual = replace(plain, hiding=1, balances=True)
     function = build_function(kernel, machine)
     flat = [replace(usual, flattens=waste) for waste in wastes_worth_trying(function)]

@@ -23,7 +23,21 @@ class Queues(NamedTuple):
     writes: tuple[frozenset[str], ...]
 
 
-MAXWELL_QUEUES = Queues((), ())
+def _groups(*names: str) -> tuple[frozenset[str], ...]:
+    return tuple(frozenset(each.split()) for each in names)
+
+
+MAXWELL_QUEUES = Queues(
+    reads=_groups(
+        "shared SHFL BAR",
+        "global_load global_store ATOM CCTL CCTLL",
+        "texture",
+        "surface",
+        "special",
+        "double",
+    ),
+    writes=_groups("shared SHFL", "global_load", "generic", "texture", "surface", "special", "double"),
+)
 
 
 class FrontEnd(NamedTuple):

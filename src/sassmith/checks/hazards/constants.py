@@ -94,7 +94,7 @@ def _elsewhere(own: Target, parameter_base: int) -> dict[int, tuple[str, str, in
     """For each offset at which another target has something: that target, the thing, and its offset here."""
     ours = own.constants.driver_words | {_FIRST_PARAMETER: parameter_base}
     found = {}
-    for target in _layouts():
+    for target in _layouts(own):
         theirs = target.constants.driver_words | {_FIRST_PARAMETER: target.constants.parameter_base}
         for name, offset in theirs.items():
             if name in ours and offset not in ours.values():
@@ -103,10 +103,13 @@ def _elsewhere(own: Target, parameter_base: int) -> dict[int, tuple[str, str, in
 
 
 @cache
-def _layouts() -> list[Target]:
-    """One target for each place at which parameters may start: the first with the most known words."""
+def _layouts(own: Target) -> list[Target]:
+    """One target for each place at which parameters may start: the first with the most known words.
+
+    Targets before Volta are not compared, since too few of their driver's words are known.
+    """
     found: dict[int, Target] = {}
-    for target in TARGETS.values():
+    for target in (each for each in TARGETS.values() if not (each.is_pre_volta or own.is_pre_volta)):
         other = found.setdefault(target.constants.parameter_base, target)
         if len(target.constants.driver_words) > len(other.constants.driver_words):
             found[target.constants.parameter_base] = target
@@ -128,7 +131,7 @@ def _foreign(
         other.constants.parameter_base + offset: (other.name, parameter.name, layout.base + offset)
         for parameter, offset in zip(code.kernel.parameters, layout.offsets, strict=True)
         if parameter.count == 1 and layout.base + offset not in offsets
-        for other in _layouts()
+        for other in _layouts(target)
     }
     for read in reads:
         if read.bank != 0 or read.offset is None or read.offset >= layout.base:

@@ -174,7 +174,7 @@ def hot_lines(tuples: Tuples) -> Iterator[_Line]:
     function, ranges = tuples.function, tuples.of
     for block, weight, is_hot in zip(function.blocks, function.cfg.weights, function.cfg.hot, strict=True):
         for number, (shape, _, values, _) in enumerate(block.nodes if is_hot else ()):
-            places, lane = _fetches(shape)
+            places, lane = _fetches(shape, function.machine.core.has_reuse_cache)
             sources = [
                 (port, ranges[value].tuple, ranges[value].distance, value)
                 for port, place in places
@@ -184,15 +184,15 @@ def hot_lines(tuples: Tuples) -> Iterator[_Line]:
 
 
 @lru_cache(1 << 14)
-def _fetches(shape: Shape) -> tuple[list[tuple[int, int]], Pipe | None]:
+def _fetches(shape: Shape, has_ports: bool) -> tuple[list[tuple[int, int]], Pipe | None]:
     """The port and the place among the sources of each word that is fetched at issue, and the lane."""
     traits = shape.traits
     if traits.timing.scoreboarded:
         return [], None
     places = [
-        (part.port, part.start + word)
+        (part.port or 0, part.start + word)
         for part in shape.parts
-        if part.file is RegisterFile.GENERAL and not part.written and part.port is not None
+        if part.file is RegisterFile.GENERAL and not part.written and (part.port is not None or not has_ports)
         for word in range(min(part.width, 2))
     ]
     return places, None if traits.unit.name == "fma" else traits.unit.pipe

@@ -80,7 +80,12 @@ class WideLoads:
                 operation = self._editor.operation(node)
                 for position, terms, offset, _ in rules.read_addresses(operation):
                     descriptor = getattr(operation.operands[position], "selector", None)
-                    key = operation.modifiers, terms, descriptor, sum(conflict(each, node) for each in effects)
+                    key = (
+                        operation.modifiers,
+                        terms,
+                        descriptor,
+                        sum(conflict(each, node) for each in effects),
+                    )
                     streams.setdefault(key, {}).setdefault(offset, number)
         return iter(streams.values())
 
