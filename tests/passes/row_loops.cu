@@ -42,3 +42,8 @@ KERNEL(skips_itself, float) {
         if (i != threadIdx.x) sum += __ldg(in + i) * (i == pitch ? 1e-40f : 1) / (i - (float)threadIdx.x);
     out[threadIdx.x] = sum;
 }
+
+// The sum is stored in every iteration, and ptxas has a load wait for that store to read its registers.
+KERNEL(accumulates, float) {
+    LOOP (int i = 0; i < count; i++) out[threadIdx.x] += in[shift + i] * in[i];
+}

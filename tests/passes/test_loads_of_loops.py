@@ -20,6 +20,7 @@ CASES = {
         for n, each in enumerate(WIDE)
     },
     "in_place": ([unroll(4), prefetch()], "LDG.E RZ, "),
+    "accumulates": ([unroll(4), prefetch()], "LDG.E RZ, "),
     "sines-0": ([unroll(4)], ".L_unrolled"),
     "sines-1": ([unroll(4, pipelined=True)], ".L_unrolled"),
     "skips_itself": ([flatten(), unroll(2)], ".L_unrolled"),

@@ -192,9 +192,13 @@ class _Search:
         """The most promising first. Plainer ones follow for as long as the last was refused."""
         plan, best = self._first_build()
         shaped = plan
-        if best and any(_idle_loops(best.forecasts[0], _SLACK_WORTH_UNROLLING)):
+        if best and (idle := _labels_of_idle_loops(best)):
             unrolled = replace(
-                plan, unrolling=_UNROLLING, pipelines=True, is_cautious=not self._judge.outline.taken
+                plan,
+                unrolling=_UNROLLING,
+                pipelines=True,
+                loops=idle,
+                is_cautious=not self._judge.outline.taken,
             )
             build = self._build(unrolled)
             if build and build.cycles * _LEAST_GAIN > best.cycles:  # not worth its slower proof
@@ -207,6 +211,8 @@ class _Search:
                     if not (build and self._improves(best, build)):
                         break
                     best = build
+        if best and self._judge.knows_launch and _labels_of_idle_loops(best):
+            self._build(replace(shaped, prefetches=True))
         if best:
             self._build(replace(shaped, reduces=True))
             is_loss = any(map(_loses, self._original.forecasts, best.forecasts))
@@ -252,6 +258,13 @@ def _idle_loops(found: Forecast, slack: float) -> Iterator[Loop]:
     ):
         if loop.depth and cycles > slack * bound and weight * cycles > _NOTABLE_SHARE * found.total:
             yield loop
+
+
+def _labels_of_idle_loops(build: Build) -> frozenset[str]:
+    blocks = (
+        block for loop in _idle_loops(build.forecasts[0], _SLACK_WORTH_UNROLLING) for block in loop.blocks
+    )
+    return frozenset(label for block in blocks for label in build.kernel.instructions[block.start].labels)
 
 
 def _has_slack(build: Build) -> bool:

@@ -27,6 +27,7 @@ from sassmith.passes.reshape_loops import reshape_loops
 from sassmith.passes.share_tuples import share_tuples
 from sassmith.passes.simplify import simplify
 from sassmith.passes.unroll_loops import Unrolling
+from sassmith.program.loops import NaturalLoop
 
 _MOST_GROWTH = 6000
 """The instructions that all the unrolled loops of a kernel may have together."""
@@ -51,6 +52,8 @@ class Plan:
     """Whether unrolled loops join their loads of adjacent words."""
     prefetches: bool = False
     """Whether loads that must follow stores are prefetched."""
+    loops: frozenset[str] | None = None
+    """The labels in the only loops to unroll or pipeline, if not all are."""
     is_cautious: bool = False
     """Whether loops that may be short stay rolled."""
     reduces: bool = False
@@ -89,7 +92,9 @@ class Shaper:
             function = self._converted(function, plan.waste, None)
         if plan.unrolling or plan.pipelines:
             function = self._reshaped(
-                function, Unrolling(plan.unrolling, 0, plan.pipelines, plan.is_cautious, plan.widens)
+                function,
+                Unrolling(plan.unrolling, 0, plan.pipelines, plan.is_cautious, plan.widens),
+                plan.loops,
             )
         if flattens:
             function = self._merged(function, spare)
@@ -115,12 +120,12 @@ class Shaper:
             return function
         return hoist_invariants(coalesce(eliminate_common_subexpressions(flat), Copies.HOT), self._budget)
 
-    def _reshape(self, function: Function, unrolling: Unrolling) -> Function:
+    def _reshape(self, function: Function, unrolling: Unrolling, labels: frozenset[str] | None) -> Function:
         """Returns the same function if no loop changes, even where it has converted branches to try."""
         flat = self._converted(
-            function, SHORT, frozenset(block for loop in main_loops(function) for block in loop.body)
+            function, SHORT, frozenset(block for loop in _chosen(function, labels) for block in loop.body)
         )
-        loops = main_loops(flat)
+        loops = _chosen(flat, labels)
         unrolling = unrolling._replace(size=min(unrolling.size, _MOST_GROWTH // max(len(loops), 1)))
         return (
             function
@@ -147,6 +152,13 @@ class Shaper:
 
     def _fits(self, function: Function, spare: int) -> bool:
         return max(registers_in_use(function)) + spare <= min(usable_registers(function, self._budget))
+
+
+def _chosen(function: Function, labels: frozenset[str] | None) -> list[NaturalLoop]:
+    loops = main_loops(function)
+    return [
+        each for each in loops if labels is None or labels.intersection(function.blocks[each.header].labels)
+    ]
 
 
 def _work_of(function: Function) -> int:

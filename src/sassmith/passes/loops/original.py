@@ -49,7 +49,7 @@ class OriginalLoop:
         *nodes, self.branch = path.nodes
         self.resolved, self.slow = path.resolved, path.slow_if
         if not all(map(_is_repeatable, nodes)):
-            raise NotUnrollableError("it has a barrier, a call or a wait that orders memory")
+            raise NotUnrollableError("it has a barrier, a fence or a call")
         phis = function.blocks[header].phis
         carried = {result: self.resolved.get(sent[latch], sent[latch]) for result, sent in phis}
         condition = branch_condition(editor, self.branch)
@@ -75,10 +75,14 @@ class OriginalLoop:
 
 
 def _is_repeatable(node: Node) -> bool:
+    """Whether it may be copied. A wait that orders memory then awaits every copy of its cause."""
     shape, intent = node.shape, node.instruction.intent
     return (
         not (shape.effect.is_wall or shape.effect.changes == Shared.EVERYTHING or shape.implicit)
-        and not (intent and replace(intent, yields=None) != Intent())
+        and not (
+            intent
+            and replace(intent, yields=None, name=None, after_results=(), after_operands=()) != Intent()
+        )
         and all(mark.kind in (MarkKind.DEBUG, *_REPEATABLE_MARKS) for mark in node.instruction.marks)
     )
 
@@ -89,4 +93,6 @@ def _can_be_dropped(node: Node) -> bool:
     is_plain_access = (properties.is_load or properties.is_store) and not (
         properties.is_strong or properties.is_last_use
     )
-    return is_plain_access or node.shape.effect is ARITHMETIC
+    intent = node.instruction.intent
+    is_ordered = intent and replace(intent, yields=None) != Intent()
+    return (is_plain_access and not is_ordered) or node.shape.effect is ARITHMETIC
