@@ -43,7 +43,7 @@ KERNEL(skips_itself, float) {
     out[threadIdx.x] = sum;
 }
 
-// The sum is stored in every iteration, and ptxas has a load wait for that store to read its registers.
+// The sum is stored in every iteration, and ptxas gives a load a wait that no register explains.
 KERNEL(accumulates, float) {
-    LOOP (int i = 0; i < count; i++) out[threadIdx.x] += in[shift + i] * in[i];
+    LOOP (int i = 0; i < count; i++) out[threadIdx.x] += in[shift + i * pitch] * in[i];
 }
