@@ -253,8 +253,8 @@ def test_a_random_mix_of_written_and_automatic_lines_is_safe_or_refused(compile_
         assert all(new == old for new, old in zip(after, lines, strict=True) if old.control)
 
 
-@pytest.mark.parametrize(("callers", "at_the_return"), [(32, False), (33, True)])
-def test_a_subroutine_with_many_callers_returns_with_nothing_outstanding(callers, at_the_return):
+@pytest.mark.parametrize(("callers", "at_the_return"), [(1, False), (2, True), (33, True)])
+def test_a_subroutine_with_several_callers_returns_with_nothing_outstanding(callers, at_the_return):
     calls = "".join(
         f"MOV R20, `(back{n}) ;\nMOV R21, RZ ;\nCALL.REL.NOINC `(load) ;\nback{n}:\nFADD R2, R2, R0 ;\n"
         for n in range(callers)

@@ -14,7 +14,6 @@ from sassmith.machine.outstanding import OutstandingOperations
 from sassmith.machine.walks import Stretch, Walk, Walker
 from sassmith.semantics import Transfer
 
-_MANY_CALLERS = 32
 _NEAREST = 8
 _ON_WRITE = attrgetter("on_write")
 _SAVINGS_OF_ONE = 64
@@ -89,13 +88,13 @@ class Events:
 
 
 def _outstanding(code: Code, automatic: Sequence[bool]) -> OutstandingOperations:
-    """If no code is written, a subroutine with many callers returns with nothing outstanding.
+    """If no code is written, a subroutine with several callers returns with nothing outstanding.
 
-    An operation would otherwise be followed back to every caller, and cost a wait and a walk at each.
+    An operation would otherwise be followed back to every caller, and cost a walk and an idle wait at each.
     """
     if not all(automatic):
         return OutstandingOperations(code)
-    returns = [at for at in code.transfers(Transfer.RETURN) if len(code.flow.successors[at]) > _MANY_CALLERS]
+    returns = [at for at in code.transfers(Transfer.RETURN) if code.flow.successors[at][1:]]
     return OutstandingOperations(code, returns, as_ptxas=True)
 
 
