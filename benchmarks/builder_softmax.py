@@ -16,6 +16,7 @@ SHAPES = [
     (65536, 512),
     (32768, 781),
     (32768, 1024),
+    (1024, 256),
     (4096, 1024),
     (16384, 2000),
     (4096, 4096),
@@ -65,8 +66,11 @@ def main():
             y.fill_(torch.nan)
             launch.run()
             torch.testing.assert_close(y, expected, rtol=2e-3, atol=2e-7)
-        ours, *theirs = (1e6 * each.median for each in gpu.time_in_turn(launches, rounds=50))
-        best, warps = min(zip(theirs, builds, strict=True))
+        times = [each.median for each in gpu.time_in_turn(launches[1:], rounds=10)]
+        fastest = times.index(min(times))
+        # A kernel finishes the writes of the one before it, so each of the two follows only the other.
+        pair, warps = [launches[0], launches[1 + fastest]], list(builds)[fastest]
+        ours, best = (1e6 * each.median for each in gpu.time_in_turn(pair, rounds=50))
         print(f"{rows:7} {columns:6}: {ours:7.1f} {best:7.1f} ({warps:2}) {ours / best:6.3f}", flush=True)
 
 

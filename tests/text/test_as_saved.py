@@ -83,7 +83,9 @@ def test_every_form_is_read_as_it_is_printed(target):
         for form in load_target(target).table.forms()
         if "label" not in form.shape
     ]
-    read = [Names().numbered(in_usual_case(line, ()), None)[0] for line in lines if UNUSUAL.search(line)]
+    read = [
+        Names().numbered(in_usual_case(line, ()), None, "sm_90")[0] for line in lines if UNUSUAL.search(line)
+    ]
     assert sorted(set(read) - set(lines)) == []
 
 
