@@ -20,6 +20,7 @@ from sassmith.targets.units import Pipe
 
 _HORIZON = 40
 _SPACING_HORIZON = 34
+_USUAL_SHARE = 0.03
 
 
 class Tally:
@@ -45,6 +46,23 @@ class Tally:
         return [self.least, len(self._ways), self.samples]
 
 
+class UsualTally(Tally):
+    """For hardware that waits by itself: the least value that ptxas keeps to, whatever it does at times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._by_value: dict[int, set[int]] = defaultdict(set)
+
+    def add(self, value: int, way: Hashable) -> None:
+        self.samples += 1
+        self._by_value[value].add(hash(way))
+
+    def record(self) -> list[int]:
+        cases = {value: len(ways) for value, ways in self._by_value.items()}
+        least = min(value for value, count in cases.items() if count >= _USUAL_SHARE * max(cases.values()))
+        return [least, cases[least], self.samples]
+
+
 def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     """One model from the kernels of targets that differ only in which instructions they allow."""
     (core,) = {load_target(target).timing.core for target in by_target}
@@ -53,7 +71,9 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     distances: dict[Hazard, dict[str, dict[str, Tally]]] = {
         hazard: defaultdict(lambda: defaultdict(Tally)) for hazard in Hazard
     }
-    stalls: dict[str, Tally] = defaultdict(Tally)
+    if core.is_interlocked:
+        distances[Hazard.READ_AFTER_WRITE] = defaultdict(lambda: defaultdict(UsualTally))
+    stalls: dict[str, Tally] = {}
     spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     gaps: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     pairs: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
@@ -150,7 +170,11 @@ def _tally_stalls(
                 spacing[earlier][unit.name].add(now - then, operation)
             latest[unit.pipe] = now, unit.name
             if stall:
-                stalls[step_of(operation) or operation.mnemonic].add(stall, operation)
+                name = step_of(operation) or operation.mnemonic
+                if name not in stalls:
+                    is_a_hint = code.machine.core.is_interlocked and code.properties[position].transfer
+                    stalls[name] = UsualTally() if is_a_hint else Tally()
+                stalls[name].add(stall, operation)
             else:
                 second = code.traits[position + 1]
                 pairs[unit.name][second.unit.name].add(0, (operation, second.operation))

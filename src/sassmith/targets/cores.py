@@ -13,6 +13,7 @@ from sassmith.isa.control import DRAINED, MAX_KEPLER_STALL, MAX_STALL, Control
 from sassmith.isa.operation import Operation
 from sassmith.targets.units import Pipe, Unit, unit_of
 
+_TEXTURE_WAIT = 0x80
 _CONVERSIONS = frozenset({"F2F", "F2I", "I2F"})
 _WIDE_TYPES = frozenset({"F64", "S64", "U64"})
 _WIDE_CONVERSION = Unit("special_wide", Pipe.SPECIAL)
@@ -52,6 +53,8 @@ class Core:
 
     def cycles(self, control: Control) -> int:
         """The fewest cycles from the issue of an instruction with this code to that of the next."""
+        if control.byte is not None and control.byte >= _TEXTURE_WAIT:
+            return 4 * (control.byte >> 4 & 7) or 1  # as ptxas counts 0x92, 0xa2, 0xb2 and 0xc2
         if control.yields or not self.dual_issue:
             return control.stall or DRAINED
         return self.long_pauses.get(control.stall, control.stall)
@@ -75,8 +78,10 @@ def _units(alone: Mapping[Pipe, str], **groups: tuple[Pipe, str]) -> dict[str, U
 _FP32 = Pipe.FMA, "FADD FADD32I FFMA FFMA32I FMUL FMUL32I"
 _FP64 = Pipe.DOUBLE, "DADD DFMA DMNMX DMUL DSET DSETP"
 _BRANCHES = Pipe.CONTROL, "BRA BRK CONT SYNC"
-_CONTROL = "BAR BPT BRX CAL DEPBAR EXIT JCAL JMP JMX KIL NOP PBK PCNT PRET RET SSY TEXDEPBAR"
-_VIDEO = "VABSDIFF VABSDIFF4 VADD VMAD VMNMX VSET VSETP VSHL VSHR"
+_CONTROL = "BAR BPT BRX CAL DEPBAR EXIT JCAL JMP JMX KIL NOP PBK PCNT PRET RAM RET SAM SSY TEXDEPBAR"
+_VIDEO = (
+    "VABSDIFF VABSDIFF2 VABSDIFF4 VADD VADD2 VADD4 VMAD VMNMX VMNMX2 VMNMX4 VSET VSET2 VSET4 VSETP VSHL VSHR"
+)
 
 VOLTA = Core()
 MAXWELL = Core(
@@ -98,7 +103,8 @@ MAXWELL = Core(
         shared=(Pipe.MEMORY, "ATOMS LDS STS"),
         global_load=(Pipe.MEMORY, "LDG LDL"),
         global_store=(Pipe.MEMORY, "RED STG STL"),
-        generic=(Pipe.MEMORY, "LD ST"),
+        generic_load=(Pipe.MEMORY, "LD"),
+        generic_store=(Pipe.MEMORY, "ST"),
         texture=(Pipe.MEMORY, "TEX TEXS TLD TLD4 TLD4S TLDS TMML TXA TXD TXQ"),
         surface=(Pipe.MEMORY, "SUATOM SULD SURED SUST"),
         branch=_BRANCHES,
@@ -114,7 +120,7 @@ KEPLER = Core(
     has_reuse_cache=False,
     light_cycles=1,
     units=_units(
-        {Pipe.ALU: f"CSET CSETP FCHK P2R R2P RRO VOTE {_VIDEO}", Pipe.CONTROL: _CONTROL},
+        {Pipe.ALU: f"CSET CSETP FCHK P2R R2P RRO SUBFM SUCLAMP SUEAU VOTE {_VIDEO}", Pipe.CONTROL: _CONTROL},
         fma=_FP32,
         alu=(Pipe.ALU, "IADD IADD32I ISUB LOP LOP32I MOV MOV32I SEL"),
         shift=(Pipe.ALU, "BFE BFI ISCADD ISCADD32I PRMT SHF SHL SHR"),

@@ -125,7 +125,7 @@ SM_50 = replace(
         ),
         lists_branch_targets=True,
     ),
-    timing=TimingModel("sm_50", MAXWELL_QUEUES, untimed=("double", "half"), core=MAXWELL),
+    timing=TimingModel("sm_50", MAXWELL_QUEUES, untimed=("double",), core=MAXWELL),
 )
 SM_52 = replace(
     SM_50, generation=52, table_name="sm_52", multiprocessor=SM_50.multiprocessor._replace(shared_kib=96)
@@ -134,7 +134,6 @@ SM_53 = replace(
     SM_52,
     generation=53,
     multiprocessor=SM_50.multiprocessor._replace(registers_per_block=32768),
-    timing=SM_50.timing._replace(name="sm_53"),
 )
 SM_60 = replace(
     SM_50,
@@ -149,18 +148,16 @@ SM_60 = replace(
         }
     ),
     multiprocessor=SM_50.multiprocessor._replace(schedulers=2, registers_per_lane=1024),
-    timing=SM_50.timing._replace(name="sm_60"),
+    timing=SM_50.timing._replace(name="sm_60", untimed=()),
 )
 SM_61 = replace(
     SM_60,
     generation=61,
     table_name="sm_61",
     multiprocessor=SM_52.multiprocessor,
-    timing=SM_60.timing._replace(name="sm_61"),
+    timing=SM_60.timing._replace(untimed=("double",)),
 )
-SM_62 = replace(
-    SM_61, generation=62, multiprocessor=SM_53.multiprocessor, timing=SM_61.timing._replace(name="sm_62")
-)
+SM_62 = replace(SM_61, generation=62, multiprocessor=SM_53.multiprocessor)
 
 # Volta and Turing
 

@@ -36,7 +36,7 @@ MAXWELL_QUEUES = Queues(
         "special",
         "double",
     ),
-    writes=_groups("shared SHFL", "global_load", "generic", "texture", "surface", "special", "double"),
+    writes=_groups("shared SHFL", "global_load generic_load", "texture", "surface", "special", "double"),
 )
 
 

@@ -17,8 +17,8 @@ def own_successors(code: Code) -> list[tuple[int, ...]]:
     # Another function may follow a call that the source promised would not return.
     resumed = {after for at in code.transfers(Transfer.RETURN) for after in successors[at]}
     resumed -= set(map(labels.get, code.kernel.subroutines))
-    for at in code.transfers(Transfer.CALL, Transfer.RETURN):
-        is_call = code.properties[at].transfer is Transfer.CALL
+    for at in (*code.transfers(Transfer.CALL, Transfer.RETURN), *code.flow.calling_jumps):
+        is_call = code.properties[at].transfer is not Transfer.RETURN
         comes_back = is_call and (at + 1 in resumed or at in code.flow.leaves)
         goes_on = (comes_back or is_conditional(code.operations[at])) and at + 1 < len(successors)
         successors[at] = (at + 1,) if goes_on else ()

@@ -46,7 +46,9 @@ def outside_stack(code: Code, context: Context) -> Iterator[Finding]:
     }
     # An alloca of constant size lowers R1 as a prologue does, but the compiler does not declare it.
     allocates = (
-        -frame in lowered if frame else not context.stated_stack or bool(code.transfers(Transfer.CALL))
+        -frame in lowered
+        if frame
+        else not context.stated_stack or bool(code.transfers(Transfer.CALL) or code.flow.calling_jumps)
     )
     for access in accesses:
         offset, top = access.offset, access.stack_pointer
@@ -120,7 +122,8 @@ def _follow_pointers(code: Code, context: Context) -> tuple[list[_Access], set[i
             writes = traits.writes
             if properties.space is _LOCAL:
                 accesses[position] = _access(operation, position, pointers, frame)
-            if properties.transfer is _CALL and (context.compiled or position in code.flow.leaves):
+            is_call = properties.transfer is _CALL or position in code.flow.calling_jumps
+            if is_call and (context.compiled or position in code.flow.leaves):
                 writes = ~_STACK_POINTER
             value = (
                 _pointer(code, position, pointers) if traits.reads & held else 0 if traits in tops else None

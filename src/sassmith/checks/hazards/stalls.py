@@ -62,8 +62,12 @@ def _lacks_yield(control: Control, core: Core) -> bool:
 def describe_short_stall(code: Code, pair: Dependence) -> Finding | None:
     short = [each for each in latencies_of(code, pair) if pair.elapsed < each[1].safe]
     core = code.machine.core
-    # Where the hardware waits, ptxas's distance from a result of variable latency is only its guess.
-    if not short or (core.is_interlocked and code.traits[pair.path[0]].timing.scoreboarded):
+    if core.is_interlocked:  # only a distance that ptxas clearly keeps to is worth a word
+        is_fixed = (
+            pair.hazard is Hazard.READ_AFTER_WRITE and not code.traits[pair.path[0]].timing.scoreboarded
+        )
+        short = [each for each in short if is_fixed and pair.elapsed < each[1].floor]
+    if not short:
         return None
     registers, latency = max(short, key=lambda each: (each[1].floor, each[1].safe))
     first, last = pair.path[0], pair.path[-1]

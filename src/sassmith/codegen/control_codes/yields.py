@@ -15,7 +15,7 @@ from sassmith.targets.units import Pipe
 _YIELD_FROM = 4
 """Another warp may as well issue during a stall this long, which is also about where ptxas yields."""
 _BURST = 16
-_TEXTURE_WAIT = kepler_control(0xC2)
+_TEXTURE_WAITS = kepler_control(0xA2), kepler_control(0xC2)
 _CONTROL = Pipe.CONTROL  # an enum's members are slow to look up
 
 
@@ -74,8 +74,8 @@ def use_special_pauses(code: Code, automatic: Sequence[bool]) -> None:
         if stall := stalls.get(code.machine.cycles(controls[position])):
             controls[position] = controls[position].with_pause(stall, False)
     for position in filter(automatic.__getitem__, code.positions_where(lambda each: each.waits_for_textures)):
-        if controls[position].stall <= _TEXTURE_WAIT.stall:
-            controls[position] = _TEXTURE_WAIT
+        enough = (each for each in _TEXTURE_WAITS if code.machine.cycles(each) >= controls[position].stall)
+        controls[position] = next(enough, controls[position])
 
 
 def _has_reuse_flag(operation: Operation) -> bool:
