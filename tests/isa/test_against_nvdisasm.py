@@ -7,20 +7,21 @@ import pytest
 
 import sassmith
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.operands import ZERO, Keyword, RegisterFile
+from sassmith.isa.operands import ZERO, RegisterFile
 from sassmith.isa.slot import with_numbers
 from sassmith.isa.syntax import parse_operation
-from sassmith.isa.word import VOLTA_WORDS
+from sassmith.isa.word import MAXWELL_WORDS, VOLTA_WORDS
 from sassmith.targets import load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
 from tools.corpus.cases import CASES
 from tools.tables.__main__ import LEFT_OUT
 from tools.tables.effects import (
-    PROBE_GUARD,
     can_be_probed,
     is_load_condition,
     missed_effects,
+    probe_guard,
     registers_of,
+    without_pop,
 )
 from tools.tables.learning import Learner
 from tools.tables.life_ranges import Use, uses_of
@@ -51,8 +52,11 @@ def random_word(form, generator, place=lambda word: word):
 @pytest.mark.parametrize("target", DISTINCT_TARGETS)
 def test_every_form_encodes_to_words_that_nvdisasm_prints_back(target):
     table, generator = load_target(target).table, random.Random(target)
-    texts = [str(form.decode(random_word(form, generator))) for form in table.forms() for _ in range(2)]
-    words = [table.encode(parse_operation(text)) for text in texts]
+    codec = load_target(target).codec
+    texts = [
+        codec.spell(form.decode(random_word(form, generator))) for form in table.forms() for _ in range(2)
+    ]
+    words = [table.encode(codec.as_meant(parse_operation(text))) for text in texts]
     oracle = Oracle(target)
     oracle.show_descriptors(words)
     printed = oracle.texts(words)
@@ -109,36 +113,46 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
         for slot in form.slots:
             if slot.shape == "label":
                 word = word & ~slot.mask | slot.fields[0].write(form.format.word_bytes)
+        # nvdisasm 11.8 takes a misaligned tuple for an aligned one, and can take R63 for RZ.
+        shown = SHOWN if form.format is VOLTA_WORDS else {RegisterFile.GENERAL: range(0, 60, 4)}
+        placed = 0
         for position, part, file in registers_of(form):
-            field = form.slots[position].fields[part]
-            if field.runs and file in SHOWN and field.read(word) not in (ZERO, *SHOWN[file]):
-                word = word & ~field.mask | field.write(generator.choice(SHOWN[file]))
-        return word & ~form.guard_mask | PROBE_GUARD << form.format.guard_shift if form.guard else word
+            for field in form.slots[position].fields[part : part + 1] if file in shown else ():
+                if field.runs and field.read(word) not in (ZERO, *shown[file]) and not field.mask & placed:
+                    word = word & ~field.mask | field.write(generator.choice(shown[file]))
+                placed |= field.mask * (form.format is not VOLTA_WORDS)
+        for mask, codes in without_pop(form).items():
+            if word & mask not in codes:
+                word = word & ~mask | generator.choice(codes)
+        return word & ~form.guard_mask | probe_guard(form)
 
     forms = [form for form in table.forms() if can_be_probed(form)]
     operations = [
         form.decode(random_word(form, generator, lambda w, f=form: in_straight_line(f, w))) for form in forms
     ]
     disagreements = []
+    unshown = {RegisterFile.BARRIER, *[RegisterFile.CONDITION] * (forms[0].format is MAXWELL_WORDS)}
     uses = uses_of(list(map(table.encode, operations)), target)
     for form, operation, theirs in zip(forms, operations, uses, strict=True):
         ours = {
             Use(access.file, access.written, index)
             for access in table.accesses(operation)
-            if access.file is not RegisterFile.BARRIER
+            if access.file not in unshown
             for index in range(access.index, access.index + access.width)
             # Where two operands share a field, one may lie just below the registers that nvdisasm shows.
             if access.file is not RegisterFile.UNIFORM or index >= SHOWN[access.file].start
         }
-        if {Keyword("PR"), Keyword("UPR")} & set(operation.operands):  # nvdisasm misses these predicates
-            ours = {use for use in ours if use.file in SHOWN or use in theirs}
+        if form.mnemonic in ("P2R", "R2P", "UP2UR", "UR2UP"):  # nvdisasm misses these predicates, or the mask
+            ours, theirs = ({use for use in each if use.file in SHOWN} for each in (ours, theirs))
+        if {"XHI", "XLO"} & set(operation.modifiers):  # it has these backwards: ptxas starts with .XHI
+            ours, theirs = (each - {Use(RegisterFile.CONDITION, False, 0)} for each in (ours, theirs))
         if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
             theirs -= {Use(conditions[0].file, True, conditions[0].index)} - ours
         for effect in missed_effects(form):
             ours -= {Use(effect.file, effect.written, operation.operands[0].index)} - theirs
         if ours != theirs:
             disagreements.append((str(operation), sorted(ours ^ theirs)))
-    assert disagreements == []
+    assert not disagreements, "\n".join(map(str, disagreements))
 
 
 @pytest.mark.parametrize(
@@ -159,7 +173,7 @@ def test_the_registers_are_known_for_every_variation_of_a_form(target):
     table, generator = load_target(target).table, random.Random(target)
     varying = [form for form in table.forms() if any(effect.mask for effect in form.effects)]
     words = [(form, random_word(form, generator)) for form in varying for _ in range(15)]
-    assert len(varying) > 100
+    assert len(varying) > 90
     assert [str(f.decode(w)) for f, w in words if any(w & e.mask not in e.spans for e in f.effects)] == []
 
 

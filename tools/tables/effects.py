@@ -30,6 +30,8 @@ _LEAVE_THE_KERNEL = frozenset({"BRX", "BRXU", "CALL", "JMP", "JMX", "JMXU", "RET
 # Before sm_70 it also follows the stack of branches.
 _PUSHES = ("CAL", "JCAL", "PBK", "PCNT", "PEXIT", "PLONGJMP", "PRET", "SSY")
 _STEER = frozenset({*_PUSHES, "BRA", "BRK", "CONT", "EXIT", "KIL", "LONGJMP", "SYNC"})
+_MOVE_PREDICATES = ("P2R", "R2P")
+"""Their last operand, a mask, decides which predicates and flags these use."""
 _MERGES = frozenset({"MRG_H0", "MRG_H1"})
 _READ_THE_CARRY = frozenset({"X", "XLO", "XMED"})
 PROBE_GUARD = 6
@@ -91,9 +93,16 @@ def can_be_probed(form: Form) -> bool:
     return not steers and form.mnemonic not in _LEAVE_THE_KERNEL
 
 
+def probe_guard(form: Form) -> int:
+    """A guard keeps what follows a branch reachable. nvdisasm 11.8 takes gigabytes for guarded writes."""
+    if FAMILIES[form.format].is_narrow:
+        return form.encode_guard(None)
+    return PROBE_GUARD << form.format.guard_shift if form.guard else 0
+
+
 def carry_effects(form: Form) -> Iterator[RegisterEffect]:
     """The uses of the condition code, which nvdisasm shows on Kepler alone. The spelling gives them away."""
-    if not FAMILIES[form.format].is_narrow or form.mnemonic in ("P2R", "R2P"):  # their mask decides
+    if not FAMILIES[form.format].is_narrow or form.mnemonic in _MOVE_PREDICATES:
         return
     reads = [
         (
@@ -132,6 +141,8 @@ def without_pop(form: Form) -> dict[int, list[int]]:
 def corrected(form: Form) -> Form:
     """Without what nvdisasm shows wrongly of the form's effects, and with what it misses."""
     kept = [e for e in form.effects if not (e.written and is_load_condition(form, e.operand or 0))]
+    if form.mnemonic in _MOVE_PREDICATES:
+        kept = [e for e in kept if e.operand is not None]
     shown = {(e.written, e.operand) for e in kept}
     missed = [e for e in missed_effects(form) if (e.written, e.operand) not in shown]
     return replace(form, effects=(*kept, *missed))
@@ -163,6 +174,7 @@ def _probe(wanted: dict[Study, list[int]], target: str) -> None:
     while wanted:
         asked = [word for words in wanted.values() for word in words]
         log.info("%d forms ask about %d words", len(wanted), len(asked))
+        log.debug("the most for %s", max(wanted, key=lambda study: len(wanted[study])).form.mnemonic)
         uses = iter(uses_of(asked, target))
         following = {
             study: study.learn({word: next(uses) for word in words}) for study, words in wanted.items()
@@ -192,6 +204,8 @@ def is_load_condition(form: Form, position: int) -> bool:
 
 def _stated_effects(form: Form) -> Iterator[RegisterEffect]:
     """What nvdisasm does not show: convergence barriers, and the operands of jumps."""
+    if form.mnemonic == "FCCO" and form.shape[1] != "P":  # its second result is not printed if it is P0
+        yield RegisterEffect(True, RegisterFile.PREDICATE, None, 0, 0, {0: _ONE})
     for position, part, file in registers_of(form):
         if file is RegisterFile.BARRIER:
             overwritten = position == 0 and form.mnemonic in ("BSSY", "BMOV")
@@ -233,7 +247,7 @@ class Study:
         """Registers that share a field with an earlier one, and so cannot be set apart from it."""
         self._groups = without_pop(form)
         self._groups |= {slot.pattern_mask: list(slot.patterns) for slot in form.slots if slot.pattern_mask}
-        self._frame = form.default | (PROBE_GUARD << form.format.guard_shift if form.guard else 0)
+        self._frame = form.default | probe_guard(form)
         self._place_operands()
 
     def first_probes(self) -> list[int]:
@@ -347,10 +361,8 @@ class Study:
 
         spans: Spans = {}
         for use in sorted(use for use in uses if use.file is not RegisterFile.CONDITION):
-            if continues_run(use) or (use.file, use.written, use.index) == (
-                self.form.guard,
-                False,
-                PROBE_GUARD,
+            if continues_run(use) or (
+                use.file is self.form.guard and not use.written and use.index == PROBE_GUARD
             ):
                 continue
             width = 1

@@ -26,6 +26,8 @@ class WordFamily:
     examples_of_a_kind: int
     nop: int
     exit: int
+    definitions: tuple[int, ...] = ()
+    """Words that write R0 to R127, each predicate and the carry. nvdisasm 11.8 shows no read of others."""
 
     @property
     def is_narrow(self) -> bool:
@@ -54,6 +56,10 @@ FAMILIES = {
             examples_of_a_kind=16,
             nop=0x8580_0000_001C_3C02,
             exit=0x1800_0000_001C_003C,
+            definitions=(
+                *(0xE084_0000_7F9F_FC02 | index << 2 for index in range(128)),  # IADD Rn.CC, RZ, RZ
+                *(0xDB68_1C00_7F9F_FC1E | index << 5 for index in range(7)),  # ISETP
+            ),
         ),
         WordFamily(
             MAXWELL_WORDS,
@@ -67,6 +73,10 @@ FAMILIES = {
             examples_of_a_kind=16,
             nop=0x50B0_0000_0007_0F00,
             exit=0xE300_0000_0007_000F,
+            definitions=(
+                *(0x5C10_8000_0FF7_FF00 | index for index in range(128)),
+                *(0x5B6D_0380_0FF7_FF07 | index << 3 for index in range(7)),
+            ),
         ),
         WordFamily(
             VOLTA_WORDS,

@@ -63,6 +63,8 @@ def fit_field(base: int, operand: Operand, part: int, flipped: Mapping[int, Numb
     shift = abs(weights[bits[0]]).bit_length() - 1
     if any(abs(weights[bit]) != 1 << shift + place for place, bit in enumerate(bits)):
         return None
+    if isinstance(holder, Register) and holder.file is RegisterFile.PREDICATE and len(bits) < 3:
+        return None  # some of a predicate's bits: listing their codes finds PT among them
     negative = sum(1 << place for place, bit in enumerate(bits) if weights[bit] < 0)
     signed = len(bits) > 1 and negative == 1 << len(bits) - 1 and not isinstance(holder, Register)
     invert = 0 if signed else negative

@@ -14,7 +14,7 @@ from tools.tables.draft import Draft
 from tools.tables.oracle import Oracle, as_printed
 from tools.tables.probing import Readings, Step, outline
 from tools.tables.refining import Unsettled, refine
-from tools.tables.seeds import varied_words
+from tools.tables.seeds import nearby_words, varied_words
 from tools.tables.survey import survey_form
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,8 @@ class Learner:
 
     def learn(self, seeds: list[int]) -> list[Form]:
         """Forms come from earlier seeds first, and are returned in the order in which they were found."""
-        return self._explain(varied_words(self._explain(seeds)))
+        forms = self._explain(varied_words(self._explain(seeds)))
+        return self._explain(nearby_words(forms)) if self._words.is_narrow else forms
 
     def _explain(self, seeds: list[int]) -> list[Form]:
         self._offer(zip(seeds, self._oracle.read(seeds), strict=True))

@@ -30,7 +30,7 @@ _MARK = re.compile(r"[v^x]")
 _SYMBOL = struct.Struct("<IBBHQQ")
 _FUNCTION = 2
 _BATCH = 10_000
-_NARROW_BATCH = 60  # the time and the memory of nvdisasm 11.8 grow faster than the square of this
+_NARROW_BATCH = 500  # the time and the memory of nvdisasm 11.8 grow faster than the square of this
 
 
 @dataclass(frozen=True, order=True)
@@ -56,7 +56,7 @@ def uses_in_listing(listing: str) -> Iterator[tuple[str, int, frozenset[Use]]]:
             starts = [cell.index("#") + 2 for cell in cells]
         elif instruction := _INSTRUCTION.match(code):
             uses = {
-                Use(file, written, mark.start() - start)
+                Use(file, written, 0 if file is RegisterFile.CONDITION else mark.start() - start)
                 for file, start, cell in zip(files, starts, cells, strict=False)
                 for mark in _MARK.finditer(cell)
                 for written in (False, True)
@@ -80,12 +80,13 @@ def uses_of(words: Sequence[int], target: str) -> list[frozenset[Use]]:
     """Splice straight-line words into an empty kernel, and return what each uses."""
     found: list[frozenset[Use]] = []
     codec = load_target(target).codec
-    size = _NARROW_BATCH if FAMILIES[codec.format].is_narrow else _BATCH
+    family = FAMILIES[codec.format]
+    size = _NARROW_BATCH if family.is_narrow else _BATCH
     for start in range(0, len(words), size):
         batch = words[start : start + size]
-        listing = list_life_ranges(_kernel_of([*batch, FAMILIES[codec.format].exit], target), target)
+        listing = list_life_ranges(_kernel_of([*family.definitions, *batch, family.exit], target), target)
         by_offset = {offset: uses for _, offset, uses in uses_in_listing(listing)}
-        found += [by_offset[codec.address_of(index)] for index in range(len(batch))]
+        found += [by_offset[codec.address_of(len(family.definitions) + index)] for index in range(len(batch))]
     return found
 
 

@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Iterable
 from functools import reduce
-from itertools import chain
+from itertools import chain, islice
 from operator import or_
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from sassmith.targets import load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
 from tools.tables.families import FAMILIES, WordFamily
 from tools.tables.oracle import Oracle
+from tools.tables.probing import bits_of
 
 _LOW_64 = (1 << 64) - 1
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -94,6 +95,20 @@ def varied_words(forms: Iterable[Form]) -> list[int]:
         codes = codes_of(mask) if mask.bit_count() <= _MOST_VARIED_BITS else sample
         rest = example_of(form) & ~mask
         words += [rest | code for code in codes]
+    return words
+
+
+def nearby_words(forms: Iterable[Form]) -> list[int]:
+    """Words one fixed bit from other modifiers of a form than those it was surveyed with.
+
+    Kepler's LDG is a few words among those of TEX, and no flip leads from LDG to LDG.S8.
+    """
+    words = []
+    for form in forms:
+        fixed = list(bits_of(form.fixed_mask & FAMILIES[form.format].modifier_bits))
+        for choice in form.choices:
+            rest = example_of(form) & ~choice.mask
+            words += [(rest | code) ^ bit for code in islice(choice.spellings, 8) for bit in fixed]
     return words
 
 

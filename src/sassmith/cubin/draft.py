@@ -21,6 +21,8 @@ from sassmith.targets import Target
 
 DEBUG_PREFIX = ".D"
 """This prefix and a number name the instruction whose DEBUG mark has that number."""
+BEFORE_SUFFIX = "b"
+"""After such a name, this means the place of a label before the instruction, which may be a control word."""
 
 _KINDS = Memo[Operation | Raw, Properties | None](
     lambda operation: None if isinstance(operation, Raw) else properties_of(operation)
@@ -101,8 +103,7 @@ class Draft:
 
     def position_at(self, offset: int) -> int:
         """The position of the instruction at an offset that the code `holds`, or that it `can_label`."""
-        position = self.codec.position_at(offset)
-        position = self.codec.count_in(offset) if position is None else position
+        position = self.codec.position_near(offset)
         assert position is not None
         return position
 
@@ -147,7 +148,7 @@ class Draft:
         """A name for the offset that moves with its instruction, or to the next if that is deleted."""
         if offset == self.size or offset in self.subroutines:
             return self.label(offset)
-        if not offset or not self.holds(offset):
+        if not offset or not (self.holds(offset) or self.can_label(offset)):
             if 0 < offset < self.size:
                 self.pin("debug data points into the middle of an instruction")
             return offset
@@ -155,7 +156,7 @@ class Draft:
         mark = Mark(MarkKind.DEBUG, (position,))
         if mark not in self._marks[position]:
             self.mark(offset, mark)
-        return f"{DEBUG_PREFIX}{position}"
+        return f"{DEBUG_PREFIX}{position}{'' if self.holds(offset) else BEFORE_SUFFIX}"
 
     def mark(self, offset: int, mark: Mark) -> None:
         self._marks[self.position_at(offset)].append(mark)

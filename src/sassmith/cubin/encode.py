@@ -11,7 +11,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from sassmith.cubin.branches import relative_transfer
-from sassmith.cubin.draft import DEBUG_PREFIX
+from sassmith.cubin.draft import BEFORE_SUFFIX, DEBUG_PREFIX
 from sassmith.cubin.marks import is_exit, is_well_formed
 from sassmith.cubin.padding import padding_after
 from sassmith.cubin.relocations import addend_of, usual_type
@@ -77,8 +77,10 @@ class Encoded:
             return label
         if label in self.offsets:
             return self.offsets[label]
-        number = label.removeprefix(DEBUG_PREFIX)
-        if number == label or not (number.isascii() and number.isdigit() and len(number) < 20):
+        number = label.removeprefix(DEBUG_PREFIX).removesuffix(BEFORE_SUFFIX)
+        if not label.startswith(DEBUG_PREFIX) or not (
+            number.isascii() and number.isdigit() and len(number) < 20
+        ):
             error = undefined_label(label, self.offsets)
             raise SassmithError(
                 Diagnostic(f"{error.message} in {self.kernel.name}", self.kernel.location, error.help)
@@ -86,8 +88,12 @@ class Encoded:
         # When a marked instruction is deleted, the next one that debug data knows stands in for it.
         later = bisect_left(self.debug_numbers, int(number))
         if later == len(self.debug_numbers):
-            return self.codec.address_of(max(len(self.kernel.instructions) - 1, 0))
-        return self.debug_offsets[self.debug_numbers[later]]
+            address = self.codec.address_of(max(len(self.kernel.instructions) - 1, 0))
+        else:
+            address = self.debug_offsets[self.debug_numbers[later]]
+        if label.endswith(BEFORE_SUFFIX):
+            return self.codec.size_of(self.codec.position_at(address) or 0)
+        return address
 
 
 class _Branch(NamedTuple):

@@ -20,6 +20,7 @@ from sassmith.program.registers import accessed_set, register_set
 from sassmith.semantics import properties_of
 
 _BANK = 2
+_LINKED_BIAS = 0x8000  # under -rdc, ptxas adds this to a table's index and takes it off the offset
 
 
 def find_jump_tables(draft: Draft, image: Image) -> None:
@@ -37,7 +38,7 @@ def find_jump_tables(draft: Draft, image: Image) -> None:
     for position, branch in branches:
         load = _source_of(draft, position, branch)
         start = _start_of(load.operands[-1], places) if load and properties_of(load).loads_constant else None
-        if start is None:
+        if start is None or start < 0:
             continue
         end = [*starts, len(data)][bisect_right(starts, start)]
         table = data[start:end]
@@ -57,7 +58,9 @@ def _start_of(operand: Operand, places: dict[str, int]) -> int | None:
         return None
     if isinstance(operand.offset, Reference):
         return places.get(operand.offset.name)
-    return operand.offset if operand.selector == _BANK and operand.offset >= 0 else None
+    if operand.selector != _BANK:
+        return None
+    return operand.offset + _LINKED_BIAS if operand.base and operand.offset < 0 else operand.offset
 
 
 def _source_of(draft: Draft, position: int, branch: Operation) -> Operation | None:

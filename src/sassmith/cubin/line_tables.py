@@ -144,7 +144,7 @@ def _changes_in(rows: Sequence[lines.Row], paths: Sequence[str] | None, count: i
     depths: list[int] = []
     last: dict[int, SourceLine] = {}
     for row in rows:
-        position = codec.count_in(row.address)
+        position = codec.position_near(row.address)
         if position is None or row.line < 0 or row.context > len(sources):
             raise CorruptError("a line table has an impossible row")
         depths.append(depths[row.context - 1] + 1 if row.context else 0)
@@ -182,7 +182,13 @@ def _rows(
                 files[each.file] = len(unit.files)
             file = files[each.file] if ptx_file is None else ptx_file
             rows.append(
-                lines.Row(codec.size_of(position), file, each.line, numbers[each.caller], each.function)
+                lines.Row(
+                    position and codec.address_of(position),
+                    file,
+                    each.line,
+                    numbers[each.caller],
+                    each.function,
+                )
             )
             numbers[each] = len(rows)
     return rows

@@ -53,7 +53,7 @@ def lift_relocation(
     addend: int | str | None = entry.addend
     if entry.addend and (draft := drafts.get(symbol.section)):
         target = symbol.value + entry.addend
-        if draft.holds(target) or target == draft.size:
+        if draft.can_label(target) or (debug and draft.holds(target)) or target == draft.size:
             addend = (draft.debug_label(target) if debug else draft.label(target)) or addend
         elif 0 < target < draft.size:
             draft.pin("a relocation points into the middle of an instruction")

@@ -38,6 +38,8 @@ class Codec(ABC):
     """A function starts at a multiple of this."""
     padded_to: int
     """A function's size is padded to a multiple of this."""
+    issues_pairs = False
+    """Whether two instructions of a warp can issue in one cycle."""
     idle = Control(stall=0, yields=True)
     """The control code of the NOPs that pad a function."""
     cautious = Control(stall=MAX_STALL, yields=True)
@@ -84,6 +86,11 @@ class Codec(ABC):
     def may_branch(self, raw: Raw) -> bool:
         """Whether a word that the table does not know may hold a code address."""
 
+    def position_near(self, offset: int) -> int | None:
+        """The position of the instruction that has this address, or that a label at this offset precedes."""
+        position = self.position_at(offset)
+        return self.count_in(offset) if position is None else position
+
     def control_of(self, encoding: int) -> Control:
         """The control code in an encoding."""
         code = (encoding & self.control_mask) >> self.format.control_shift
@@ -105,7 +112,7 @@ class Codec(ABC):
 
     def issues_with_next(self, control: Control) -> bool:
         """Whether an instruction with this code is the first of a dual-issued pair, which braces show."""
-        return False
+        return self.issues_pairs and control.stall == 0 and not control.yields
 
     def spell(self, operation: Operation) -> str:
         """The operation as nvdisasm prints it for this family."""

@@ -25,6 +25,7 @@ class SharedControlCodec(Codec):
     """An encoding is the instruction's 64 bits, and above them its share of the control word."""
 
     padded_to = 64
+    issues_pairs = True
     group: int
     """How many instructions share a control word."""
     _shares: range
@@ -71,11 +72,8 @@ class SharedControlCodec(Codec):
             words += [each & _WORD_MASK for each in members]
         return struct.pack(f"<{len(words)}Q", *words)
 
-    def issues_with_next(self, control: Control) -> bool:
-        return control.stall == 0 and control != self.idle
-
     def spell(self, operation: Operation) -> str:
-        return narrow_spelling.spell(operation)
+        return narrow_spelling.spell(operation, self.format)
 
     def as_meant(self, written: Operation) -> Operation:
         return narrow_spelling.as_meant(written)

@@ -138,7 +138,7 @@ SM_53 = replace(
 SM_60 = replace(
     SM_50,
     generation=60,
-    table_name="sm_60",
+    table_name="sm_61",
     constants=SM_50.constants._replace(
         others={
             **SM_50.constants.others,
@@ -417,6 +417,7 @@ SM_121 = replace(SM_120, generation=121)
 TARGETS = {
     target.name: target
     for target in (
+        *(SM_35, SM_37, SM_50, SM_52, SM_53, SM_60, SM_61, SM_62),
         *(SM_70, SM_75, SM_80, SM_86, SM_87, SM_88, SM_89, SM_90, SM_90A),
         *(
             replace(plain, suffix=suffix)

@@ -10,7 +10,8 @@ from sassmith.binary import limits
 from sassmith.binary.elf import Header
 from sassmith.cubin.lower import encode_kernels
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
-from sassmith.isa.control import Control, parse_control
+from sassmith.isa.codec import Codec
+from sassmith.isa.control import Control
 from sassmith.isa.defaults import with_defaults
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
@@ -52,6 +53,7 @@ _KERNEL_ROLES = (
     SectionRole.CONSTANTS,
     SectionRole.SHARED,
 )
+_CLOSING_BRACE = re.compile(r";\s*}")
 _ANY_TARGET = "sm_90"
 """This target stands in for a missing one, which is reported at the end."""
 _PLACEHOLDER = Instruction(Operation("NOP"), Control())
@@ -85,9 +87,13 @@ class _Parser:
         self.operations: dict[str, Operation] = {}
         self.named: set[Operation] = set()
         """The operations that are not in `operations`, whose text means something only in one kernel."""
-        self.controls = Memo(_printed_control)
+        self.controls = Memo(self._printed_control)
         self.tails = {"": Tail()}
         self.expanders: dict[KernelReader, Expander] = {}
+
+    @property
+    def codec(self) -> Codec:
+        return load_target(self.target or _ANY_TARGET).codec
 
     def parse(self) -> Program:
         known = self.statements.get
@@ -129,9 +135,15 @@ class _Parser:
             operation = read_printed(text)
             if operation is None:
                 return None
-            self.operations[text] = operation
+            operation = self.operations[text] = self.codec.as_meant(operation)
         statement = self.statements[line] = operation, control, (), tail.source, tail.ptx_line, "(" in text
         return statement
+
+    def _printed_control(self, head: str) -> Control | None:
+        try:
+            return self.codec.parse_control(f"{head}]")
+        except InstructionError:
+            return None
 
     def _lines_of(self, text: str) -> list[str]:
         """The lines, without their comments."""
@@ -217,14 +229,19 @@ class _Parser:
         parts = _INSTRUCTION.match(line, start)
         assert parts, "the pattern matches every line"
         code, text, after = parts.groups()
+        codec = self.codec
         try:
-            control = parse_control(code) if code else None
+            control = codec.parse_control(code) if code else None
         except InstructionError as error:
             raise InstructionError(error.message, help=error.help, span=parts.span(1)) from None
+        if codec.issues_pairs and (bare := _without_braces(parts, control, codec)) != line:
+            statement = self._read_statement(reader, bare, start, number)
+            if bare in self.statements:
+                self.statements[line] = statement
+            return statement
         named = bool(reader.names.variables)
         operation: Operation | Raw | None = None if named else self.operations.get(text)
         if operation is None and text.startswith(".raw"):
-            codec = load_target(self.target or _ANY_TARGET).codec
             raw, digits = _RAW.fullmatch(text.rstrip()), 2 * codec.encoding_bytes
             if not raw or len(raw[1]) != digits or control:
                 raise InstructionError(
@@ -265,7 +282,7 @@ class _Parser:
             check_brackets(written)
             if reader.names.variables or UNUSUAL.search(written):
                 return self._read_names(reader, in_usual_case(written, reader.names.variables))
-            return self.operations.setdefault(text, parse_operation(written))
+            return self.operations.setdefault(text, self.codec.as_meant(parse_operation(written)))
         except InstructionError as error:
             start, end = locate(written, error)
             raise InstructionError(
@@ -279,7 +296,7 @@ class _Parser:
             written, lambda name, span: reader.parameter_address(name, span, target), target
         )
         try:
-            return parse_operation(text)
+            return self.codec.as_meant(parse_operation(text))
         except InstructionError as error:
             start, end = (original_column(column, growth) for column in locate(text, error))
             message = Variables(reader.names.variables.values()).with_names(error.message)
@@ -425,14 +442,6 @@ def _is_portable(mnemonic: str) -> bool:
     return is_portable(mnemonic)
 
 
-def _printed_control(head: str) -> Control | None:
-    """The control code of a line that starts with `head` and a closing bracket."""
-    try:
-        return parse_control(f"{head}]")
-    except InstructionError:
-        return None
-
-
 def _encoding_errors(program: Program) -> list[Diagnostic]:
     """What assembling would report once the syntax is put right."""
     errors: list[Diagnostic] = []
@@ -465,3 +474,19 @@ def _encodable(kernel: Kernel, target: str, errors: list[Diagnostic]) -> Kernel:
 def _place(diagnostic: Diagnostic) -> tuple[int, int, str]:
     location = diagnostic.location or Location("")
     return location.line, location.column, diagnostic.message
+
+
+def _without_braces(parts: re.Match[str], control: Control | None, codec: Codec) -> str:
+    """The line with spaces for the braces around a dual-issued pair, which only repeat its control code."""
+    line, (first, last) = parts.string, parts.span(2)
+    if parts[2].startswith("{"):
+        if control and not codec.issues_with_next(control):
+            raise InstructionError(
+                f"the brace says that this instruction issues with the next, and {control} says otherwise",
+                help="delete the brace, or write the stall 0 with no yield",
+                span=(first, first + 1),
+            )
+        line = f"{line[:first]} {line[first + 1 :]}"
+    if closing := _CLOSING_BRACE.match(line, last):
+        line = f"{line[: closing.end() - 1]} {line[closing.end() :]}"
+    return line

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
 from operator import attrgetter
 
 from sassmith.binary.attributes import Attribute
 from sassmith.binary.elf import SectionType
 from sassmith.binary.reader import CorruptError
+from sassmith.isa.codec import Codec
 from sassmith.isa.control import Control
 from sassmith.isa.memo import Memo
 from sassmith.isa.operation import Operation
@@ -42,13 +44,14 @@ def print_program(program: Program) -> str:
 class _Printer:
     def __init__(self, target: str) -> None:
         self.target = target
+        self._codec = load_target(target).codec
         self.lines: list[str] = []
         self.files: dict[str, int] = {}
         self._has_codes = True
         """Whether the current kernel needs a column for control codes."""
         self._sources = Memo[SourceLine, str](lambda source: f" {print_source(source, self.files)}")
         self._controls = Memo[Control | None, str](lambda control: f"{_INDENT}{control or _NO_CONTROL}  ")
-        self._operations = Memo(_print_operation, 1 << 22)
+        self._operations = Memo(partial(_print_operation, self._codec), 1 << 22)
 
     def add(self, kernel: Kernel) -> None:
         lines = self.lines
@@ -70,16 +73,30 @@ class _Printer:
         parts = [""] * (2 * len(instructions))
         parts[::2] = self._controls.of_each(map(attrgetter("control"), instructions))
         parts[1::2] = texts = self._operations.of_each(map(attrgetter("operation"), instructions))
+        braces = self._braces(instructions) if self._codec.issues_pairs else {}
+        for position in braces:
+            texts[position] = ""
         for position, each in enumerate(instructions):
             if each.marks or each.source or each.ptx_line or each.intent or names or not texts[position]:
-                parts[2 * position : 2 * position + 2] = "", self._line(each, names) + "\n"
+                line = self._line(each, names, braces.get(position, ""))
+                parts[2 * position : 2 * position + 2] = "", line + "\n"
             if each.labels:
                 labels = [_label(label, subroutines) for label in each.labels]
                 parts[2 * position] = "\n".join([*labels, parts[2 * position]])
         parts[-1] = parts[-1][:-1]
         return "".join(parts)
 
-    def _line(self, instruction: Instruction, names: NamedLines | None) -> str:
+    def _braces(self, instructions: Sequence[Instruction]) -> dict[int, str]:
+        """The brace of each instruction that is one of a dual-issued pair."""
+        braces: dict[int, str] = {}
+        for position, each in enumerate(instructions[:-1]):
+            if each.control and self._codec.issues_with_next(each.control) and position not in braces:
+                pair = instructions[position : position + 2]
+                if not any(isinstance(member.operation, Raw) for member in pair):
+                    braces |= {position: "{", position + 1: "}"}
+        return braces
+
+    def _line(self, instruction: Instruction, names: NamedLines | None, brace: str) -> str:
         operation, control, source = instruction.operation, instruction.control, instruction.source
         tail = "".join(f" {print_mark(mark)}" for mark in instruction.marks) if instruction.marks else ""
         if names and tail:
@@ -91,21 +108,24 @@ class _Printer:
         if instruction.ptx_line:
             tail += f" .ptx({instruction.ptx_line})"
         if isinstance(operation, Raw):
-            codec = load_target(self.target).codec
+            codec = self._codec
             encoding = codec.encode(operation, control) if control else operation.word
             return f".raw 0x{encoding:0{2 * codec.encoding_bytes}x}{tail and ' ;'}{tail}"
         if names:
             return (
                 f"{self._controls[control] if self._has_codes else _INDENT}{names.spell(operation)} ;{tail}"
             )
-        return f"{self._controls[control]}{self._operations[operation][:-1]}{tail}"
+        head, text = self._controls[control], self._operations[operation][:-1]
+        if brace:
+            text = f"{{ {text}" if brace == "{" else f"  {text} }}"
+        return f"{head}{text}{tail}"
 
 
-def _print_operation(operation: Operation | Raw) -> str:
+def _print_operation(codec: Codec, operation: Operation | Raw) -> str:
     """The rest of the line. It is empty for a raw word, which is printed with its control code."""
     if isinstance(operation, Raw):
         return ""
-    text = f"{operation!s} ;\n"
+    text = f"{codec.spell(operation)} ;\n"
     for _, reference in references_in(operation) if "(" in text else ():
         if not _NAME.fullmatch(reference.name):
             raise CorruptError(f"its code names the symbol {quote(reference.name)}, which no compiler writes")
