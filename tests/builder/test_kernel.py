@@ -289,7 +289,7 @@ MISTAKES = [
     (lambda k: k.parameters(x="u64")[0][2], "byte 8 is outside", None),
     (lambda k: (k.shared(None), k.shared(4)), "follows all the static", None),
     (lambda k: k.constant(bytes(1 << 17)), "bytes in all", None),
-    (lambda k: Builder("k", "sm_52"), "no instruction table for sm_52", None),
+    (lambda k: Builder("k", "sm_30"), "no instruction table for sm_30", None),
     (lambda k: build(k, Builder("other", "sm_80")), "one target", None),
 ]  # fmt: skip
 

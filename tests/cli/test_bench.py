@@ -37,7 +37,7 @@ def test_lines_and_setup_can_come_from_files(sassmith, tmp_path):
         (["NOP", "--warps", "33"], 2, "1 to 32 warps"),
         (["NOP", "--sweep", "a"], 2, "--sweep takes"),
         (["MOV R0, R{a}", "--sweep", "a=1..3"], 2, "this sweep has 3"),
-        (["NOP", "--arch", "sm_52"], 2, "sm_52"),
+        (["NOP", "--arch", "sm_30"], 2, "sm_30"),
         (["NOP", "--all"], 2, "--all takes no lines"),
         (["[B------:R-:W-:-:S01] FADD R0, R0, R1"], 1, "stall-too-short"),
     ],

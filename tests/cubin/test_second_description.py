@@ -149,6 +149,6 @@ def test_a_target_that_shares_a_table_assembles_under_its_own_name(target):
 
 def test_a_target_with_no_table_is_refused_by_name(compile_case):
     elf = read_elf(compile_case("three_fma.ptx", "sm_75"))
-    pascal = replace(elf, header=replace(elf.header, flags=elf.header.flags & ~0xFF00 | 61 << 8))
-    with pytest.raises(sassmith.SassmithError, match="no instruction table for sm_61"):
-        sassmith.load(write_elf(pascal))
+    kepler = replace(elf, header=replace(elf.header, flags=elf.header.flags & ~0xFF00 | 30 << 8))
+    with pytest.raises(sassmith.SassmithError, match="no instruction table for sm_30"):
+        sassmith.load(write_elf(kepler))

@@ -115,8 +115,8 @@ def test_what_cannot_be_encoded_is_refused_with_its_place_and_a_way_out(text, cu
 
 
 def test_a_target_without_a_table_is_refused_by_name():
-    with pytest.raises(SassmithError, match="no instruction table for sm_52"):
-        load_target("sm_52")
+    with pytest.raises(SassmithError, match="no instruction table for sm_30"):
+        load_target("sm_30")
 
 
 def test_each_target_has_its_own_instructions():
@@ -148,7 +148,10 @@ def test_an_instruction_knows_what_it_reads_and_writes(text, reads, writes):
     ("target", "text", "reads", "writes"),
     [
         *((target, "MOV R0, R1, 0x3", "R0 R1", "R0") for target in DISTINCT_TARGETS),
-        *((target, "R2UR.OR P0, UR4, R1", "P0 R1", "P0 UR4") for target in DISTINCT_TARGETS[1:]),
+        *(
+            (target, "R2UR.OR P0, UR4, R1", "P0 R1", "P0 UR4")
+            for target in DISTINCT_TARGETS[DISTINCT_TARGETS.index("sm_75") :]
+        ),
         ("sm_90", "MOV R0, R1", "R1", "R0"),
         ("sm_90", "R2UR P0, UR4, R1", "R1", "P0 UR4"),
         ("sm_70", "LDG.E.SYS P1, R0, [R2]", "R2 R3", "P1 R0"),

@@ -87,7 +87,7 @@ def test_labels_belong_to_their_kernel():
     ("text", "message"),
     [
         (SMALL.replace(".target sm_90", ""), "no target"),
-        (SMALL.replace("sm_90", "sm_61"), "no instruction table for sm_61"),
+        (SMALL.replace("sm_90", "sm_30"), "no instruction table for sm_30"),
         (".format 2\n" + SMALL, "format 2"),
         (SMALL + "/* open", "comment has no end"),
         (SMALL + ".kernel k\n" + CONTROL + " EXIT;", "k is defined twice"),
