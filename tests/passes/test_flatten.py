@@ -19,6 +19,7 @@ from sassmith.optimizer.settings import Bounds
 from sassmith.passes import flatten
 from sassmith.passes.fast_paths import fast_path
 from sassmith.passes.merge_slow_paths import merge_slow_paths, rare_labels
+from tools import toolkits
 
 MACHINE = load_machine("sm_90")
 FLAT = Plan(hiding=1, flattens=True, waste=48)
@@ -194,3 +195,21 @@ def test_the_pass_flattens_only_the_loop_that_it_is_aimed_at():
     prove(kernel, flat, MACHINE)
     with pytest.raises(SassmithError, match=r"k has no branch to flatten .* at most 0 instructions"):
         rebuilder(kernel, [flatten(0)])
+
+
+def test_a_filter_that_tests_its_bounds_is_flattened_and_proved(tmp_path):
+    source = tmp_path / "filter.cu"
+    source.write_text("""
+        extern "C" __global__ void filter(const float* in, float* out, int high, int wide, int side) {
+            float sum = 0;
+            for (int j = -high; j <= high; j++)
+                for (int i = -wide; i <= wide; i++) {
+                    int x = threadIdx.x + i, y = threadIdx.y + j;
+                    if (x >= 0 && x < side && y >= 0 && y < side)
+                        sum += in[y * side + x] * in[(j + high) * wide + i + wide];
+                }
+            out[threadIdx.x] = sum;
+        }""")
+    original = sassmith.load(toolkits.compile_file(source, "sm_90", ()))
+    flat = sassmith.optimize(original, passes=[flatten()], threads=128, blocks_per_sm=1)
+    assert branches(flat.kernels[0]) < branches(original.kernels[0])

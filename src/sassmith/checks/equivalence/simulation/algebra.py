@@ -52,6 +52,14 @@ class ExpressionAlgebra(Integers):
                 condition = self.tidy(condition)
                 narrowed.append((condition, self.restrict(value, condition, may_be_lazy=True)))
         chosen = self._choice(narrowed)
+        if chosen.constructor is Constructor.CHOICE and any(
+            each.constructor is Constructor.CHOICE for _, each in narrowed
+        ):
+            # An inner choice's value may hold a choice that only both conditions together make.
+            chosen = self._choice(
+                (where, self.restrict(value, self.cube_of(where), may_be_lazy=True))
+                for where, value in cases_of(chosen)
+            )
         return self.tidy(chosen) if isinstance(chosen, Condition) else chosen
 
     def choose_by(self, condition: Condition, then: Expression, otherwise: Expression) -> Expression:
