@@ -33,6 +33,7 @@ from sassmith.ir.branches import (
     find_diamond,
     gathering,
     is_removable_branch,
+    label_of,
     may_gather_early,
     taken_if,
 )
@@ -43,7 +44,7 @@ from sassmith.ir.uniformity import OF_THE_WARP
 from sassmith.isa.operands import RegisterFile
 from sassmith.passes.conditions import Conditions, logic
 from sassmith.passes.eliminate_dead_code import eliminate_dead_code
-from sassmith.passes.fast_paths import Detour, detours
+from sassmith.passes.fast_paths import AFTER_GUARDED_DETOUR, Detour, detours
 from sassmith.passes.merge_blocks import merge_blocks
 from sassmith.program.spans import span_at
 from sassmith.program.usage import MAX_REGISTERS
@@ -273,6 +274,7 @@ class _Conversion:
         else:
             self._code.append(logic(editor, inputs, lambda *bits: all(bits), branch))
         following = editor.add_block(Block(), editor.layout[editor.layout.index(join) + 1])
+        label_of(editor, following, AFTER_GUARDED_DETOUR)
         opening, closing = gathering(editor, following, branch)
         for node in self._function.blocks[join].nodes:  # barriers are few, so it takes the one that it had
             if node.shape.properties.convergence:

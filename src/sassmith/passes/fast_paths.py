@@ -27,6 +27,8 @@ from sassmith.program.loops import NaturalLoop
 _RARE_SUBROUTINE = re.compile(r"\$__(cuda_sm\w+_(slowpath|mediumpath|f64_full)|internal_\w+_slowpath)\w*$")
 """These are the toolkit's names for what only odd operands need. Its other subroutines may run every time."""
 _LONGEST_DETOUR = 160
+AFTER_GUARDED_DETOUR = ".L_guarded_"
+"""This starts the label after a detour whose fast path also runs, on any data, in threads that skipped it."""
 
 
 class Detour(NamedTuple):

@@ -32,7 +32,7 @@ from sassmith.ir.uniformity import OF_THE_WARP
 from sassmith.isa.operands import RegisterFile
 from sassmith.passes.conditions import any_of
 from sassmith.passes.eliminate_dead_code import eliminate_dead_code
-from sassmith.passes.fast_paths import Detour, detours, resolve_phis
+from sassmith.passes.fast_paths import AFTER_GUARDED_DETOUR, Detour, detours, resolve_phis
 from sassmith.program.graph import reach
 from sassmith.program.spans import span_at
 from sassmith.semantics import ARITHMETIC, Space, Transfer
@@ -72,6 +72,12 @@ def _may_repeat(function: Function, detour: Detour) -> bool:
     (head, arms, join), blocks = detour.diamond, function.blocks
     if sorted(arms) != list(range(head + 1, join)) or not {head, *arms} >= {*function.cfg.predecessors[join]}:
         return False
+    if any(
+        label.startswith(AFTER_GUARDED_DETOUR)
+        for at in blocks[join].successors
+        for label in blocks[at].labels
+    ):
+        return False  # the proof would want the two versions to agree in those threads too
     if any(function.homes[phi.result].file in OF_THE_WARP for phi in blocks[join].phis):
         return False
     onward = [block.successors + block.callees for block in blocks]
