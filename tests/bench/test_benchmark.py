@@ -5,7 +5,7 @@ import sassmith
 from benchmarks import banks
 from sassmith import bench
 from sassmith.diagnostics import SassmithError, Severity
-from sassmith.targets.gpus import DISTINCT_TARGETS
+from sassmith.targets.gpus import DISTINCT_TARGETS, TARGETS
 
 
 def lines_of(benchmark):
@@ -46,10 +46,15 @@ def test_the_harness_writes_no_register_of_the_lines_once_the_setup_has_run():
     assert not theirs & {word.strip("@,") for line in harness for word in line.split()}
 
 
-@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+@pytest.mark.parametrize("target", [each for each in DISTINCT_TARGETS if not TARGETS[each].is_pre_volta])
 def test_the_harness_has_no_hazard(target):
     module = sassmith.load(bench.prepare("LDS R0, [R0]\nFADD R1, R1, R0", target, unroll=2).cubin)
     assert [each for each in sassmith.check(module) if each.severity is Severity.ERROR] == []
+
+
+def test_a_target_before_volta_is_refused_by_name():
+    with pytest.raises(SassmithError, match="sm_70 or later, not sm_61"):
+        bench.prepare("NOP", "sm_61")
 
 
 def test_addresses_and_descriptors_are_set_up():

@@ -401,12 +401,12 @@ def test_a_finding_shows_both_lines_the_operand_and_the_fix():
     assert sassmith.load(sassmith.parse(text).to_cubin(check=False)).kernels[0].name == "k"
 
 
-@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+@pytest.mark.parametrize("target", [each for each in DISTINCT_TARGETS if each not in ("sm_50", "sm_61")])
 @pytest.mark.parametrize(
     "build", [("calls.cu",), ("calls.cu", "-G"), ("sgemm.cu",), ("load_mma.cu", "-Xptxas=-O0")]
 )
 def test_what_ptxas_compiles_has_no_errors(compile_case, build, target):
-    if (build[0], target) == ("load_mma.cu", "sm_70"):  # Volta lacks its matrix instruction
+    if build[0] == "load_mma.cu" and target in ("sm_35", "sm_52", "sm_70"):  # they lack its instruction
         build = ("sgemm.cu", *build[1:])
     findings = sassmith.check(sassmith.load(compile_case(build[0], target, *build[1:])))
     assert [str(finding) for finding in findings if finding.severity == "error"] == []

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sassmith.targets.gpus import DISTINCT_TARGETS
+from sassmith.targets.gpus import DISTINCT_TARGETS, TARGETS
 
 
 def test_emit_writes_a_cubin_with_the_lines_and_needs_no_gpu(sassmith):
@@ -11,7 +11,7 @@ def test_emit_writes_a_cubin_with_the_lines_and_needs_no_gpu(sassmith):
     assert text.count("FADD R0, R0, R1") == text.count("MUFU.EX2 R1, R1") == 5
 
 
-@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+@pytest.mark.parametrize("target", [each for each in DISTINCT_TARGETS if not TARGETS[each].is_pre_volta])
 def test_the_harness_assembles_for_every_target(sassmith, target):
     sassmith("bench", "LDS R0, [R0]", "--arch", target, "--emit", "out.cubin")
     assert sassmith("dis", "out.cubin").stdout.count("LDS R0, [R0]") == 96

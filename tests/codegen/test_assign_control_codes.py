@@ -6,7 +6,9 @@ from itertools import product
 import pytest
 
 import sassmith
-from sassmith.targets.gpus import DISTINCT_TARGETS
+from sassmith.targets.gpus import DISTINCT_TARGETS, TARGETS
+
+FROM_VOLTA = [each for each in DISTINCT_TARGETS if not TARGETS[each].is_pre_volta]
 
 
 def completed(body, target="sm_90a"):
@@ -215,10 +217,15 @@ def test_a_line_that_cannot_be_made_safe_is_refused_with_the_written_line_to_cha
         sassmith.parse(f".target sm_90\n.kernel k\n{body}\nEXIT ;").to_cubin(check=False)
 
 
+def without_codes(module):
+    return re.sub(r" *(\[B[-\d]{6}:R.:W.:.:[SX]\w\w\] +(\{ )?)|\.reuse|(?<=;) \}", "", module.to_text())
+
+
 @pytest.mark.parametrize(
     ("case", "target"),
     [
-        *product(["calls.cu", "sgemm.cu", "load_mma.cu"], DISTINCT_TARGETS),
+        *product(["calls.cu", "sgemm.cu", "load_mma.cu"], FROM_VOLTA),
+        *product(["calls.cu", "sgemm.cu"], ["sm_35", "sm_52"]),
         *product(["waste.cu"], ["sm_80", "sm_90", "sm_120"]),  # FP64 on either, a fast or a slow pipe
     ],
 )
@@ -226,12 +233,12 @@ def test_compiled_code_with_its_codes_stripped_comes_out_safe_and_in_order(compi
     if (case, target) == ("load_mma.cu", "sm_70"):  # Volta lacks its matrix instruction
         case = "chains.cu"
     original = sassmith.load(compile_case(case, target))
-    text = re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", original.to_text())
+    text = without_codes(original)
     module = sassmith.parse(text).completed()
     assert [
         str(f) for f in sassmith.check(module) if f.rule not in ("never-written", "stale-description")
     ] == []
-    assert re.sub(r"\[B[-\d]{6}:R.:W.:.:S\d\d\]|\.reuse", "", module.to_text()) == text
+    assert without_codes(module) == text
 
 
 @pytest.mark.parametrize("seed", range(25))

@@ -2,7 +2,7 @@ import pytest
 
 from sassmith.machine.latencies import Hazard, Latencies, Latency
 from sassmith.machine.model import load_machine
-from sassmith.targets.gpus import DISTINCT_TARGETS
+from sassmith.targets.gpus import DISTINCT_TARGETS, TARGETS
 
 RAW = Hazard.READ_AFTER_WRITE
 OFTEN, ONCE = 100, 1
@@ -96,7 +96,7 @@ def test_sm_90_generates_the_stalls_that_ptxas_does(earlier, later, cycles):
     assert load_machine("sm_90").latency(RAW, earlier, later).safe == cycles
 
 
-@pytest.mark.parametrize("target", DISTINCT_TARGETS)
+@pytest.mark.parametrize("target", [each for each in DISTINCT_TARGETS if not TARGETS[each].is_pre_volta])
 def test_a_load_may_overwrite_a_matrix_operand_at_once_but_a_move_may_not(target):
     machine = load_machine(target)
     operand = "HMMA.1688.F16 Ra.0"

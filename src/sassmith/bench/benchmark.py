@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from sassmith.api.program_hazards import refuse_hazards
-from sassmith.bench.harness import FILLED_BYTES, build_harnesses
+from sassmith.bench.harness import FILLED_BYTES, build_harnesses, machine_to_measure
 from sassmith.bench.lines import settled, spaced
 from sassmith.bench.snippet import read_snippet, repeat
 from sassmith.bench.stall_search import shortest_stall_in_chain
@@ -91,7 +91,7 @@ def prepare(
     filenames: tuple[str, str] = ("<code>", "<setup>"),
 ) -> Benchmark:
     """Assembles a benchmark, with no GPU. Only a missing control code is added: the cheapest safe one."""
-    machine = load_machine(target)
+    machine = machine_to_measure(target)
     snippet = _read(code, machine, filenames[0])
     body = snippet.instructions
     if not body:

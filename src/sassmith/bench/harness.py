@@ -20,7 +20,7 @@ from sassmith.bench.snippet import repeat
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import ZERO, Memory, RegisterFile
 from sassmith.isa.operation import Operation
-from sassmith.machine.model import Machine
+from sassmith.machine.model import Machine, load_machine
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Parameter
 from sassmith.program.registers import register_set, registers_in
@@ -44,6 +44,14 @@ _CLEARING = {
     RegisterFile.PREDICATE: "ISETP.EQ.AND {}, PT, RZ, RZ, PT",
     RegisterFile.UNIFORM_PREDICATE: "UISETP.EQ.AND {}, UPT, URZ, URZ, UPT",
 }
+
+
+def machine_to_measure(target: str) -> Machine:
+    """The target's model. Raises an error if the harness cannot be written in its instructions."""
+    machine = load_machine(target)
+    if machine.target.is_pre_volta:
+        raise SassmithError(f"`bench` measures sm_70 or later, not {target}")
+    return machine
 
 
 def build_harnesses(

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from sassmith.bench.harness import machine_to_measure
 from sassmith.bench.measured_file import as_text, model_from
 from sassmith.bench.survey import SurveyStep, plan
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
-from sassmith.machine.model import load_machine
 
 Progress = Callable[[int, int, str], None]
 """This is told before each step how many are done, how many there are, and what comes next."""
@@ -21,7 +21,7 @@ def measure_target(journal: Path, *, target: str | None = None, progress: Progre
     from sassmith import gpu
 
     device = gpu.current_device()
-    machine = load_machine(target or device.target)
+    machine = machine_to_measure(target or device.target)
     origin = {"card": device.name, "target": device.target, "highest clock in MHz": device.clock_mhz}
     return as_text(model_from(run_steps(plan(machine), journal, origin, progress), origin))
 
