@@ -138,7 +138,7 @@ SM_53 = replace(
 SM_60 = replace(
     SM_50,
     generation=60,
-    table_name="sm_61",
+    table_name="sm_52",
     constants=SM_50.constants._replace(
         others={
             **SM_50.constants.others,
@@ -153,7 +153,7 @@ SM_60 = replace(
 SM_61 = replace(
     SM_60,
     generation=61,
-    table_name="sm_61",
+    table_name="sm_52",
     multiprocessor=SM_52.multiprocessor,
     timing=SM_60.timing._replace(untimed=("double",)),
 )
