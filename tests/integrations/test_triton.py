@@ -11,7 +11,7 @@ from sassmith import SassmithError
 from sassmith.gpu.geometry import make_geometry
 from sassmith.integrations.builds import identify
 from sassmith.integrations.triton import install, tune
-from sassmith.integrations.triton.tuning import _arrays_in, _observe
+from sassmith.integrations.triton.launches import _arrays_in, observe
 from sassmith.optimizer.winners import Winner, read_winners, save_winners
 from sassmith.optimizer.workers import Workers
 from sassmith.tuning.kernel import build_entrants
@@ -224,7 +224,7 @@ def test_tuning_repeats_the_launch_that_the_autotuner_chose(launches):
     )
     x, y = Tensor(), Tensor()
     with install(passes=YIELDING):
-        launch = _observe(kernel, lambda named: (1024 // named["BLOCK"],), (x,), {"stride": 3, "y": y})
+        launch = observe(kernel, lambda named: (1024 // named["BLOCK"],), (x,), {"stride": 3, "y": y})
     real = launches[-1]
     assert (len(launches), x.storage.content, yields(real.function)) == (3, 0, False)
     launch.start(77, 5)

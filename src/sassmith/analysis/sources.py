@@ -33,8 +33,13 @@ def frames(source: SourceLine | None) -> Iterator[SourceLine]:
 def own_line(source: SourceLine | None) -> SourceLine | None:
     """The innermost frame that the author wrote: the call of `__shfl_sync`, and not its body in a header."""
     known = [frame for frame in frames(source) if frame.line]
-    own = (frame for frame in known if not _TOOLKIT.search(frame.file.replace("\\", "/")))
+    own = (frame for frame in known if not is_toolkit(frame.file))
     return next(own, known[-1] if known else None)
+
+
+def is_toolkit(file: str) -> bool:
+    """Whether the file is a header of CUDA or of the system, or of Triton's library."""
+    return bool(_TOOLKIT.search(file.replace("\\", "/")))
 
 
 def base_name(file: str) -> str:

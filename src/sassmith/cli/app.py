@@ -19,7 +19,7 @@ BAD_INPUT = 2
 # Each is the function of that name in the module of that name. A module may also give Typer `SETTINGS`.
 COMMANDS = (
     *("dis", "asm", "check", "equiv", "compile", "opt", "analyze", "diff"),
-    *("run", "bench", "tune", "selftest", "ls", "extract", "patch", "nvcc", "isa"),
+    *("run", "bench", "tune", "trace", "selftest", "ls", "extract", "patch", "nvcc", "isa"),
 )
 
 app = typer.Typer(

@@ -32,10 +32,13 @@ def analysis_page(
                 if is_own:
                     used.setdefault(frame.file, set()).add(frame.line)
     document["sources"] = [_excerpts(file, numbers, files) for file, numbers in used.items()]
+    return render_page("page.html", printable(base_name(filename)) or "module", document)
+
+
+def render_page(template: str, title: str, document: dict[str, Any]) -> str:
     environment = Environment(loader=PackageLoader("sassmith.report", "assets"), autoescape=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    title = printable(base_name(filename)) or "module"
-    return environment.get_template("page.html").render(title=title, document=document)
+    return environment.get_template(template).render(title=title, document=document)
 
 
 def _excerpts(file: str, numbers: set[int], files: SourceFiles) -> dict[str, Any]:

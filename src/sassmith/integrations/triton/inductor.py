@@ -27,8 +27,8 @@ def follow(hook: Hook, undo: ExitStack) -> None:
         _set(async_compile, "_worker_compile_triton", partial(_compile_in_worker, hook), undo)
     else:
         _set(import_module("torch._inductor.config"), "compile_threads", 1, undo)
-    _forget_kernels()
-    undo.callback(_forget_kernels)
+    forget_kernels()
+    undo.callback(forget_kernels)
 
 
 def _set(owner: object, name: str, value: object, undo: ExitStack) -> None:
@@ -38,12 +38,12 @@ def _set(owner: object, name: str, value: object, undo: ExitStack) -> None:
 
 def _compile_in_worker(hook: Hook | None, *arguments: object) -> object:
     compiler.use(hook)
-    _forget_kernels()
+    forget_kernels()
     job: Callable[..., object] = import_module("torch._inductor.runtime.compile_tasks")._worker_compile_triton
     return job(*arguments)
 
 
-def _forget_kernels() -> None:
+def forget_kernels() -> None:
     """Clears the two caches in memory that know a kernel by its source alone."""
     import_module("torch._inductor.async_compile").CompiledTritonKernels.cache_clear()
     import_module("torch._inductor.codecache").PyCodeCache.modules_no_attr.clear()

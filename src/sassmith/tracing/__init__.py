@@ -1,0 +1,6 @@
+"""Measures regions inside a compiled kernel, by clock reads that are spliced into its code."""
+
+from sassmith.tracing.running import trace
+from sassmith.tracing.timeline import RegionTimes, Trace
+
+__all__ = ["RegionTimes", "Trace", "trace"]
