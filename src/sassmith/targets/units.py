@@ -108,6 +108,8 @@ def _unit(mnemonic: str, modifiers: tuple[str, ...]) -> Unit:
         return _HALF_ON_TENSOR
     if mnemonic in ("SYNCS", "USYNCS") and not {"CAS", "EXCH", "LD"}.isdisjoint(modifiers):
         return _UNIFORM_MBARRIER
+    if mnemonic == "FENCE" and "T" in modifiers:  # its scoreboard shows that earlier STTMs are done
+        return _unit("STTM", ())
     if mnemonic == "HADD2" and "F32" in modifiers:
         return _HALF_TO_FLOAT
     if mnemonic == "CS2R" and "32" in modifiers:  # the 64-bit form takes longer

@@ -18,6 +18,7 @@ from sassmith.checks.hazards.scoreboards import missing_waits, unknown_scoreboar
 from sassmith.checks.hazards.shadows import slipping_accesses
 from sassmith.checks.hazards.stack import outside_stack
 from sassmith.checks.hazards.stalls import illegal_stalls, short_stalls
+from sassmith.checks.hazards.tensor_memory import tensor_memory_hazards
 from sassmith.checks.hazards.textures import missing_texture_waits
 from sassmith.checks.hazards.unchecked import unchecked
 from sassmith.checks.hazards.warp_stack import unbalanced_stack
@@ -40,6 +41,7 @@ _RULES = (
     missing_order,
     uncounted_copies,
     wgmma_hazards,
+    tensor_memory_hazards,
     stale_reuse,
     misaligned,
     undeclared,
