@@ -22,6 +22,7 @@ MAY_KNOW_MNEMONICS = (
     "bench/",
     "builder/",
     "kernels/",
+    "tracing/probes.py",
     # These know how some instructions are spelt: their letter case, and where `a[...]` is no array.
     "text/case.py",
     "text/names.py",

@@ -11,14 +11,14 @@ from sassmith.binary.mangling import demangle
 from sassmith.report.page import render_page
 
 if TYPE_CHECKING:
-    from sassmith.tracing.timeline import RegionTimes, Trace
+    from sassmith.tracing.timeline import RegionTimes, KernelTrace
 
 _MOST_SPANS = 150_000
 """A timeline shows as many multiprocessors as have so many spans together."""
 _WARPS_IN_A_ROW = 8
 
 
-def trace_document(trace: Trace) -> dict[str, Any]:
+def trace_document(trace: KernelTrace) -> dict[str, Any]:
     """The trace's figures without its single spans."""
     names = ("kernel", "device", "clock_mhz", "seconds", "traced_seconds", "overhead", "probes", "records")
     document = {name: getattr(trace, name) for name in (*names, "blocks", "grid_blocks", "warps_per_block")}
@@ -28,7 +28,7 @@ def trace_document(trace: Trace) -> dict[str, Any]:
     }
 
 
-def _figures(trace: Trace, region: RegionTimes) -> dict[str, Any]:
+def _figures(trace: KernelTrace, region: RegionTimes) -> dict[str, Any]:
     spans = len(region.cycles)
     low, median, high = np.percentile(region.cycles, [10, 50, 90]).tolist() if spans else (0, 0, 0)
     return {
@@ -47,14 +47,14 @@ def _figures(trace: Trace, region: RegionTimes) -> dict[str, Any]:
     }
 
 
-def _cost(trace: Trace) -> str:
+def _cost(trace: KernelTrace) -> str:
     return (
         f"{1e6 * trace.seconds:,.1f} us, and {1e6 * trace.traced_seconds:,.1f} us with {trace.probes} probes "
         f"({trace.overhead:+.1%}); {trace.blocks:,} of {trace.grid_blocks:,} blocks were traced"
     )
 
 
-def trace_table(trace: Trace) -> str:
+def trace_table(trace: KernelTrace) -> str:
     rows = trace_document(trace)["regions"]
     names = [printable(each["name"]) for each in rows]
     width = max(map(len, ("region", *names)))
@@ -85,7 +85,7 @@ def trace_table(trace: Trace) -> str:
     return "\n".join([*lines, *(f"note: {each}" for each in (*trace.notes, *mixed))]) + "\n"
 
 
-def _levels(trace: Trace) -> list[int]:
+def _levels(trace: KernelTrace) -> list[int]:
     """The lane of each region within a warp's row: below every larger region that shares code with it."""
     levels = [0] * len(trace.regions)
     order = sorted(range(len(levels)), key=lambda number: -trace.regions[number].instructions)
@@ -100,7 +100,7 @@ def _levels(trace: Trace) -> list[int]:
     return levels
 
 
-def _shown(trace: Trace) -> list[dict[str, Any]]:
+def _shown(trace: KernelTrace) -> list[dict[str, Any]]:
     """The multiprocessors of the first blocks, each with its warps and their spans: region, start, cycles."""
     shown: list[dict[str, Any]] = []
     left = _MOST_SPANS
@@ -125,14 +125,17 @@ def _shown(trace: Trace) -> list[dict[str, Any]]:
     return shown
 
 
-def trace_page(trace: Trace) -> str:
-    document: dict[str, Any] = trace_document(trace) | {"cost": _cost(trace), "multiprocessors": _shown(trace)}
+def trace_page(trace: KernelTrace) -> str:
+    document: dict[str, Any] = trace_document(trace) | {
+        "cost": _cost(trace),
+        "multiprocessors": _shown(trace),
+    }
     for region, level in zip(document["regions"], _levels(trace), strict=True):
         region["level"] = level
     return render_page("trace.html", printable(demangle(trace.kernel)), document)
 
 
-def trace_events(trace: Trace) -> dict[str, Any]:
+def trace_events(trace: KernelTrace) -> dict[str, Any]:
     """A multiprocessor is a process and a warp a thread. Times are microseconds at the measured clock."""
     events: list[dict[str, Any]] = []
     for multiprocessor in _shown(trace):

@@ -22,7 +22,7 @@ from sassmith.program.kernel import Kernel
 from sassmith.targets.occupancy import WARP, occupancy
 from sassmith.tracing.probes import SHARED_RINGS, UNTOUCHED, Rings, place_probes, refuse_untraceable, splice
 from sassmith.tracing.regions import TracedRegion, find_regions
-from sassmith.tracing.timeline import Records, RegionTimes, Trace
+from sassmith.tracing.timeline import Records, RegionTimes, KernelTrace
 
 _RING_WORDS = (1 << 9, 1 << 12, 1 << 15, 1 << 18, 1 << 20)
 """The sizes of a warp's ring that are tried in turn, until none wraps round."""
@@ -41,7 +41,7 @@ def trace(
     regions: Sequence[str] = (),
     tolerance: float | None = None,
     rounds: int = 15,
-) -> Trace:
+) -> KernelTrace:
     """Measure the cycles that each warp spends in regions of a kernel. The arrays are left as they were.
 
     A region is `loop:N`, `phases:N`, `lines:FIRST-LAST`, `FILE:FIRST-LAST` or `FROM..TO`, after `NAME=` if it
@@ -69,7 +69,7 @@ class Tracer:
     def traced_module(self, rings: Rings) -> Module:
         return self._module.with_kernels([splice(self._code, self.probes, rings, self._geometry)])
 
-    def run(self, original: gpu.Kernel, contest: Contest, rounds: int) -> Trace:
+    def run(self, original: gpu.Kernel, contest: Contest, rounds: int) -> KernelTrace:
         name, grid_blocks = self._kernel.name, math.prod(self._geometry.grid)
         for words in _RING_WORDS:
             blocks = min(max(_ALL_WORDS // (words * self.warps_per_block), 1), grid_blocks)
@@ -97,10 +97,10 @@ class Tracer:
         plain: gpu.Timing,
         probed: gpu.Timing,
         notes: tuple[str, ...],
-    ) -> Trace:
+    ) -> KernelTrace:
         """The trace that the rings hold, one to a row."""
         records, codec = Records(rings, self.probes), self._machine.target.codec
-        return Trace(
+        return KernelTrace(
             kernel=self._kernel.name,
             device=device,
             clock_mhz=probed.clock_mhz,

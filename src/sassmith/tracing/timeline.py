@@ -1,4 +1,4 @@
-"""A `Trace`: the probes' records, read as each warp's spans of time in each region."""
+"""A `KernelTrace`: the probes' records, read as each warp's spans of time in each region."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class RegionTimes:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trace:
+class KernelTrace:
     """What `trace` measured. Times are cycles since the first traced warp of a multiprocessor started."""
 
     kernel: str
@@ -101,7 +101,7 @@ class Trace:
         return trace_events(self)
 
     def __repr__(self) -> str:
-        return f"<Trace of {self.kernel} with {len(self.regions)} regions>"
+        return f"<KernelTrace of {self.kernel} with {len(self.regions)} regions>"
 
 
 class Records:

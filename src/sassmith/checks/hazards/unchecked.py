@@ -27,7 +27,10 @@ def unchecked(code: Code) -> Iterator[Finding]:
     firsts = sorted(first_of_unit.values())
     in_tensor_memory = [at for at in firsts if code.properties[at].uses_tensor_memory]
     for position in in_tensor_memory[:1]:
-        yield note(position, "tensor memory's loads and stores (tcgen05) are followed, but not its products and copies")
+        yield note(
+            position,
+            "tensor memory's loads and stores (tcgen05) are followed, but not its products and copies",
+        )
     for position in firsts:
         if position not in in_tensor_memory and not code.machine.knows(code.traits[position].unit):
             name = code.operations[position].name

@@ -11,7 +11,7 @@ from sassmith.diagnostics import SassmithError
 from sassmith.gpu.kernel import choose_name
 from sassmith.integrations.triton.launches import TritonLaunch, observe, watching_launches
 from sassmith.tracing.running import Tracer
-from sassmith.tracing.timeline import Trace
+from sassmith.tracing.timeline import KernelTrace
 
 
 def trace(
@@ -24,7 +24,7 @@ def trace(
     tolerance: float | None = None,
     rounds: int = 15,
     **keywords: object,
-) -> Trace:
+) -> KernelTrace:
     """Measure regions of the kernel that `function[grid](*arguments, **keywords)` launches.
 
     With no grid, `function` is any callable that launches Triton kernels, such as a compiled model. It is
@@ -32,7 +32,7 @@ def trace(
     is as for `sassmith.tracing.trace`.
     """
 
-    def measure(launch: TritonLaunch) -> Trace:
+    def measure(launch: TritonLaunch) -> KernelTrace:
         compiled = launch.compiled
         original = gpu.load(compiled.kernel).kernel(compiled.name)
         tracer = Tracer(load(compiled.kernel), original.name, launch.geometry, regions)
@@ -42,7 +42,7 @@ def trace(
         return measure(observe(function, grid, arguments, keywords))
     names: set[str] = set()
     chosen: list[str] = []
-    traces: list[Trace] = []
+    traces: list[KernelTrace] = []
 
     def visit(launch: TritonLaunch) -> None:
         names.add(launch.compiled.name)
