@@ -11,7 +11,7 @@ from sassmith.binary.mangling import demangle
 from sassmith.report.page import render_page
 
 if TYPE_CHECKING:
-    from sassmith.tracing.timeline import RegionTimes, KernelTrace
+    from sassmith.tracing.timeline import KernelTrace, RegionTimes
 
 _MOST_SPANS = 150_000
 """A timeline shows as many multiprocessors as have so many spans together."""

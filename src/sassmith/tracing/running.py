@@ -22,7 +22,7 @@ from sassmith.program.kernel import Kernel
 from sassmith.targets.occupancy import WARP, occupancy
 from sassmith.tracing.probes import SHARED_RINGS, UNTOUCHED, Rings, place_probes, refuse_untraceable, splice
 from sassmith.tracing.regions import TracedRegion, find_regions
-from sassmith.tracing.timeline import Records, RegionTimes, KernelTrace
+from sassmith.tracing.timeline import KernelTrace, Records, RegionTimes
 
 _RING_WORDS = (1 << 9, 1 << 12, 1 << 15, 1 << 18, 1 << 20)
 """The sizes of a warp's ring that are tried in turn, until none wraps round."""
