@@ -74,7 +74,7 @@ def test_any_part_of_a_listing_reads_without_false_errors(listing):
     for start in range(0, 160, 7):
         quoted = ["Why is this slow?", "```", *(f"> {line}" for line in lines[start : start + 40]), "```"]
         module = sassmith.load("\r\n".join(quoted).encode(), arch="sm_90")
-        assert len(module.kernels[0].instructions) == 20 - start % 2
+        assert sum(len(each.instructions) for each in module.kernels) == 20 - start % 2
         assert errors(module) == []
 
 

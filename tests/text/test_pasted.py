@@ -109,10 +109,6 @@ def test_arch_stands_for_the_target_line():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ((TEXTS / "maxas_style.sass").read_text(), "a maxas source"),
-        ((TEXTS / "pascal_dual_issue.cuasm").read_text(), r"a \.cuasm file for sm_61"),
-        ("code for sm_52\n/*0008*/ MOV R1, c[0x0][0x20];", "a listing for sm_52"),
-        ("/*0000*/ /*0x00005de428004404*/ MOV R1, c [0x1] [0x100];", "Fermi"),
         ("IADD R4.CC, R0, R1;", "Fermi"),
         ("__global__ void k() {}", r"(?s)CUDA C\+\+.*sassmith compile"),
         (".version 8.0\n.target sm_90\n", "PTX"),

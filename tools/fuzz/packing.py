@@ -9,17 +9,19 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sassmith import toolkit
+from sassmith.binary.dialect import target_of
 from sassmith.binary.elf import Elf, ElfSection, SectionType, read_elf
 from sassmith.binary.symbols import string_at
-from sassmith.isa.word import VOLTA_WORDS
+from sassmith.isa.codec import Codec
 from sassmith.targets import load_target
+from tools import toolkits
 
 _COMPRESSION = {
     "raw": ("--compress=false",),
     "lz4": ("--compress-all", "--compress-mode=speed"),
     "zstd": ("--compress-all", "--compress-mode=size"),
 }
-_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+[@A-Z]")
+_INSTRUCTION = re.compile(r"\s*/\*([0-9a-f]{4,})\*/\s+[@A-Z{]")
 
 
 def run(*command: str | Path, files: Mapping[str, bytes], output: str = "") -> bytes:
@@ -53,19 +55,23 @@ def archive_of(members: Mapping[str, bytes]) -> bytes:
     return run("ar", "rcsD", "out", *members, files=members, output="out")
 
 
-def printed(data: bytes, tool: toolkit.locate.Tool, *options: str) -> str:
-    return run(toolkit.find_tool(tool), *options, "in", files={"in": data}).decode()
+def printed(data: bytes, tool: toolkit.locate.Tool, *options: str, target: str = "sm_90") -> str:
+    return run(toolkits.find_tool(tool, target), *options, "in", files={"in": data}).decode()
 
 
 def cuasm_of(cubin: bytes) -> str:
     """In the .cuasm format: the ELF headers as directives, around what nvdisasm prints for each section."""
     elf = read_elf(cubin)
-    parts = re.split(r"^\s*\.section\s+([^,]+),.*\n", printed(cubin, "nvdisasm"), flags=re.MULTILINE)
+    target = target_of(elf)
+    text = printed(cubin, "nvdisasm", target=target)
+    parts = re.split(r"^\s*\.section\s+([^,]+),.*\n", text, flags=re.MULTILINE)
     shown = dict(zip(parts[1::2], parts[2::2], strict=True))
     names = [string_at(elf.sections[elf.header.names].data, each.name_offset) for each in elf.sections]
     lines = list(_header(elf))
     for name, section in zip(names, elf.sections, strict=True):
-        lines += _section(name, section, "" if name.startswith(".note") else shown.get(name, ""))
+        lines += _section(
+            name, section, "" if name.startswith(".note") else shown.get(name, ""), load_target(target).codec
+        )
     for segment in elf.segments:
         lines += [f".__segment {segment.type}, {segment.flags}", f".__segment_align {segment.align}"]
         ends = {"start": segment.first, "end": segment.last}
@@ -80,16 +86,17 @@ def _header(elf: Elf) -> Iterator[str]:
     return (f"\t.__elf_{name} {value}" for name, value in fields.items())
 
 
-def _section(name: str, section: ElfSection, shown: str) -> Iterator[str]:
+def _section(name: str, section: ElfSection, shown: str, codec: Codec) -> Iterator[str]:
     yield f'\t.section "{name}"'
     fields = {"name": section.name_offset, "type": section.type, "flags": section.flags, "link": section.link}
     fields |= {"info": section.info, "entsize": section.entry_size}
     yield from (f"\t.__section_{field} {value:#x}" for field, value in fields.items())
     yield f"\t.align {section.align}"
+    encodings = codec.split(section.data) if name.startswith(".text.") else []
     for line in shown.splitlines():
         if instruction := _INSTRUCTION.match(line):
-            word = int.from_bytes(section.data[int(instruction[1], 16) :][: VOLTA_WORDS.word_bytes], "little")
-            control = load_target("sm_90").codec.control_of(word)
+            word = int.from_bytes(encodings[codec.position_at(int(instruction[1], 16)) or 0], "little")
+            control = codec.control_of(word)
             line = f"  {control} {re.sub('[-+]QNAN', f'0f{word >> 32 & 0xFFFFFFFF:08x}', line)}"
         yield line
     if not shown and section.type not in (SectionType.REL, SectionType.RELA):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from sassmith.machine.simulator import Level
 from sassmith.program.kernel import Kernel
 from sassmith.report import data, terminal
 from sassmith.targets import load_target
+from sassmith.targets.tableless import TABLELESS
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -37,6 +38,7 @@ class Analysis:
     findings: tuple[CostFinding, ...]
     """The findings, with the costliest first."""
     kernels: tuple[KernelAnalysis, ...]
+    """There are none for Fermi and sm_30, whose timing is not modelled."""
     _files: SourceFiles = field(compare=False)
     notes: tuple[str, ...] = ()
     """What the input did not show, so that the figures rest on something that stands in for it."""
@@ -54,12 +56,14 @@ class Analysis:
         """The report as one self-contained page. It holds the source lines near those that made code."""
         from sassmith.report.page import analysis_page
 
+        if self.target in TABLELESS:
+            raise SassmithError(f"the page shows cycles, and {self.target} has no model; use text or JSON")
         return analysis_page(self.filename, self.to_json(), self.kernels, self._files)
 
-    def _repr_html_(self) -> str:
+    def _repr_html_(self) -> str | None:
         from sassmith.report.notebook import framed
 
-        return framed(self.to_html())
+        return None if self.target in TABLELESS else framed(self.to_html())
 
     def __str__(self) -> str:
         return self.to_text()
@@ -122,7 +126,10 @@ def analyze(
     and time that the line table records.
     """
     files = module._source_files(source_dirs)
-    studies = _Studies(module, KnownLaunch(threads, shared_memory, blocks_per_sm), memory)
+    launch = KnownLaunch(threads, shared_memory, blocks_per_sm)
+    if module.tableless and profile is None:
+        return _without_timing(module, launch, memory, files)
+    studies = _Studies(module, launch, memory)
     entries = [kernel for kernel in studies.kernels.values() if kernel.entry]
     profiles = (
         {} if profile is None else read_profiles(Path(profile), entries, load_target(module.target).codec)
@@ -138,6 +145,24 @@ def analyze(
     return Analysis(
         module.filename, module.target, tuple(findings), tuple(summaries), files, module.note_lines
     )
+
+
+def _without_timing(module: Module, launch: KnownLaunch, memory: str, files: SourceFiles) -> Analysis:
+    """The findings of a listing for Fermi or sm_30. Cycles would be another GPU's, so it has none."""
+    target = TABLELESS[module.tableless]
+    studies = _Studies(replace(module, tableless=""), launch, memory)
+    with about(module.filename):
+        findings = [
+            replace(
+                each,
+                offset=target.own_address(each.offset),
+                offsets=tuple(map(target.own_address, each.offsets)),
+            )
+            for kernel in studies.kernels.values()
+            for each in find_waste(studies.of(kernel), files, is_timed=False)
+        ]
+    findings.sort(key=lambda finding: _rank(finding, {}), reverse=True)
+    return Analysis(module.filename, module.target, tuple(findings), (), files, module.note_lines)
 
 
 def diff(

@@ -17,7 +17,7 @@ from sassmith.api.unread import unread_in
 from sassmith.binary import limits
 from sassmith.binary.mapped import Source, map_file, name_of
 from sassmith.binary.packaging import Packed, is_cubin, is_package
-from sassmith.diagnostics import Diagnostic, SassmithError, Severity
+from sassmith.diagnostics import Diagnostic, SassmithError
 
 _BINARY = re.compile(rb"\0")
 
@@ -113,10 +113,20 @@ def read_text(text: str, filename: str, arch: str | None) -> Module:
         case TextFormat.CUASM:
             from sassmith.text.cuasm import read_cuasm
 
-            return Module(read_cuasm(text, filename), filename)
+            program, notes = read_cuasm(text, filename)
         case TextFormat.TURINGAS:
-            return _read_turingas(text, filename, arch)
-    return _read_listing(text, filename, arch)
+            from sassmith.text.turingas import read_turingas
+
+            program, notes = read_turingas(text, filename, arch)
+        case TextFormat.MAXAS:
+            from sassmith.api.maxas_codes import with_codes_of_maxas
+            from sassmith.text.maxas import read_maxas
+
+            source, notes = read_maxas(text, filename, arch)
+            program = with_codes_of_maxas(source)
+        case TextFormat.LISTING:
+            return _read_listing(text, filename, arch)
+    return Module(program, filename, notes=notes)
 
 
 def text_of(data: memoryview) -> str:
@@ -146,34 +156,42 @@ def _only_module(data: memoryview, filename: str, arch: str | None, number: int 
     return module
 
 
-def _read_turingas(text: str, filename: str, arch: str | None) -> Module:
-    from sassmith.targets import load_target
-    from sassmith.text.sources import read_assembler_source
-    from sassmith.text.turingas import DEFAULT_TARGET, TURINGAS
-
-    program = read_assembler_source(text, filename, load_target(arch or DEFAULT_TARGET), TURINGAS)
-    message = f"a TuringAs source is for {DEFAULT_TARGET} unless --arch names another target"
-    note = Diagnostic(message, severity=Severity.NOTE, rule="assumed-target")
-    return Module(program, filename, notes=() if arch else (note,))
-
-
 def _read_listing(text: str, filename: str, arch: str | None) -> Module:
-    from sassmith.text.formats import refuse_old_code, refuse_old_target
+    from sassmith.targets.tableless import TABLELESS
     from sassmith.text.listings.kernels import read_listing
     from sassmith.text.listings.reader import targets_in
 
-    if not (named := targets_in(text)):
-        refuse_old_code(text)
-    targets = sorted(choose_targets(named, arch)) if named else [arch] if arch else []
-    if not targets:
-        raise SassmithError("this listing does not say which GPU it is for; name it, as in --arch sm_90")
+    named = targets_in(text)
+    targets = sorted(choose_targets(named, arch)) if named else [_target_of_unnamed(text, arch)]
     if len(targets) > 1:
         raise ambiguous(
             "it lists code for several targets; choose one", [f"--arch {each}" for each in targets]
         )
-    refuse_old_target(targets[0], "a listing")
+    if targets[0] in TABLELESS:
+        from sassmith.text.listings.fermi import read_tableless_listing
+
+        program, notes = read_tableless_listing(text, filename, targets[0])
+        return Module(program, filename, from_listing=True, notes=notes, tableless=targets[0])
     program, notes = read_listing(text, filename, targets[0])
     return Module(program, filename, from_listing=True, notes=notes)
+
+
+def _target_of_unnamed(text: str, arch: str | None) -> str:
+    """The target of a listing that names none. Only Fermi's can be told from the code."""
+    from sassmith.targets import load_target
+    from sassmith.targets.tableless import FERMI, TABLELESS
+    from sassmith.text.formats import is_before_volta, is_for_fermi
+
+    if arch is None and is_for_fermi(text):
+        return FERMI
+    if arch in TABLELESS or (arch and (load_target(arch).is_pre_volta or not is_before_volta(text))):
+        return arch
+    if is_before_volta(text):
+        raise SassmithError(
+            "this seems to be a listing for Fermi, Kepler, Maxwell or Pascal; "
+            "name its target, as in --arch sm_20, sm_35, sm_52 or sm_61"
+        )
+    raise SassmithError("this listing does not say which GPU it is for; name it, as in --arch sm_90")
 
 
 def _narrow(chosen: Chosen, *, several: bool) -> Chosen:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from sassmith.api.places import naming
-from sassmith.diagnostics import Diagnostic, SassmithError
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.program.garbage import paused_collector
 from sassmith.program.kernel import Kernel, Program
 
@@ -32,10 +32,13 @@ class Module:
     notes: tuple[Diagnostic, ...] = field(default=(), compare=False)
     """What the text did not show, and what stands in for it: computed control codes, for one."""
 
+    tableless: str = field(default="", compare=False)
+    """The target of a listing for Fermi or sm_30, whose `program` is sm_35's stand-in for it."""
+
     @property
     def target(self) -> str:
         """The GPU that the code is for, such as `sm_90`."""
-        return self.program.target
+        return self.tableless or self.program.target
 
     @property
     def kernels(self) -> tuple[Kernel, ...]:
@@ -94,6 +97,9 @@ class Module:
 
     def completed(self) -> Module:
         """The module with all that its author left out filled in, as `to_cubin` would assemble it."""
+        if self.tableless:
+            message = f"there are no tables for {self.tableless}, so only `analyze` reads its listings"
+            raise SassmithError(Diagnostic(message, Location(self.filename) if self.filename else None))
         if not any(
             kernel.variables or not all(instruction.control for instruction in kernel.instructions)
             for kernel in self.kernels

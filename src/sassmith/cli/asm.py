@@ -16,7 +16,8 @@ from sassmith.diagnostics import Severity
 
 def asm(
     source: Annotated[
-        Path, typer.Argument(metavar="IN.sass", help="The text to assemble: .sass, .cuasm or TuringAs's.")
+        Path,
+        typer.Argument(metavar="IN.sass", help="The text to assemble: .sass, .cuasm, maxas's or TuringAs's."),
     ],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="OUT.cubin", help="The cubin to write.")],
     no_check: Annotated[

@@ -47,9 +47,8 @@ def analysis_text(
         cost = f"cost: {percent(finding.share)} of {demangle(finding.kernel)}, by estimate"
         lines += [pen(head, style), *map(pen, rest), pen(cost, "dim"), ""]
     warnings = sum(finding.severity is Severity.WARNING for finding in findings)
-    return "\n".join(
-        [*lines, f"kernels: {len(kernels)}, warnings: {warnings}, notes: {len(findings) - warnings}", ""]
-    )
+    counted = f"kernels: {len(kernels)}, " if kernels else ""
+    return "\n".join([*lines, f"{counted}warnings: {warnings}, notes: {len(findings) - warnings}", ""])
 
 
 def percent(share: float) -> str:

@@ -43,3 +43,9 @@ class ColonNotation(NamedTuple):
 
 DECIMAL_FROM_ZERO = ColonNotation(mask_base=10, first_scoreboard=0)
 """This is the notation of TuringAs and Triton, in which `12` waits for scoreboards 2 and 3."""
+
+HEXADECIMAL_FROM_ONE = ColonNotation(mask_base=16, first_scoreboard=1)
+"""This is maxas's notation, in which `12` waits for the second and the fifth scoreboard."""
+
+KEPLER_CODE = r"[-T]:[-G]:[-D]:[-S]:\d\d"
+"""This pattern matches a code of KeplerAs's, which spells the bits of Kepler's control byte."""

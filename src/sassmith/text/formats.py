@@ -12,9 +12,12 @@ _OURS = re.compile(r"(?:^|[\r\ufeff])[ \t]*\.(?:kernel|function)\s", re.MULTILIN
 # The other patterns are compiled when they are needed, which they are not for a .sass file.
 _CUASM = r"\.__(?:elf|section)_[a-z]"
 _TURINGAS = r"(?im)^[ \t]*<(?:params|regs|consts|smem)>"
-_MAXAS = r"(?m)^[ \t]*(?:<(?:REGISTER_MAPPING|CONSTANT_MAPPING|SCHEDULE_BLOCK)>|# ?Kernel: ?\w+\s*$)"
+_MAXAS = (
+    r"(?m)^[ \t]*(?:<(?:REGISTER_MAPPING|CONSTANT_MAPPING|SCHEDULE_BLOCK|CODE)>|<INCLUDE "
+    r"|#[ \t]*Kernel:[ \t]*\w+\s*$)"
+)
 _OUR_DIRECTIVE = r"(?m)^[ \t]*\.(?:format \d|target sm_|param \w|reg\b|elf\b)"
-_ADDRESSED = r"/\*[0-9a-fA-F]{4,8}\*/\s{0,99}[@A-Z{]"
+_ADDRESSED = r"/\*[0-9a-fA-F]{4,8}\*/\s{0,99}(?:/\*\s?0x\w{8,16}\s?\*/\s{0,99})?[@A-Z{]"
 _PTX = r"(?m)^[ \t]*(?:\.version \d+\.\d|(?:\.visible |\.weak )?\.(?:entry|func)\b|ld\.param\.)"
 _CUDA = r"(?m)\b__(?:global|device)__\b|^[ \t]*#[ \t]*include\b"
 # Instructions of 8 bytes, the words before the text, and the carry flag and opcodes that Volta dropped.
@@ -22,13 +25,14 @@ _BEFORE_VOLTA = (
     r"/\*[0-9a-f]{3,7}8\*/\s{0,99}(?:[@A-Z{]|/\*)|/\*[0-9a-f]{4}\*/\s{0,99}/\*\s?0x"
     r"|\bR\d+\.CC\b|\b(?:XMAD|MOV32I|SSY)[\w.]* +(?:R\d|0x|`)"
 )
-_FIRST_GENERATION = 70
+_FERMI_PROLOGUE = r"R1, c ?\[0x1\] ?\[0x100\]"
 
 
 class TextFormat(Enum):
     SASS = auto()
     CUASM = auto()
     TURINGAS = auto()
+    MAXAS = auto()
     LISTING = auto()
 
 
@@ -38,13 +42,14 @@ def format_of(text: str, filename: str = "") -> TextFormat:
         return TextFormat.SASS
     if re.search(_CUASM, text):
         return TextFormat.CUASM
+    from sassmith.text.colon_codes import KEPLER_CODE
     from sassmith.text.lines import normalized
 
     text = normalized(text)
     if re.search(_TURINGAS, text):
         return TextFormat.TURINGAS
-    if re.search(_MAXAS, text):
-        raise too_old("a maxas source, for Maxwell or Pascal", "assemble it with maxas, or port it")
+    if re.search(_MAXAS, text) or re.search(rf"(?m)^[ \t]*{KEPLER_CODE}\s", text):
+        return TextFormat.MAXAS
     if re.search(_ADDRESSED, text):
         return TextFormat.LISTING
     if re.search(_PTX, text):
@@ -56,31 +61,20 @@ def format_of(text: str, filename: str = "") -> TextFormat:
         return TextFormat.LISTING
     if is_cuda or re.search(_CUDA, text):
         raise _not_built("CUDA C++ source", filename, ".cu")
-    refuse_old_code(text)
     advice = (
         "give a cubin, a program or library with CUDA code, a .sass file, or what `cuobjdump -sass` prints"
     )
     raise SassmithError(Diagnostic("this is a text, but no line of it is a SASS instruction", help=advice))
 
 
-def refuse_old_code(text: str) -> None:
-    """Raises an error if a listing that names no target has what only GPUs before Volta have."""
-    if re.search(_BEFORE_VOLTA, text):
-        raise too_old("a listing for Fermi, Kepler, Maxwell or Pascal")
+def is_before_volta(text: str) -> bool:
+    """Whether a listing has what only Fermi, Kepler, Maxwell and Pascal have."""
+    return bool(re.search(_BEFORE_VOLTA, text))
 
 
-def refuse_old_target(target: str, kind: str) -> None:
-    """Raises an error if a text of this kind is for a GPU before Volta."""
-    generation = re.fullmatch(r"sm_(\d{2})", target)
-    if generation and int(generation[1]) < _FIRST_GENERATION:
-        raise too_old(f"{kind} for {target}")
-
-
-def too_old(
-    what: str, advice: str = "build the source for a newer GPU, as with `nvcc -arch=sm_75`"
-) -> SassmithError:
-    message = f"this seems to be {what}, and sassmith reads code for sm_{_FIRST_GENERATION} and later"
-    return SassmithError(Diagnostic(message, help=advice))
+def is_for_fermi(text: str) -> bool:
+    """Whether a listing loads its stack pointer from where only Fermi keeps it."""
+    return bool(re.search(_FERMI_PROLOGUE, text))
 
 
 def _not_built(what: str, filename: str, suffix: str) -> SassmithError:

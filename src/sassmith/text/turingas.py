@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
+from sassmith.diagnostics import Diagnostic, Severity
 from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD, Control
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.respelling import from_turingas
-from sassmith.program.kernel import Parameter
+from sassmith.program.kernel import Kernel, Parameter, Program
 from sassmith.program.parameters import SMALL_PARAMETER_BYTES
 from sassmith.program.usage import MAX_REGISTERS
+from sassmith.targets import load_target
 from sassmith.text.colon_codes import DECIMAL_FROM_ZERO
-from sassmith.text.sources import NamedConstant, SourceDeclarations, SourceDialect
+from sassmith.text.sources import NamedConstant, SourceDeclarations, SourceDialect, read_assembler_source
 
-DEFAULT_TARGET = "sm_75"
+_DEFAULT_TARGET = "sm_75"
 """A source names no target, and TuringAs assembles for this one unless it is told another."""
 
 _NUMBERS = re.compile(r"(\d{1,3})(?:-(\d{1,3}))?")
@@ -55,7 +58,7 @@ def _read_parameter(declarations: SourceDeclarations, line: str) -> None:
         raise InstructionError(
             "a parameter is a name and a size that is a multiple of 4", help="write it as in `data, 8`"
         )
-    offset = sum(each.size for each in declarations.parameters)
+    offset = sum(each.size for each in declarations.kernel.parameters)
     if offset + size > SMALL_PARAMETER_BYTES:
         raise InstructionError(f"the parameters take more than {SMALL_PARAMETER_BYTES} bytes")
     declarations.declare(
@@ -63,13 +66,13 @@ def _read_parameter(declarations: SourceDeclarations, line: str) -> None:
     )
     is_pair = size == 2 * _WORD_BYTES and not offset % size
     kind, count = ("b64", 1) if is_pair else ("b32", size // _WORD_BYTES)
-    declarations.parameters.append(Parameter(parameter[1], kind, count))
+    declarations.add_parameter(Parameter(parameter[1], kind, count))
 
 
 def _read_shared(declarations: SourceDeclarations, line: str) -> None:
     if not re.fullmatch(r"[0-9]{1,9}", line):
         raise InstructionError("<smem> holds the bytes of shared memory, in decimal")
-    declarations.shared = int(line)
+    declarations.kernel = replace(declarations.kernel, shared=int(line))
 
 
 def _refuse_constants(_declarations: SourceDeclarations, _line: str) -> None:
@@ -90,8 +93,7 @@ def _read_control(code: str) -> Control:
     return DECIMAL_FROM_ZERO.read(f"{code[:-1]}{MAX_STALL_WITHOUT_YIELD:x}" if code[-1] == "-" else code)
 
 
-TURINGAS = SourceDialect(
-    kernel_name="kern",
+_TURINGAS = SourceDialect(
     blocks={
         "regs": _read_registers,
         "params": _read_parameter,
@@ -104,5 +106,14 @@ TURINGAS = SourceDialect(
     "python -c 'import sys; "
     "from turingas.turas import *; print(ExpandInline(ExpandCode(sys.stdin.read())))' < IN.sass > OUT.sass",
     read_control=_read_control,
+    example_control="--:-:-:-:2",
     respell=from_turingas,
 )
+
+
+def read_turingas(text: str, file: str, arch: str | None) -> tuple[Program, tuple[Diagnostic, ...]]:
+    """The source's kernel, and a note on what was assumed."""
+    declarations = SourceDeclarations(load_target(arch or _DEFAULT_TARGET), Kernel("kern", ()))
+    message = f"a TuringAs source is for {_DEFAULT_TARGET} unless --arch names another target"
+    notes = () if arch else (Diagnostic(message, severity=Severity.NOTE, rule="assumed-target"),)
+    return read_assembler_source(text, file, declarations, _TURINGAS).program, notes

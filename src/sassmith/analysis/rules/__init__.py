@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from sassmith.analysis.finding import CostFinding, Waste
 from sassmith.analysis.rules import accesses, arithmetic, loops, registers, scheduling
@@ -28,16 +29,23 @@ _RULES = (
     accesses.shared_bank_conflicts,
     accesses.uncoalesced_accesses,
 )
+_NEEDING_NO_TIMING: tuple[Callable[[Study], Iterator[Waste]], ...] = (
+    registers.redundant_moves,
+    partial(registers.spills, knows_limits=False),
+    arithmetic.redundant_conversions,
+    arithmetic.accidental_fp64,
+    arithmetic.signed_divisions,
+)
 _WARNING_SHARE = 0.05
 _LIBRARY = ("__cuda_", "__internal_")
 """The compiler's own routines, about which the author can do nothing."""
 
 
-def find_waste(study: Study, files: SourceFiles) -> Iterator[CostFinding]:
+def find_waste(study: Study, files: SourceFiles, *, is_timed: bool = True) -> Iterator[CostFinding]:
     if study.kernel.name.startswith(_LIBRARY):
         return
     assumed_total = sum(cycles * runs for cycles, runs in zip(study.cycles, study.assumed_runs, strict=True))
-    for rule in _RULES:
+    for rule in _RULES if is_timed else _NEEDING_NO_TIMING:
         for waste in rule(study):
             share = sum(cycles * study.runs[n] for n, cycles in waste.cycles.items()) / study.total
             # What a profile shows to be cold is ranked last, and not left out: another input may run it.

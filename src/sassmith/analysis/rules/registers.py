@@ -102,9 +102,9 @@ def _is_onto_itself(function: Function, position: int) -> bool:
     return function.homes[copy.results[0]].word == function.homes[copy.sources[0]].word
 
 
-def spills(study: Study) -> Iterator[Waste]:
+def spills(study: Study, *, knows_limits: bool = True) -> Iterator[Waste]:
     footprint = study.footprint
-    if footprint.registers >= MOST_REGISTERS:
+    if footprint.registers >= MOST_REGISTERS or not knows_limits:
         help = "keep fewer values alive at once: a smaller tile, or less unrolling"
     else:
         free = f"; {footprint.free_registers} more cost no occupancy" * (footprint.free_registers > 0)

@@ -9,14 +9,24 @@ from dataclasses import replace
 
 from sassmith.cubin.lift import lift
 from sassmith.cubin.prune import without_second_description
-from sassmith.diagnostics import Diagnostic, SassmithError
+from sassmith.diagnostics import Diagnostic, SassmithError, Severity
 from sassmith.program.kernel import Kernel, Program
 from sassmith.text.cuasm.assembler import assemble
-from sassmith.text.cuasm.source import SourceSection, read_source
+from sassmith.text.cuasm.excerpt import assemble_excerpt
+from sassmith.text.cuasm.source import CuasmSource, SourceSection, read_source
 
 
-def read_cuasm(text: str, file: str) -> Program:
+def read_cuasm(text: str, file: str) -> tuple[Program, tuple[Diagnostic, ...]]:
+    """The file's program, and a note if it has only code."""
     source = read_source(text, file)
+    if source.sections and all(each.code for each in source.sections) and "flags" in source.header:
+        message = "it has only code sections, so its kernels get no parameters, shared memory or constants"
+        return assemble_excerpt(source), (Diagnostic(message, severity=Severity.NOTE, rule="excerpt"),)
+    return _read_whole(source), ()
+
+
+def _read_whole(source: CuasmSource) -> Program:
+    source.fill_last_groups()
     program = lift(assemble(source))
     sections = {section.kernel: section for section in source.sections if section.code}
     kernels = []

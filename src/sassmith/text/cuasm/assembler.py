@@ -16,6 +16,7 @@ from sassmith.binary.symbols import ElfRelocation, read_symbols, string_at, writ
 from sassmith.cubin.encode import KernelEncoder
 from sassmith.cubin.relocations import usual_type
 from sassmith.diagnostics import SassmithError
+from sassmith.isa.codec import Codec
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import Integer
 from sassmith.isa.operation import Operation
@@ -24,7 +25,7 @@ from sassmith.program.instruction import Instruction, Mark, MarkKind
 from sassmith.program.kernel import Kernel
 from sassmith.program.references import references_in, with_operand
 from sassmith.targets import load_target
-from sassmith.text.cuasm.offsets import follow_code, set_register_counts
+from sassmith.text.cuasm.offsets import follow_code, instruction_fixups, set_register_counts
 from sassmith.text.cuasm.source import (
     CuasmSource,
     Fixup,
@@ -87,6 +88,8 @@ class _Assembler:
             raise SassmithError(encoder.errors)
         for section in self.sections:
             if section.code and (info := self.numbers.get(f".nv.info.{section.kernel}")):
+                if load_target(target).is_pre_volta:
+                    self._point_at_instructions(self.sections[info], section.codec)
                 follow_code(self.sections[info], section)
         if info := self.numbers.get(".nv.info"):
             set_register_counts(self.sections[info], self.sections)
@@ -103,6 +106,14 @@ class _Assembler:
             yield
         except InstructionError as error:
             raise SassmithError(self.source.error(line, error)) from None
+
+    def _point_at_instructions(self, info: SourceSection, codec: Codec) -> None:
+        """No label can stand within a pair, so nvdisasm names its second as a distance from its first."""
+        for fixup in instruction_fixups(info):
+            if terms := _SUM.fullmatch(fixup.expression.strip("() ")):
+                position = (codec.count_in(self._offset(terms[1])) or 0) + bool(terms[3])
+                value = to_field(codec.address_of(position), fixup.width)
+                info.data[fixup.offset : fixup.offset + fixup.width] = value
 
     def _drop_debug_tables(self) -> None:
         """Empties the debug tables, which are stored as plain bytes and describe the code as it was."""
@@ -191,12 +202,8 @@ class _Assembler:
 
     def _encode(self, number: int, encoder: KernelEncoder, target: str) -> None:
         section = self.sections[number]
-        labels: dict[int, tuple[str, ...]] = defaultdict(tuple)
-        own = set()
-        for name, label in self.source.labels.items():
-            if label.section == number and name != section.kernel:
-                labels[section.codec.count_in(label.offset) or 0] += (name,)
-                own.add(name)
+        labels = self.source.labels_in(number)
+        own = {name for names in labels.values() for name in names}
         instructions = tuple(
             replace(_own_addresses(each, own, target), labels=labels[position])
             for position, each in enumerate(section.code)

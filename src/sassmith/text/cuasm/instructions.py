@@ -7,7 +7,6 @@ import re
 import struct
 
 from sassmith.isa.codec import Codec
-from sassmith.isa.control import parse_control
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import locate, parse_operation
@@ -15,7 +14,7 @@ from sassmith.program.instruction import Instruction, Raw
 from sassmith.semantics import properties_of
 from sassmith.text.lines import check_brackets
 
-_STATEMENT = re.compile(r"\s*\[(?:([R-]{4}):)?([^\]]*)\]\s*([^;]*);?\s*")
+_STATEMENT = re.compile(r"\s*\[(?:([R-]{4}):)?([^\]]*)\]\s*(?:\{\s*)?([^;]*);?\s*\}?\s*")
 _WORD = re.compile(r"UNDEF\s+0[xX]([0-9a-fA-F]{1,32})")
 _FLOAT_BITS = re.compile(r"\b0[fF]([0-9a-fA-F]{8})\b")
 _HIDDEN_BANK = re.compile(r"(?<![\w\]])c\[[^\]]*`")
@@ -31,11 +30,13 @@ def read_instruction(
             "expected a control code and one instruction", help="as in `[B------:R-:W-:Y:S04] MOV R0, R1 ;`"
         )
     try:
-        control = parse_control(f"[{parts[2]}]")
+        control = codec.parse_control(f"[{parts[2]}]")
     except InstructionError as error:
         raise InstructionError(error.message, help=error.help, span=parts.span(2)) from None
     reuse = sum(1 << slot for slot, flag in enumerate(parts[1]) if flag == "R") if parts[1] else None
     written = parts[3].rstrip()
+    if written.count("}") > written.count("{"):  # the end of a dual-issued pair, which the stall says too
+        written = written.removesuffix("}").rstrip()
     check_brackets(written)
     if word := _WORD.fullmatch(written):
         return Instruction(Raw(codec.word_of(int(word[1], 16))), control, line=number), None

@@ -14,7 +14,7 @@ from sassmith.binary.attributes import (
 )
 from sassmith.binary.dialect import REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.cubin.marks import is_exit
-from sassmith.text.cuasm.source import SourceSection
+from sassmith.text.cuasm.source import Fixup, SourceSection
 
 _LABELLED = {
     AttributeCode.COOP_GROUPS: "EIATTR_COOP_GROUP_INSTR_OFFSETS",
@@ -25,6 +25,7 @@ _ENTRIES: dict[int, tuple[int, int]] = {
     **dict.fromkeys(
         (
             AttributeCode.CTAID_READS,
+            AttributeCode.CACHED_LOADS,
             AttributeCode.COOP_GROUPS,
             AttributeCode.WARP_WIDE,
             AttributeCode.SYSCALLS,
@@ -84,6 +85,23 @@ def follow_code(info: SourceSection, code: SourceSection) -> None:
         if each.code not in lists or (each.values and each.form == AttributeForm.WORDS)
     )
     info.data[:] = write_attributes(kept)
+
+
+def instruction_fixups(info: SourceSection) -> Iterator[Fixup]:
+    """The labels in a kernel's attributes that name an instruction, and not the place where a jump lands.
+
+    Before sm_70 the two differ for the first instruction of a group: a jump lands on its control word.
+    """
+    landings: set[int] = set()
+    position = 0
+    for attribute in read_attributes(bytes(info.data)):
+        record, words = 0, attribute.numbers if attribute.code == AttributeCode.INDIRECT_BRANCHES else ()
+        while record + 3 <= len(words):
+            end = min(record + 3 + words[record + 2], len(words))
+            landings.update(position + 4 + 4 * word for word in range(record + 3, end))
+            record = end
+        position += len(write_attributes([attribute]))
+    return (each for each in info.fixups if "@srel" in each.expression and each.offset not in landings)
 
 
 def set_register_counts(info: SourceSection, sections: Sequence[SourceSection]) -> None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sassmith.binary import dialect, limits
 from sassmith.binary.elf import MAX_ALIGNMENT
+from sassmith.cubin.padding import NOP
 from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.codec import Codec
 from sassmith.isa.errors import InstructionError
@@ -15,10 +17,10 @@ from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Listing
 from sassmith.targets import TARGETS
 from sassmith.text.cuasm.instructions import read_instruction
-from sassmith.text.formats import refuse_old_target
 from sassmith.text.lines import MOST_ERRORS, blank_annotations, split_lines
 from sassmith.text.values import read_number
 
+_ANY_TARGET = "sm_90"
 _OFFSET_LABEL = ".CUASM_OFFSET_LABEL."
 _LABEL = re.compile(r"\s*([\w.$#%]+):")
 _DIRECTIVE = re.compile(r"\s*\.(\w+)(.*)")
@@ -104,6 +106,28 @@ class CuasmSource:
     stored_names: dict[str, str] = field(default_factory=dict)
     """The stored name of each symbol that nvdisasm renamed to make it unique."""
 
+    @property
+    def gpu(self) -> str:
+        return dialect.gpu_in(self.header.get("ident_abiversion", 0), self.header.get("flags", 0))
+
+    def labels_in(self, number: int) -> defaultdict[int, tuple[str, ...]]:
+        """The labels of a code section by position, without its kernel's name."""
+        section, labels = self.sections[number], defaultdict[int, tuple[str, ...]](tuple)
+        for name, label in self.labels.items():
+            if label.section == number and name != section.kernel:
+                labels[section.codec.count_in(label.offset) or 0] += (name,)
+        return labels
+
+    def fill_last_groups(self) -> None:
+        """Fills the last group of each code section with NOPs, which go before the labels at its end."""
+        for number, section in enumerate(self.sections):
+            codec, end = section.codec, SourceLabel(number, section.size)
+            if missing := (codec.count_in(len(codec.join([0] * len(section.code)))) or 0) - len(section.code):
+                section.code += [replace(NOP, control=codec.idle, line=section.code[-1].line)] * missing
+                self.labels |= {
+                    name: SourceLabel(number, section.size) for name, at in self.labels.items() if at == end
+                }
+
     def error(self, line: int, error: InstructionError) -> Diagnostic:
         return Diagnostic(error.message, self.listing.locate(line, *(error.span or ())), error.help)
 
@@ -153,10 +177,7 @@ class _Reader:
 
     def _codec(self) -> Codec:
         """The codec of the header's target. A header that names none is reported later."""
-        header = self.source.header
-        gpu = dialect.gpu_in(header.get("ident_abiversion", 0), header.get("flags", 0))
-        refuse_old_target(gpu, "a .cuasm file")
-        return (TARGETS.get(gpu) or next(iter(TARGETS.values()))).codec
+        return (TARGETS.get(self.source.gpu) or TARGETS[_ANY_TARGET]).codec
 
     def _section(self) -> SourceSection:
         if not self.source.sections:
@@ -166,7 +187,8 @@ class _Reader:
     def _add_label(self, name: str) -> None:
         section = self._section()
         if name.startswith(_OFFSET_LABEL):
-            section.listed.setdefault(name.removesuffix(".#").rpartition(".")[2], []).append(section.size)
+            address = section.codec.address_of(len(section.code))
+            section.listed.setdefault(name.removesuffix(".#").rpartition(".")[2], []).append(address)
         elif name in self.source.labels:
             raise InstructionError(f"the label {name} is defined twice", help="rename one of them")
         else:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from sassmith.cubin.branches import lift_branches
 from sassmith.cubin.draft import Draft, KernelDecoder
+from sassmith.cubin.padding import NOP
 from sassmith.diagnostics import Diagnostic, Severity
 from sassmith.isa.operands import Memory, Operand, Relative
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
+from sassmith.program.flow import find_flow
 from sassmith.program.instruction import Mark, MarkKind
 from sassmith.program.kernel import Declared, Kernel, Listing, Program
 from sassmith.semantics import Transfer, move_of, properties_of
-from sassmith.targets import load_target
+from sassmith.targets import Target, load_target
 from sassmith.text.listings.reader import Passage, read_passages
 from sassmith.text.listings.words import PassageWords
 
@@ -23,38 +27,75 @@ def read_listing(text: str, file: str, target: str) -> tuple[Program, tuple[Diag
     """The listing's code for one target, and a note on each kind of thing that the text does not show."""
     listing, passages, passed_over = read_passages(text, file, target)
     gpu = load_target(target)
-    words = [PassageWords(passage, listing, gpu) for passage in passages]
-    codes = [gpu.codec.join(each.encodings) for each in words]
-    decoder = KernelDecoder(gpu, codes)
-    kernels: dict[str, Kernel] = {}
-    counts: dict[str, int] = {}
-    for passage, found, code in zip(passages, words, codes, strict=True):
-        address = gpu.codec.address_of(passage.start)
-        name = f"{passage.name}.{address:#x}" if passage.start else passage.name
-        counts[name] = counts.get(name, 0) + 1
-        name += f".{counts[name]}" if counts[name] > 1 else ""
-        kernels[name] = _kernel(Draft(name, code, decoder), passage, found, listing)
-    uncoded = [each.line for kernel in kernels.values() for each in kernel.instructions if not each.control]
+    parts = list(_parts(passages, listing, gpu, Counter()))
+    kernels, words = [each.kernel for each in parts], [each.words for each in parts]
+    uncoded = [each.line for kernel in kernels for each in kernel.instructions if not each.control]
+    unreached = [line for each in parts for line in each.unreached]
     descriptors = [line for each in words for line in each.assumed_descriptors]
     notes = (
-        *_note(
+        *note_on_lines(
             "computed-codes",
             "the text has no control codes{}, so computed ones stand in, which may differ from the binary's",
             uncoded,
             everywhere=all(len(each.without_control) == len(each.encodings) for each in words),
         ),
-        *_note(
+        *note_on_lines(
             "assumed-descriptor", "the text hides the descriptor{}, so the usual one is assumed", descriptors
         ),
-        *_note(
+        *note_on_lines(
             "unknown-value", "the text hides a NaN's bits or an address{}", sorted(listing.unknown_values)
         ),
-        *_note("passed-over", "what may be an instruction{} was not read", passed_over),
+        *note_on_lines("passed-over", "what may be an instruction{} was not read", passed_over),
+        *note_on_lines(
+            "unreached", "nothing that is shown leads to the code{}, so it is not judged", unreached
+        ),
     )
-    return Program(target, tuple(kernels.values())), notes
+    return Program(target, tuple(kernels)), notes
 
 
-def _note(rule: str, message: str, lines: Sequence[int], *, everywhere: bool = False) -> Iterator[Diagnostic]:
+class _Part(NamedTuple):
+    kernel: Kernel
+    words: PassageWords
+    unreached: list[int]
+    """The lines to which only code that the text leaves out can lead."""
+
+
+def _parts(
+    passages: Sequence[Passage], listing: Listing, gpu: Target, names: Counter[str]
+) -> Iterator[_Part]:
+    """A kernel for each passage. If an excerpt ends with code that it never gets to, that is one more."""
+    words = [PassageWords(passage, listing, gpu) for passage in passages]
+    codes = [gpu.codec.join(each.encodings)[: gpu.codec.size_of(len(each.encodings))] for each in words]
+    decoder = KernelDecoder(gpu, codes)
+    for passage, found, code in zip(passages, words, codes, strict=True):
+        name = f"{passage.name}.{gpu.codec.address_of(passage.start):#x}" if passage.start else passage.name
+        numbered = f"{name}.{names[name] + 1}" if names[name] else name
+        kernel = _kernel(Draft(numbered, code, decoder), passage, found, listing)
+        end, unreached = _reach(kernel) if passage.start or not found.is_anchored else (0, [])
+        if end in unreached:
+            yield from _parts(passage.split_at(end), listing, gpu, names)
+        else:
+            names[name] += 1
+            yield _Part(kernel, found, [kernel.instructions[position].line for position in unreached])
+
+
+def _reach(kernel: Kernel) -> tuple[int, list[int]]:
+    """The position after the last that a thread gets to, and those that none gets to, apart from padding."""
+    flow = find_flow(kernel)
+    reached = {position for block in flow.reachable_blocks for position in block}
+    return max(reached, default=0) + 1, [
+        position
+        for position, each in enumerate(kernel.instructions)
+        if position not in reached
+        and each.operation != NOP.operation
+        and flow.successors[position] != (position,)
+    ]
+
+
+def note_on_lines(
+    rule: str, message: str, lines: Sequence[int], *, everywhere: bool = False
+) -> Iterator[Diagnostic]:
+    """A note, if there are lines, whose message has `{}` where it says which."""
     if lines:
         place = f" on line {lines[0]}" + (f" and {len(lines) - 1:,} more" if lines[1:] else "")
         yield Diagnostic(message.format("" if everywhere else place), severity=Severity.NOTE, rule=rule)
@@ -105,14 +146,19 @@ def _outside(operand: Operand, draft: Draft, labels: dict[str, int]) -> Operand:
 
 
 def _called(draft: Draft, start: int) -> Iterator[int]:
-    """The targets of the calls whose return address is loaded. Other calls are ptxas's far branches."""
+    """The targets of the calls whose return address is kept. Other calls are ptxas's far branches."""
     operations = {each.operation for each in draft.instructions}
     moves = (move_of(each) for each in operations if isinstance(each, Operation))
     loaded = {move.constant for move in moves if move}
     for position in draft.flow:
         call, here = draft.operation(position), draft.codec.address_of(position)
         is_loaded = draft.codec.size_of(start + position + 1) in loaded
-        if is_loaded and isinstance(call, Operation) and properties_of(call).transfer is Transfer.CALL:
+        if (
+            not isinstance(call, Operation)
+            or (properties := properties_of(call)).transfer is not Transfer.CALL
+        ):
+            continue
+        if is_loaded or properties.uses_call_stack:
             yield from (here + operand.offset for operand in call.operands if isinstance(operand, Relative))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,8 +17,8 @@ from sassmith.program.kernel import Listing
 from sassmith.semantics import Transfer, properties_of
 from sassmith.targets import load_target
 from sassmith.targets.names import gpu_of
-from sassmith.text.lines import blank_annotations, split_lines
-from sassmith.text.listings.rows import ListingRow, mentions_instruction, row_of
+from sassmith.text.lines import split_lines
+from sassmith.text.listings.rows import ListingRow, as_shown, mentions_instruction, rows_of
 from sassmith.text.listings.tables import without_tables
 
 _HALF = re.compile(r"/\*\s*0[xX]([0-9a-fA-F]{16})\s*\*/")
@@ -51,6 +51,8 @@ class Printed(NamedTuple):
     line: int
     source: SourceLine | None
     targets: tuple[str, ...]
+    control_word: int | None = None
+    """Before sm_70, the word that holds its control code and its neighbours', if the text shows that."""
 
 
 @dataclass(slots=True)
@@ -72,6 +74,21 @@ class Passage:
     entry: bool | None = None
     registers: int | None = None
 
+    def split_at(self, position: int) -> tuple[Passage, Passage]:
+        head = replace(
+            self,
+            instructions=self.instructions[:position],
+            labels={label: at for label, at in self.labels.items() if at < position},
+        )
+        tail = replace(
+            self,
+            line=self.instructions[position].line,
+            start=self.start + position,
+            instructions=self.instructions[position:],
+            labels={label: at - position for label, at in self.labels.items() if at >= position},
+        )
+        return head, tail
+
 
 class Passages(NamedTuple):
     listing: Listing
@@ -85,6 +102,11 @@ def targets_in(text: str) -> list[str]:
     named = _HEADINGS.findall(text)
     flagged = (_flagged_target(flags) for flags in _FLAGS.finditer(text))
     return list(dict.fromkeys(named or flagged))
+
+
+def target_named_by(line: str) -> str:
+    """The target that a heading names for the code after it, or nothing."""
+    return next(iter(targets_in(line)), "")
 
 
 def read_passages(text: str, file: str, target: str) -> Passages:
@@ -111,6 +133,10 @@ def _flagged_target(flags: re.Match[str]) -> str:
     return f"sm_{flags[2]}{'a' if 'EF_CUDA_ACCELERATORS' in flags[0] else ''}"
 
 
+def _swapped(word: int) -> int:
+    return word >> 32 | (word & 0xFFFFFFFF) << 32
+
+
 def _transfer(row: ListingRow) -> Transfer | None:
     return properties_of(Operation(row.opcode)).transfer
 
@@ -119,15 +145,14 @@ class _Reader:
     def __init__(self, lines: Sequence[str], file: str, target: str) -> None:
         self._wanted = target
         self._codec = load_target(target).codec
+        self._shares_control = self._codec.position_at(0) is None
+        self._control_word: int | None = None
+        """The control word since the last instruction."""
+        self._in_bare_padding = False
         self._lines = lines
-        self._rows = list(map(row_of, lines))
+        self._rows = rows_of(lines)
         self._has_places = any(row and row.is_placed for row in self._rows)
-        # What stands before an instruction, such as its address or a quotation's `>`, is no part of it.
-        shown = [
-            " " * row.column + row.text if row else blank_annotations(line)
-            for line, row in zip(lines, self._rows, strict=True)
-        ]
-        self.listing = Listing(file, shown)
+        self.listing = Listing(file, as_shown(lines, self._rows))
         self.passages = [Passage(_UNNAMED, 1)]
         self.passed_over: list[int] = []
         self._target = ""
@@ -147,13 +172,18 @@ class _Reader:
             halves = [int(half, 16) for half in _HALF.findall(line)]
             if row and self._target not in ("", self._wanted):
                 self._latest = None
+            elif row and self._is_bare_padding(row):
+                self._in_bare_padding = True
             elif row and self._has_places and not row.is_placed:
                 self._unplaced = number
                 self.passed_over.append(number)
             elif row:
                 targets = _BRANCH_TARGETS.search(line)
                 names = tuple(targets[1].split(",")) if targets else ()
-                self._add(Printed(row, halves[:2], number, self._source_line(), names))
+                words = [_swapped(each) for each in halves] if row.is_old else halves
+                self._add(Printed(row, words[:2], number, self._source_line(), names))
+            elif halves and self._shares_control:
+                self._read_lone_word(halves[0], is_swapped="/*0x" in line)
             elif halves:
                 if self._latest and len(self._latest.halves) == 1 and not self._has_gap:
                     self._latest.halves.append(halves[0])
@@ -164,6 +194,35 @@ class _Reader:
                 if mentions_instruction(line):
                     self.passed_over.append(number)
         self._place_labels()
+
+    def _is_bare_padding(self, row: ListingRow) -> bool:
+        """Older toolkits end Kepler's code with a trap and NOPs that have no control word before them."""
+        is_nop = row.text == str(NOP.operation)
+        if self._in_bare_padding and is_nop:
+            return True
+        if not self._shares_control or not row.offset or self._codec.position_at(row.offset) is not None:
+            return False
+        traps = {f"BRA {row.offset:#x}", *(f"BRA `({label})" for label in self._labels)}
+        return not row.offset % self._codec.alignment and (is_nop or row.text in traps)
+
+    def _read_lone_word(self, word: int, *, is_swapped: bool) -> None:
+        """Reads a word on a line of its own: a control word, or that of the second instruction of a pair."""
+        latest = self._latest
+        if latest and latest.row.ends_pair and not latest.halves and not self._has_gap:
+            latest.halves.append(word)
+        else:
+            self._control_word = _swapped(word) if is_swapped else word
+
+    def _with_control_word(self, printed: Printed, passage: Passage) -> Printed:
+        """The first of a group has the control word above it, and the others have the first's."""
+        position, codec = passage.start + len(passage.instructions), self._codec
+        if codec.address_of(position) != codec.size_of(position):
+            return printed._replace(control_word=self._control_word)
+        return (
+            printed._replace(control_word=passage.instructions[-1].control_word)
+            if passage.instructions
+            else printed
+        )
 
     def _source_line(self) -> SourceLine | None:
         if self._places:
@@ -179,11 +238,13 @@ class _Reader:
         base, position = passage.base, 0 if self._has_gap else following
         if row.is_placed:
             if row.address is not None and (row.offset is not None or not 0 < base <= row.address):
-                base = row.address - (row.offset or 0)
+                # A function starts with a control word, which a profiler does not show.
+                usual = row.address % self._codec.alignment * self._shares_control
+                base = row.address - (usual if row.offset is None else row.offset)
             position = self._position(row.offset if row.address is None else row.address - base, printed)
         if passage.instructions and (position, base) != (following, passage.base):
             # Lines were left out, and with them what they wait for and write.
-            name = _UNNAMED if row.offset == 0 else passage.name
+            name = _UNNAMED if row.offset == self._codec.address_of(0) else passage.name
             self.passages.append(passage := Passage(name, printed.line))
         elif passage.instructions and self._unplaced:
             raise SassmithError(
@@ -197,14 +258,17 @@ class _Reader:
             passage.start, passage.base = position, base
             passage.is_anchored |= row.offset is not None
         self._place_labels()
+        printed = self._with_control_word(printed, passage) if self._shares_control else printed
         passage.instructions.append(printed)
-        self._latest, self._has_gap, self._unplaced = printed, False, 0
+        self._latest, self._has_gap, self._unplaced, self._control_word = printed, False, 0, None
+        self._in_bare_padding = False
 
     def _position(self, offset: int | None, printed: Printed) -> int:
         position = self._codec.position_at(offset or 0)
         if position is None:
             message = f"on {self._wanted} no instruction has the address {offset:#x}"
-            raise SassmithError(Diagnostic(message, self.listing.locate(printed.line)))
+            advice = "name the listing's own target with --arch"
+            raise SassmithError(Diagnostic(message, self.listing.locate(printed.line), advice))
         return position
 
     def _place_labels(self) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sassmith.semantics.opcodes import OPCODES
@@ -11,16 +12,19 @@ from sassmith.text.lines import blank_annotations
 
 _CODE = rf"\[(?:[R-]{{4}}:)?[Bb][^\]\[]{{0,30}}\]|{COLON_CODE}"
 _CONTROL = re.compile(_CODE)
-# Data has such an address too, but starts with a dot.
-_COMMENTED = re.compile(rf"/\*([0-9a-fA-F]{{4,8}})\*/\s*+(?:({_CODE})\s*+)?(?=[@A-Za-z{{])")
+# Data has such an address too, but starts with a dot. Before CUDA 5.5 the word stood before its instruction.
+_COMMENTED = re.compile(
+    r"/\*(?P<offset>[0-9a-fA-F]{4,8})\*/\s*+(?P<word>/\*\s?0x[0-9a-fA-F]{8,16}\s*\*/\s*+)?"
+    rf"(?:(?P<code>{_CODE})\s*+)?(?:\{{\s*+)?(?=[@A-Za-z])"
+)
 _PREFIX = re.compile(
     r"[\s>=*]*+(?:\d{1,6}\s++(?=0x|[0-9a-f]{8} ?[0-9a-f]{8}\s))?"  # a quotation, gdb's arrow, a row's number
     r"(?:(?:\+?0[xX](?P<address>[0-9a-fA-F]{1,16})|(?P<halved>[0-9a-f]{8} ?[0-9a-f]{8}))"
     r"(?:\s*+<.{0,2000}?\+(?P<offset>\d{1,9})>|\s*+<(?P<start>[^+]{1,2000})>(?=:))?:?\s++)?"
-    rf"(?:(?P<code>{_CODE})\s*+)?"
+    rf"(?:(?P<code>{_CODE})\s*+)?(?:\{{\s*+)?"
 )
 _HEAD = re.compile(r"(@!?\w+\s+)?([A-Za-z]\w+)((?:\.\w+)*)(?:\s+|$)")
-_OPERAND = r"[-~!|]*(?:U?R(?:\d+|Z)|U?P[\dRT]|S?B\d+)\b|-?0x|(?:c|desc|gdesc|tmem)?\[[\w`]|`\("
+_OPERAND = r"[-~!|]*(?:U?R(?:\d+|Z)|U?P[\dRT]|S?B\d+)\b|-?0x|(?:c ?|desc|gdesc|tmem)?\[[\w`]|`\("
 _STARTS_OPERANDS = re.compile(_OPERAND, re.IGNORECASE)
 _MENTION = re.compile(rf"\b([A-Z][A-Z0-9]{{1,12}})(?:\.\w+){{0,9}}\s+(?:{_OPERAND})")
 _SENTENCE = re.compile(r"(?<![\w.])[a-z]{2,20} [a-z]{2,20}\b")
@@ -40,6 +44,10 @@ class ListingRow(NamedTuple):
     """The distance in bytes from the start of the function."""
     address: int | None = None
     """Where the instruction was in a GPU's memory."""
+    is_old: bool = False
+    """Whether its word stands before it, as cuobjdump printed it before CUDA 5.5: with the low half first."""
+    ends_pair: bool = False
+    """Whether the brace of a dual-issued pair follows. nvdisasm then prints the word on the next line."""
 
     @property
     def is_placed(self) -> bool:
@@ -54,11 +62,13 @@ class ListingRow(NamedTuple):
 def row_of(line: str) -> ListingRow | None:
     if commented := _COMMENTED.search(line):
         before = _CONTROL.search(line, 0, commented.start())
-        code = commented[2] or (before[0] if before else "")
-        return ListingRow(_text_from(line, commented.end()), commented.end(), code, int(commented[1], 16))
+        code = commented["code"] or (before[0] if before else "")
+        text, ends_pair = _text_from(line, commented.end())
+        start = int(commented["offset"], 16)
+        return ListingRow(text, commented.end(), code, start, None, bool(commented["word"]), ends_pair)
     prefix = _PREFIX.match(line)
     assert prefix, "the pattern matches the empty string"
-    text = _text_from(line, prefix.end())
+    text, ends_pair = _text_from(line, prefix.end())
     digits = prefix["address"] or (prefix["halved"] or "").replace(" ", "")
     if not text or not (prefix["code"] or _is_instruction(text, is_placed=bool(digits))):
         return None
@@ -66,7 +76,23 @@ def row_of(line: str) -> ListingRow | None:
     offset = int(prefix["offset"]) if prefix["offset"] else 0 if prefix["start"] else None
     if address is not None and offset is None and address < _SMALLEST_ABSOLUTE:
         offset, address = address, None
-    return ListingRow(text, prefix.end(), prefix["code"] or "", offset, address)
+    return ListingRow(text, prefix.end(), prefix["code"] or "", offset, address, ends_pair=ends_pair)
+
+
+def rows_of(lines: Sequence[str]) -> list[ListingRow | None]:
+    """The row of each line. What `cuobjdump -sass -ptx` prints has PTX too, in which `ret;` is no row."""
+    rows = list(map(row_of, lines))
+    if any("Fatbin ptx code" in line for line in lines):
+        return [row if row and (row.is_placed or not row.text.islower()) else None for row in rows]
+    return rows
+
+
+def as_shown(lines: Sequence[str], rows: Sequence[ListingRow | None]) -> list[str]:
+    """The lines for messages, without what stands before an instruction, such as its address."""
+    return [
+        " " * row.column + row.text if row else blank_annotations(line)
+        for line, row in zip(lines, rows, strict=True)
+    ]
 
 
 def mentions_instruction(line: str) -> bool:
@@ -74,10 +100,14 @@ def mentions_instruction(line: str) -> bool:
     return any(found[1] in OPCODES for found in _MENTION.finditer(blank_annotations(line)))
 
 
-def _text_from(line: str, start: int) -> str:
-    text = blank_annotations(line[start:])
-    end = _END.search(text)
-    return text[: end.start()].rstrip() if end else text
+def _text_from(line: str, start: int) -> tuple[str, bool]:
+    """The instruction, and whether a brace follows it that it did not open, as a DEPBAR's list does."""
+    whole = blank_annotations(line[start:])
+    end = _END.search(whole)
+    text = whole[: end.start()].rstrip() if end else whole
+    if text.endswith("}") and text.count("}") > text.count("{"):
+        text = text[:-1].rstrip()
+    return text, whole.count("}") > whole.count("{")
 
 
 def _is_instruction(text: str, *, is_placed: bool) -> bool:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+import struct
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import count
 
-from sassmith.cubin.padding import NOP
 from sassmith.diagnostics import Diagnostic, SassmithError
-from sassmith.isa.control import Control, parse_control
+from sassmith.isa.control import Control
 from sassmith.isa.errors import InstructionError
+from sassmith.isa.fermi_spelling import in_new_words, with_new_operands
 from sassmith.isa.operands import (
     Integer,
     Keyword,
@@ -30,7 +32,7 @@ from sassmith.program.kernel import Listing
 from sassmith.program.references import with_operand
 from sassmith.targets import Target
 from sassmith.text.case import UNUSUAL, in_usual_case
-from sassmith.text.colon_codes import DECIMAL_FROM_ZERO
+from sassmith.text.colon_codes import DECIMAL_FROM_ZERO, HEXADECIMAL_FROM_ONE
 from sassmith.text.lines import MOST_ERRORS, check_brackets
 from sassmith.text.listings.reader import Passage, Printed, label_for
 
@@ -61,7 +63,7 @@ class PassageWords:
         errors: list[Diagnostic] = []
         for position, printed in enumerate(passage.instructions):
             try:
-                self.encodings.append(self._encoding(position, printed))
+                self.encodings.append(self._in_own_layout(position, self._encoding(position, printed)))
             except InstructionError as error:
                 start, end = (printed.row.column + each for each in locate(printed.row.text, error))
                 errors.append(Diagnostic(error.message, listing.locate(printed.line, start, end), error.help))
@@ -83,26 +85,67 @@ class PassageWords:
         return any(_constant_register(each.row.text, offset) for each in self._passage.instructions)
 
     def _encoding(self, position: int, printed: Printed) -> int:
-        control = _control(printed.row.code) if printed.row.code else None
-        if len(printed.halves) == 2:
-            encoding = printed.halves[0] | printed.halves[1] << _HALF_BITS
+        control = _control(printed.row.code, self._target) if printed.row.code else None
+        encoding = self._whole_encoding(position, printed)
+        is_whole = encoding is not None
+        if encoding is not None:
             if control and control != (held := self._codec.control_of(encoding)):
                 raise InstructionError(f"the hexadecimal words of this line say {held}", help=_WRONG_TEXT)
         else:
             if control is None:
                 self.without_control.add(position)
             # With the control code of padding, the NOPs after a function are known for what they are.
-            encoding = self._encode(position, printed) | self._codec.control_bits(
-                control or NOP.control or Control()
-            )
+            encoding = self._encode(position, printed) | self._codec.control_bits(control or self._codec.idle)
             if printed.halves:
                 encoding = encoding >> _HALF_BITS << _HALF_BITS | printed.halves[0]
         if printed.halves:
-            self._compare(position, printed, encoding)
+            self._compare(position, printed, encoding, is_whole=is_whole)
         return encoding
 
+    def _whole_encoding(self, position: int, printed: Printed) -> int | None:
+        """The encoding, if the listing's words hold all of it."""
+        if not self._target.is_pre_volta:
+            return printed.halves[0] | printed.halves[1] << _HALF_BITS if printed.halves[1:] else None
+        if printed.control_word is None or not printed.halves:
+            return None
+        position += self._passage.start
+        before = next(
+            n for n in count() if self._codec.address_of(position - n) != self._codec.size_of(position - n)
+        )
+        try:
+            group = self._codec.split(
+                struct.pack(f"<Q{8 * before}xQ", printed.control_word, printed.halves[0])
+            )
+        except SassmithError as error:
+            message = f"this does not seem to be code for {self._target.name}: {error.diagnostics[0].message}"
+            raise InstructionError(message, help=_WRONG_TEXT) from None
+        return int.from_bytes(group[-1], "little")
+
+    def _goal(self, position: int, distance: Relative) -> int:
+        """The position in the passage to which a distance leads. It may lie outside."""
+        codec, start = self._codec, self._passage.start
+        offset = codec.address_of(start + position) + distance.offset
+        goals = (codec.position_at(offset), codec.count_in(offset), -1)
+        return next(each for each in goals if each is not None) - start
+
+    def _in_own_layout(self, position: int, encoding: int) -> int:
+        """The encoding with its distances for a function that starts with the passage.
+
+        Control words then fall between other instructions than in the listing.
+        """
+        codec = self._codec
+        operation = self._table.decode(codec.word_of(encoding)) if self._target.is_pre_volta else None
+        if (
+            operation is None
+            or not operation.operands
+            or not isinstance(last := operation.operands[-1], Relative)
+        ):
+            return encoding
+        distance = Relative(codec.size_of(self._goal(position, last)) - codec.address_of(position))
+        return codec.encode(with_operand(operation, -1, distance), codec.control_of(encoding))
+
     def _encode(self, position: int, printed: Printed) -> int:
-        operation = self._read(position, printed.row.text)
+        operation = self._read(position, printed)
         for index, operand in enumerate(operation.operands):
             if name_in(operand):
                 self.references.append((position, index, operand))
@@ -119,9 +162,13 @@ class PassageWords:
                 continue  # the operand has another format
         return self._table.encode(last)
 
-    def _read(self, position: int, text: str) -> Operation:
+    def _read(self, position: int, printed: Printed) -> Operation:
         """The operation, with a distance for each label and address that lies at a known place."""
-        operation = in_current_spelling(_parse(text), self._table)
+        text = printed.row.text
+        operation = in_current_spelling(parse_listed(text), self._table)
+        if self._target.is_pre_volta and (printed.row.is_old or not self._table.takes(operation)):
+            newer = with_new_operands(operation)
+            operation = newer if self._table.takes(newer) else operation
         if self._table.takes_labels(operation.mnemonic) and operation.operands:
             index, last = len(operation.operands) - 1, operation.operands[-1]
             if self._table.takes_relative(operation, index):
@@ -139,8 +186,8 @@ class PassageWords:
             offset = operand.value - (passage.base if is_absolute else 0)
             return Relative(offset - codec.address_of(passage.start + position))
         if isinstance(operand, Reference) and operand.name in passage.labels and not operand.label:
-            offset = codec.size_of(passage.labels[operand.name]) + operand.addend
-            return Relative(offset - codec.address_of(position))
+            offset = codec.size_of(passage.start + passage.labels[operand.name]) + operand.addend
+            return Relative(offset - codec.address_of(passage.start + position))
         return operand
 
     def _with_descriptor(self, operation: Operation, printed: Printed) -> Operation:
@@ -168,16 +215,18 @@ class PassageWords:
         free = next(pair for pair in range(_FIRST_DESCRIPTOR // 2, 1000) if pair not in named)
         return next(filter(None, loads), None) or Register(RegisterFile.UNIFORM, 2 * free)
 
-    def _compare(self, position: int, printed: Printed, encoding: int) -> None:
+    def _compare(self, position: int, printed: Printed, encoding: int, *, is_whole: bool) -> None:
         held = self._table.decode(self._codec.word_of(encoding))
-        if held is None and len(printed.halves) == 2:
+        if held is None and is_whole:
             return  # it becomes a .raw word, of which nothing is claimed
-        if held and printed.row.text == str(held):
+        if held and printed.row.text == self._codec.spell(held):
             return
         try:
-            written = self._read(position, printed.row.text)
+            written = self._read(position, printed)
         except InstructionError:
             written = None
+        if held and written and self._lead_to_one_place(position, written, held):
+            written = with_operand(written, -1, held.operands[-1])
         if not (held and written and self._agree(written, held)):
             said = f"`{held}`" if held else "something else"
             raise InstructionError(
@@ -189,6 +238,12 @@ class PassageWords:
             isinstance(each, Relative) for each in held.operands
         ):
             self._listing.unknown_values.add(printed.line)  # a relocation
+
+    def _lead_to_one_place(self, position: int, written: Operation, held: Operation) -> bool:
+        """A branch may name an instruction or the control word before it, and a label stands for both."""
+        ends = [each for operation in (written, held) for each in operation.operands[-1:]]
+        goals = [self._goal(position, each) for each in ends if isinstance(each, Relative)]
+        return len(goals) == 2 and goals[0] == goals[1] >= 0
 
     def _agree(self, written: Operation, held: Operation) -> bool:
         same_head = replace(written, operands=held.operands, hidden=held.hidden) == held
@@ -202,21 +257,23 @@ class PassageWords:
             return False
 
 
-def _control(code: str) -> Control:
+def _control(code: str, target: Target) -> Control:
     try:
         if code.startswith("["):
-            return parse_control(re.sub(r"^\[[R-]{4}:", "[", code))
-        return DECIMAL_FROM_ZERO.read(code)
+            return target.codec.parse_control(re.sub(r"^\[[R-]{4}:", "[", code))
+        control = (HEXADECIMAL_FROM_ONE if target.is_pre_volta else DECIMAL_FROM_ZERO).read(code)
+        target.codec.control_bits(control)
+        return control
     except InstructionError as error:
         raise InstructionError(error.message, help=error.help) from None
 
 
 @lru_cache(maxsize=1 << 14)
-def _parse(text: str) -> Operation:
+def parse_listed(text: str) -> Operation:
     """The operation in a text of nvdisasm's. A NaN has the bits 0 or 1, which give its sign."""
     check_brackets(text)
     plain = _DEMANGLED.sub(lambda name: f"`({label_for(name[1])})", text)
-    plain = _HIDDEN_BANK.sub("c[0x4]", plain)
+    plain = _HIDDEN_BANK.sub("c[0x4]", in_new_words(plain))
     plain = _NAN.sub(lambda nan: f"NAN({int(nan[1] == '-'):#x})", plain)
     try:
         operation = parse_operation(in_usual_case(plain, ()) if UNUSUAL.search(plain) else plain)
@@ -230,7 +287,7 @@ def _constant_register(text: str, offset: int, file: str = "R") -> Register | No
     """The register of an instruction that does nothing but copy this word of the driver's constants."""
     if f"[{offset:#x}]" not in text:
         return None
-    found = re.fullmatch(rf"[\w.]+\s+{file}(\d{{1,3}}),(?:\s*RZ,)*\s*c\[0x0\]\[{offset:#x}\]", text)
+    found = re.fullmatch(rf"[\w.]+\s+{file}(\d{{1,3}}),(?:\s*RZ,)*\s*c ?\[0x0\] ?\[{offset:#x}\]", text)
     return Register(RegisterFile(file), int(found[1])) if found else None
 
 
