@@ -91,6 +91,9 @@ class _Holders:
             by_write[code.controls[position].write] |= 1 << number
         self._done_when_fallen = [by_write[n] | by_write[None] for n in range(SCOREBOARDS)]
         self._changes = _scoreboard_changes(code, fences)
+        counted = {wait.scoreboard for wait in certain_waits(code).values() if wait.most}
+        self.counted_elsewhere = [sum(by_write[each] for each in counted - {n}) for n in range(SCOREBOARDS)]
+        """For each scoreboard, the setters that a DEPBAR.LE on another may have shown to be done."""
 
     def set_of(self, positions: Iterable[int]) -> int:
         return sum(1 << self._numbers[at] for at in positions if at in self._numbers)
@@ -149,7 +152,8 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
                 waiter = _first_among(accesses, position, code.block_stops[position]) or position
                 yield from ((setter, scoreboard, waiter) for setter in holders.positions(held & ordering))
             if held & accessing and _is_access(properties):
-                running = () if properties.waits_for_scoreboards else holders.positions(held & before[-1])
+                undone = held & before[-1] & ~holders.counted_elsewhere[scoreboard]
+                running = () if properties.waits_for_scoreboards else holders.positions(undone)
                 if not any(_needs(code, position, at) for at in running):
                     yield from (
                         (setter, scoreboard, position) for setter in holders.positions(held & accessing)

@@ -27,16 +27,10 @@ def _groups(*names: str) -> tuple[frozenset[str], ...]:
     return tuple(frozenset(each.split()) for each in names)
 
 
+_THROUGH_L1 = "global_load generic_load ATOM texture surface"  # Maxwell's L1 is its texture cache
 MAXWELL_QUEUES = Queues(
-    reads=_groups(
-        "shared SHFL BAR",
-        "global_load global_store ATOM CCTL CCTLL",
-        "texture",
-        "surface",
-        "special",
-        "double",
-    ),
-    writes=_groups("shared SHFL", "global_load generic_load", "texture", "surface", "special", "double"),
+    reads=_groups("shared SHFL BAR", f"{_THROUGH_L1} global_store CCTL CCTLL", "special", "imad", "double"),
+    writes=_groups("shared SHFL", _THROUGH_L1, "special", "imad", "double"),
 )
 
 
