@@ -63,6 +63,18 @@ MAXWELL = {
         "R8",
         "R0",
     ),
+    "a texture comes through the queue of global loads": (
+        NO_WAIT,
+        "<W4 S01> {} R0, [R2]; <W5 S02> TLD.LZ R8, R4, 0x0, 1D, 0x1; <B5 S01> MOV R9, R0",
+        "LDS",
+        "LDG.E",
+    ),
+    "a CAS reads a pair": (
+        ("error", "misaligned-register"),
+        "<S01> ATOM.E.CAS RZ, [R2], {}",
+        "R5, R6",
+        "R4, R5",
+    ),
     "a SYNC with no SSY": (STACK, "<S01> {} `(end); <S05> SYNC; end: <S01> MOV R0, RZ", "PBK", "SSY"),
     "an SSY on one path": (
         STACK,

@@ -35,11 +35,26 @@ def allocated(body, target="sm_90a"):
     return [each.operation for each in completed.kernels[0].instructions]
 
 
-def test_three_ffmas_and_an_exit_are_all_that_is_assembled(inspect):
-    cubin = parse(".reg x, y, z | FFMA x, x, x, x | FFMA y, y, y, y | FFMA z, z, z, z").to_cubin()
+@pytest.mark.parametrize("target", ["sm_52", "sm_90a"])
+def test_three_ffmas_and_an_exit_are_all_that_is_assembled(inspect, target):
+    cubin = parse(".reg x, y, z | FFMA x, x, x, x | FFMA y, y, y, y | FFMA z, z, z, z", target).to_cubin()
     mnemonics = re.findall(r"\*/\s+(\w+)", inspect(cubin, "nvdisasm", "-c"))
     assert mnemonics[:5] == ["FFMA", "FFMA", "FFMA", "EXIT", "BRA"]
     assert set(mnemonics[5:]) == {"NOP"}
+
+
+SHARED_FIELDS = """.reg odd, sum, addend, old, address
+    LDS address, [RZ] | LDS odd, [RZ+0x4] | LDS addend, [RZ+0x8] | LDS old, [RZ+0xc]
+    FFMA32I sum, odd, 1.2345, addend | ATOM.CAS old, [address], old, sum | STS [RZ], odd | STS [RZ], {}"""
+
+
+@pytest.mark.parametrize("target", ["sm_35", "sm_52"])
+def test_names_that_share_a_field_get_the_registers_that_it_can_hold(target):
+    product, swap = allocated(SHARED_FIELDS.format("old"), target)[4:6]
+    assert product.operands[0] == product.operands[3] == swap.operands[3]
+    assert (swap.operands[2].index % 2, swap.operands[3].index - swap.operands[2].index) == (0, 1)
+    with pytest.raises(sassmith.SassmithError, match="addend and sum are both live, and both in one"):
+        allocated(SHARED_FIELDS.format("addend"), target)
 
 
 def test_pins_banks_and_runs_are_kept():

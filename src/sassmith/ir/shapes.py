@@ -12,6 +12,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Memory, Operand, Register, RegisterFile
 from sassmith.isa.operation import Operation
+from sassmith.isa.slot import field_ties
 from sassmith.machine.model import Machine
 from sassmith.program.uses import Use, UseFinder
 from sassmith.program.variables import (
@@ -102,7 +103,7 @@ class Shape:
             words[_slot_of(guard)] = [(self.writes + self.reads, 0)]
         self.slots = tuple(tuple(sorted(words[slot])) for slot in range(len(words)))
         """Each slot's words, as their places in `results + sources` and their distances from its register."""
-        self.tuples = tuple(each for each in self.slots if len(each) > 1)
+        self.tuples = (*(each for each in self.slots if len(each) > 1), *self._tied_words(machine))
         self.implicit = tuple(part for part in parts if part.tie)
         self.is_plain = not self.implicit and all(
             len({place < self.writes for place, _ in each}) == 1 for each in self.tuples
@@ -145,6 +146,16 @@ class Shape:
                 operands[position] = rename_operand(address, fill)
             guard = guard and fill(guard)
         return Operation(template.mnemonic, template.modifiers, tuple(operands), guard, template.hidden)
+
+    def _tied_words(self, machine: Machine) -> Iterator[tuple[tuple[int, int], ...]]:
+        """The words of each two registers that one field names, unless they are one source read twice."""
+        slots = {part.operand: part.slot for part in self.parts if part.slot >= 0}
+        for leader, follower, gap in field_ties(machine.table.form_of(self.stand_in).slots):
+            if leader in slots and follower in slots:
+                later = ((place, distance + gap) for place, distance in self.slots[slots[follower]])
+                words = (*self.slots[slots[leader]], *later)
+                if gap or min(words)[0] < self.writes:
+                    yield words
 
     def _is_copy(self) -> bool:
         if not self.move or self.move.source is None or (self.reads, self.writes) != (1, 1):

@@ -12,7 +12,7 @@ from sassmith.isa.interning import interned
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import ZERO, Integer, Keyword, Operand, Register, RegisterFile
 from sassmith.isa.operation import Operation
-from sassmith.isa.slot import Slot, parts_of
+from sassmith.isa.slot import Slot, field_ties, parts_of
 from sassmith.isa.word import KEPLER_WORDS, WordFormat
 
 PREDICATE_SETS = {Keyword("PR"): RegisterFile.PREDICATE, Keyword("UPR"): RegisterFile.UNIFORM_PREDICATE}
@@ -89,7 +89,11 @@ class FormEffects:
         format: WordFormat,
     ) -> None:
         self._has_flags = format is KEPLER_WORDS
-        self._effects = effects
+        self._ties = list(field_ties(slots))
+        # nvdisasm shows that a register is read and written, but not by which of two operands that name it.
+        addends = {tie.follower for tie in self._ties if not tie.gap and _is_written(effects, tie.leader)}
+        misplaced = {place for addend in addends for place in ((0, False), (addend, True))}
+        self._effects = [each for each in effects if (each.operand, each.written) not in misplaced]
         self._ports = ports
         self._slots = slots
         self.mask = reduce(or_, (effect.mask for effect in effects), 0)
@@ -116,6 +120,8 @@ class FormEffects:
                     # A register that follows from another's field, as LDGSTS's descriptor may, can be odd.
                     if any(field.bias % 2 for field in self._slots[effect.operand].fields if field.runs):
                         alignment = 1
+                    if any(tie.gap and tie.leader == effect.operand for tie in self._ties):
+                        alignment = _alignment(2 * width)  # the two are read as one vector
                 kept = self._keeps(effect)
                 like = Access(
                     effect.file, start, width, effect.written, effect.operand, alignment, port, kept
@@ -124,7 +130,11 @@ class FormEffects:
 
     def _keeps(self, effect: RegisterEffect) -> bool:
         reads_first = effect.operand == 0 and not effect.written and effect.file is not RegisterFile.BARRIER
-        return reads_first and any(each.written and each.operand == 0 for each in self._effects)
+        return reads_first and _is_written(self._effects, 0)
+
+
+def _is_written(effects: Sequence[RegisterEffect], operand: int) -> bool:
+    return any(each.written and each.operand == operand for each in effects)
 
 
 def _alignment(width: int) -> int:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
+from typing import NamedTuple
 
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.field import Field
@@ -172,3 +174,19 @@ def _does_not_fit(part: Register | int, field: Field) -> InstructionError:
     return InstructionError(
         f"{part.name if isinstance(part, Register) else hex(part)} does not fit: this operand takes {legal}"
     )
+
+
+class FieldTie(NamedTuple):
+    """Two general registers, by their positions, that one field names: the second is `gap` further."""
+
+    leader: int
+    follower: int
+    gap: int
+
+
+def field_ties(slots: Sequence[Slot]) -> Iterator[FieldTie]:
+    """Before Volta these are the two values of a CAS, and the addend and the result of an FFMA32I."""
+    general = [(at, slot.fields[0]) for at, slot in enumerate(slots) if slot.shape == "R" and slot.fields]
+    for (leader, first), (follower, second) in combinations(general, 2):
+        if first.runs and first.mask == second.mask:
+            yield FieldTie(leader, follower, second.bias - first.bias)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -111,7 +112,25 @@ class UseFinder:
         assert guard is None or isinstance(guard, Register)
         operands = tuple(map(self._stand_in_operand, operation.operands))
         stand_in = Operation(operation.mnemonic, operation.modifiers, operands, guard, operation.hidden)
+        stand_in = self._with_free_followers(stand_in, operation)
         return _Shape(stand_in, self._uses(operation, stand_in))
+
+    def _with_free_followers(self, stand_in: Operation, operation: Operation) -> Operation:
+        """A free name that shares a field with an earlier register stands in for the one that follows it."""
+        following = self._table.with_followers(stand_in).operands
+        operands = (
+            new if self._is_free_general(written) else old
+            for written, old, new in zip(operation.operands, stand_in.operands, following, strict=True)
+        )
+        return replace(stand_in, operands=tuple(operands))
+
+    def _is_free_general(self, operand: Operand) -> bool:
+        return (
+            type(operand) is Register
+            and operand.file is RegisterFile.GENERAL
+            and operand.index >= FIRST_VARIABLE
+            and self._stand_in(operand, check_only=True) == ZERO
+        )
 
     def _uses(self, operation: Operation, stand_in: Operation) -> tuple[tuple[Use, int | None], ...]:
         try:

@@ -246,7 +246,7 @@ class Tuples:
                     first, start = values[place], distance
         is_wgmma = shape.properties.wgmma is WgmmaStep.MULTIPLIES
         for part in shape.parts:
-            if part.width == 1 and not part.tie:
+            if part.width == part.alignment == 1 and not part.tie:
                 continue
             value = (node.results if part.written else node.sources)[part.start]
             if value == UNDEFINED:
@@ -255,7 +255,7 @@ class Tuples:
                 self._pin(value, part.offset)
             elif part.tie is Tie.SHARED:
                 self._join(self._shared.setdefault((part.file, part.offset), value), value, 0, position)
-            elif part.width > 1 and homes[value].pin is None:
+            elif homes[value].pin is None:
                 alignment = WGMMA_ALIGNMENT if is_wgmma and part.width >= WGMMA_ALIGNMENT else part.alignment
                 if not self.of[value].tuple.restrict(self.of[value].distance, multiples(alignment)):
                     problem = f"must be in a register that is a multiple of {alignment} here"

@@ -18,7 +18,7 @@ def tuples_as_written(function: Function) -> Tuples:
     """The function's tuples, measured. No copy is added, so what would need one is an error."""
     tuples, spans = Tuples(function, as_written=True), live_spans(function)
     _refuse_unknown_conventions(tuples)
-    _refuse_clashing_pins(tuples)
+    _refuse_clashing_names(tuples)
     # While the warp may be diverged, a name of the warp's is one register, whichever arm wrote it last.
     firsts: dict[tuple[RegisterFile, int | None], int] = {}
     for value, _ in in_divergent_regions(function):
@@ -55,7 +55,8 @@ def _refuse_unknown_conventions(tuples: Tuples) -> None:
                 raise function.error(call, message, "pin it to a register that the callee keeps")
 
 
-def _refuse_clashing_pins(tuples: Tuples) -> None:
+def _refuse_clashing_names(tuples: Tuples) -> None:
+    """Two names get one register by their pins, or where one field of an instruction names both."""
     function, spans = tuples.function, live_spans(tuples.function)
     # A call or a return only may use a register, and then it means whichever name is pinned there.
     named = {
@@ -70,7 +71,7 @@ def _refuse_clashing_pins(tuples: Tuples) -> None:
     }
     for each in tuples.ranges():
         words: dict[int, list[int]] = {}
-        for value in each.values if each.tuple.is_pinned else ():
+        for value in each.values:
             if value in named or value not in implicit:
                 words.setdefault(function.homes[value].word or 0, []).append(value)
         if max(words, default=0) < FIRST_VARIABLE:
@@ -81,5 +82,8 @@ def _refuse_clashing_pins(tuples: Tuples) -> None:
         for (first, mine), (second, theirs) in combinations(sorted(lives), 2):
             if overlap(mine, theirs):
                 names = f"{function.name_of(first)} and {function.name_of(second)}"
-                message = f"{names} are both live, and both in {each.tuple.file}{each.distance}"
-                raise function.error(max(mine[0][0], theirs[0][0]) // 2, message, "pin one of them elsewhere")
+                place, help = f"{each.tuple.file}{each.distance}", "pin one of them elsewhere"
+                if not each.tuple.is_pinned:
+                    place, help = "one register, since two operands share a field", "copy one of them first"
+                message = f"{names} are both live, and both in {place}"
+                raise function.error(max(mine[0][0], theirs[0][0]) // 2, message, help)
