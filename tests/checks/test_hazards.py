@@ -248,6 +248,13 @@ CASES = {
     "a long stall without yield": ("illegal-control", "[B------:R-:W-:{}:S12] NOP ;", "-", "Y"),
     "a seventh scoreboard": ("illegal-control", "[B------:R-:{}:-:S02] LDS R0, [R2] ;", "W6", "W5"),
     "a 128-bit load": ("misaligned-register", "[B------:R-:W0:-:S02] LDS.128 {}, [R2] ;", "R14", "R12"),
+    "a box with three coordinates": (
+        "misaligned-register",
+        "".join(f"[B------:R-:W-:Y:S13] UMOV UR{number}, URZ ;\n" for number in range(4, 17))
+        + "[B------:R-:W-:-:S01] UTMALDG.3D [{}], [UR4] ;",
+        "UR12",
+        "UR8",
+    ),
     "a vector off the end": (
         "undeclared-register",
         "[B------:R-:W0:-:S02] LDS.64 {}, [R2] ;",

@@ -114,14 +114,14 @@ class FormEffects:
         for effect in self._effects:
             if span := effect.spans[word & effect.mask]:
                 start, width = span
-                alignment, port = _alignment(width), None
+                alignment, port = _alignment(width, effect.file), None
                 if effect.operand is not None:
                     port = self._ports[effect.operand]
                     # A register that follows from another's field, as LDGSTS's descriptor may, can be odd.
                     if any(field.bias % 2 for field in self._slots[effect.operand].fields if field.runs):
                         alignment = 1
                     if any(tie.gap and tie.leader == effect.operand for tie in self._ties):
-                        alignment = _alignment(2 * width)  # the two are read as one vector
+                        alignment = _alignment(2 * width, effect.file)  # the two are read as one vector
                 kept = self._keeps(effect)
                 like = Access(
                     effect.file, start, width, effect.written, effect.operand, alignment, port, kept
@@ -137,7 +137,9 @@ def _is_written(effects: Sequence[RegisterEffect], operand: int) -> bool:
     return any(each.written and each.operand == operand for each in effects)
 
 
-def _alignment(width: int) -> int:
+def _alignment(width: int, file: RegisterFile) -> int:
+    if file is RegisterFile.UNIFORM and width > 4:
+        return 8  # an H100 takes `UTMALDG.3D [UR4]` for an illegal instruction
     return width if width <= 2 else 4
 
 
