@@ -30,7 +30,7 @@ from sassmith.semantics import Properties, Transfer, properties_of
 _LONGEST_SEGMENT = 32
 _STAND_IN = Operation("NOP")
 _ALL_REGISTERS = sum(WHOLE_FILE.values())
-_OF_A_THREAD = sum(
+OF_A_THREAD = sum(
     WHOLE_FILE[file] for file in (RegisterFile.GENERAL, RegisterFile.PREDICATE, RegisterFile.CONDITION)
 )
 _PROPERTIES = Memo[Operation, Properties](properties_of)
@@ -161,7 +161,7 @@ class Code:
             return 0
         if a.guard & WHOLE_FILE[RegisterFile.UNIFORM_PREDICATE]:
             return _ALL_REGISTERS
-        return _OF_A_THREAD & ~(self.lent(first) | self.lent(second))
+        return OF_A_THREAD & ~(self.lent(first) | self.lent(second))
 
     def lent(self, position: int) -> int:
         """The registers that an instruction may read in a thread whose guard is false."""

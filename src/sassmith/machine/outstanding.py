@@ -31,7 +31,7 @@ _WAITS = sum(WHOLE_FILE.values()).bit_length()
 _RAISES = _WAITS + SCOREBOARDS
 _ALWAYS = 1 << _RAISES + SCOREBOARDS + 1
 
-_State = tuple[int, int, int, int, int, int, tuple[int, ...]]
+OutstandingState = tuple[int, int, int, int, int, int, tuple[int, ...]]
 """What is known about an outstanding operation on one path. The fields are these:
 
 unwritten, unread: the registers that it may still write, and those that it may still read.
@@ -97,7 +97,7 @@ def certain_waits(code: Code) -> dict[int, CountedWait]:
     return {at: counted_wait(code.operations[at]) for at in positions if not code.operations[at].guard}
 
 
-class OutstandingOperations(Walker[_State]):
+class OutstandingOperations(Walker[OutstandingState]):
     """Finds the registers that are used while an operation of variable latency may still write or read them.
 
     After a change to the waits or scoreboards in the code's control codes, call `notice`.
@@ -160,7 +160,7 @@ class OutstandingOperations(Walker[_State]):
                     return False
         return False
 
-    def _start(self, first: int, results_only: bool) -> _State | None:
+    def _start(self, first: int, results_only: bool) -> OutstandingState | None:
         code = self.code
         own, control = code.traits[first], code.controls[first]
         unwritten = own.writes & own.timing.late_writes
@@ -175,7 +175,9 @@ class OutstandingOperations(Walker[_State]):
         younger = (0,) * SCOREBOARDS if self._counted_scoreboards else ()
         return unwritten, unread, written_by, read_by, rising, own.guard and own.guard & ~own.writes, younger
 
-    def _follow(self, first: int, start: int, stop: int, state: _State) -> Outcome[_State]:
+    def _follow(
+        self, first: int, start: int, stop: int, state: OutstandingState
+    ) -> Outcome[OutstandingState]:
         code, concerns = self.code, self._concerns
         traits, controls = code.traits, code.controls
         timing = traits[first].timing
@@ -237,7 +239,7 @@ class OutstandingOperations(Walker[_State]):
         setters = (at for at in range(start - 1, max(start - 4, -1), -1) if raised_by(controls[at]) & rising)
         return max(start + 1, next((end_of_rise(self.code, at) for at in setters), 0))
 
-    def _conflict(self, first: int, second: int, state: _State) -> Conflict | None:
+    def _conflict(self, first: int, second: int, state: OutstandingState) -> Conflict | None:
         code = self.code
         unwritten, unread, written_by, read_by, _, guard, _ = state
         if second in self._drains and not self._is_unused_stack_pointer(first, second):
@@ -262,13 +264,13 @@ class OutstandingOperations(Walker[_State]):
             return Conflict(_WRITE_AFTER_READ, first, second, writes & unread, read_by, False)
         return None
 
-    def _split(self, first: int, state: _State) -> tuple[Hashable, int]:
+    def _split(self, first: int, state: OutstandingState) -> tuple[Hashable, int]:
         own = self.code.traits[first]
         unwritten, unread, _, _, _, guard, _ = state
         under_guard = guard and (own.negated, self.code.lent(first))
         return (own.unit.name, not first, not unwritten, under_guard, state[2:]), unwritten << _WAITS | unread
 
-    def _covers(self, state: _State, other: _State) -> bool:
+    def _covers(self, state: OutstandingState, other: OutstandingState) -> bool:
         unwritten, unread, written_by, read_by, rising, guard, younger = state
         return not (
             other[0] & ~unwritten

@@ -8,7 +8,7 @@ neighbourhood, which only guides choices, is cut short once the walks so far hav
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Generic, NamedTuple, TypeVar
@@ -94,6 +94,10 @@ class Walker(ABC, Generic[State]):
         """Whether a walk in `state` finds a conflict wherever one in the other state would."""
         return state == other
 
+    def _successors(self, first: int, last: int, state: State) -> Iterable[int]:
+        """Where the walk goes on after the last instruction of a segment."""
+        return self.code.flow.successors[last]
+
     def _walk(self, first: int, state: State | None, *, is_exact: bool) -> Walk:
         conflicts: list[Conflict] = []
         distances: dict[int, int] = {}
@@ -126,7 +130,7 @@ class Walker(ABC, Generic[State]):
                 conflicts.append(conflict)
                 distances.setdefault(end, distance)
             elif onward is not None:
-                for successor in successors[end - 1]:
+                for successor in self._successors(first, end - 1, onward):
                     heappush(waiting, (distance, successor, onward))
         if not is_exact:
             self._savings += _ALLOWANCE - len(span)

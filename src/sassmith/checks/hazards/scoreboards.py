@@ -2,22 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 
 from sassmith.checks.hazards.finding import Finding, finding, first_name, named, place
 from sassmith.isa.control import Control
-from sassmith.machine.code import Code
+from sassmith.machine.code import OF_A_THREAD, Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.ordering import given_away
-from sassmith.machine.outstanding import RISE_CYCLES, OutstandingOperations, raised_by
+from sassmith.machine.outstanding import RISE_CYCLES, OutstandingOperations, OutstandingState, raised_by
 from sassmith.machine.walks import Conflict
+from sassmith.semantics import Transfer, is_conditional
+
+
+class _GuardedOperations(OutstandingOperations):
+    """An operation did nothing for a thread that takes a path on which its guard is false.
+
+    Kernels written by hand count on that: a loop's last loads have the guard of the branch that repeats it.
+    """
+
+    def _successors(self, first: int, last: int, state: OutstandingState) -> Iterable[int]:
+        code, (unwritten, unread, *_, guard, _) = self.code, state
+        successors, own, other = code.flow.successors[last], code.traits[first], code.traits[last]
+        if not guard or guard != other.guard or (unwritten | unread) & ~OF_A_THREAD or code.lent(first):
+            return successors
+        jump = code.operations[last]
+        is_plain = not jump.modifiers and not is_conditional(replace(jump, guard=None))
+        if not is_plain or code.properties[last].transfer is not Transfer.BRANCH:
+            return successors
+        if own.negated != other.negated:
+            return [each for each in successors if each == last + 1]
+        return successors[-1:]
 
 
 def missing_waits(code: Code) -> Iterator[Finding]:
     if code.machine.core.is_interlocked:
         return
-    outstanding = OutstandingOperations(code)
+    outstanding = _GuardedOperations(code)
     for first in code.setters:
         control = code.controls[first]
         if control.write is None and control.read is None and not code.machine.knows(code.traits[first].unit):
