@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import ctypes
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from sassmith.isa.errors import InstructionError
+from sassmith.isa.operands import Integer, Operand, Real, Register, Style
 from sassmith.isa.operation import Operation
-from sassmith.isa.table import Table
 
 _LONG_MULTIPLY = re.compile(r"((?:@\S+\s+)?XMAD)((?:\.[SU]16){2})?\.(LO|LO2|LO2C)\s+(.*)")
 _DEFAULTS = ("32", "RN")
+_SAME_BITS = {("LDG", "CS"): "CI", ("STG", "CI"): "CS"}
+"""maxas takes the names of a store's cache policies on a load, and the reverse."""
+_IGNORED = {"LDS": ("CI",), "STS": ("U",), "LD": ("CI",), "LDG": ("CI",)}
+"""maxas or KeplerAs reads these, and has no bit to set for them."""
 
 
 def long_multiply(instruction: str) -> list[str]:
@@ -43,9 +49,32 @@ def long_multiply(instruction: str) -> list[str]:
     return [low, f"{head}.PSL {result}, {halves}, {result}"]
 
 
-def from_maxas(operation: Operation, table: Table) -> Operation:
-    """The operation that maxas encodes for this text, in which defaults may be written."""
-    if table.takes(operation):
-        return operation
-    plain = replace(operation, modifiers=tuple(each for each in operation.modifiers if each not in _DEFAULTS))
-    return plain if table.takes(plain) else operation
+def maxas_readings(operation: Operation) -> Iterator[Operation]:
+    """What maxas may mean by this text, in which defaults may be written or left out, likeliest first."""
+    yield operation
+    operation = _with_plain_operands(operation)
+    mnemonic, written = operation.mnemonic, operation.modifiers
+    if mnemonic == "XMAD" and written[:2] == ("U16", "U16"):
+        written = written[2:]
+    renamed = tuple(_SAME_BITS.get((mnemonic, name), name) for name in written)
+    ignored = tuple(name for name in written if name not in _IGNORED.get(mnemonic, ()))
+    for names in (written, renamed, ignored):
+        plain = tuple(name for name in names if name not in _DEFAULTS)
+        yield from (replace(operation, modifiers=each) for each in (names, plain, (*names, "32")))
+    match operation.operands:
+        # Kepler's subtraction from an immediate has a name of its own.
+        case (result, Register(style=Style(sign="-")) as a, Integer() as b) if mnemonic == "IADD":
+            yield replace(operation, mnemonic="ISUB", operands=(result, b, replace(a, style=Style())))
+
+
+def _with_plain_operands(operation: Operation) -> Operation:
+    """A register's low half needs no suffix, and MOV32I takes a float for its bits."""
+
+    def plain(operand: Operand) -> Operand:
+        if isinstance(operand, Register) and operand.style.suffix in (".H0", ".B0"):
+            return replace(operand, style=replace(operand.style, suffix=""))
+        if isinstance(operand, Real) and operation.mnemonic == "MOV32I":
+            return Integer(ctypes.c_uint32.from_buffer(ctypes.c_float(operand.value)).value)
+        return operand
+
+    return replace(operation, operands=tuple(map(plain, operation.operands)))

@@ -7,7 +7,7 @@ Such a source has blocks in tags that declare names, and then lines of a control
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -95,7 +95,8 @@ class SourceDialect:
     how_to_expand: str
     read_control: Callable[[str], Control]
     example_control: str
-    respell: Callable[[Operation, Table], Operation]
+    readings: Callable[[Operation, Table], Iterable[Operation]]
+    """Gives the tables' spellings that an operation may stand for. The first that has a form counts."""
     expand: Callable[[SourceDeclarations, str], list[str]] = lambda _, text: [text]
     """Gives the instructions that one stands for."""
     wrappers: Mapping[str, bool] = field(default_factory=dict)
@@ -196,7 +197,9 @@ class _SourceReader:
         if code := self._dialect.embedded_code.search(self._lines[number - 1].partition(";")[0]):
             message = "this source has embedded code, which sassmith never runs"
             place = self._listing.locate(number, *code.span())
-            raise SassmithError(Diagnostic(message, place, self._dialect.how_to_expand))
+            is_variable = code[0].startswith("$")  # maxas works these out only as it assembles
+            advice = f"write its value in place of {code[0]}" if is_variable else self._dialect.how_to_expand
+            raise SassmithError(Diagnostic(message, place, advice))
 
     def _instructions(self, number: int) -> list[Instruction]:
         line, dialect = self._lines[number - 1], self._dialect
@@ -217,14 +220,23 @@ class _SourceReader:
             for expanded in dialect.expand(self._declarations, written):
                 text = expanded
                 text = self._numbered(expanded)
-                operation = dialect.respell(self._with_label(parse_operation(text), expanded), self._table)
-                self._table.form_of(self._finder.find(operation)[0])
-                operations.append(operation)
+                operations.append(self._respelt(self._with_label(parse_operation(text), expanded)))
         except InstructionError as error:
             start, end = locate(written, error if text == written else _without_span(error))
             message = self._variables.with_names(error.message)
             raise InstructionError(message, help=error.help, span=(column + start, column + end)) from None
         return [Instruction(operation, control, line=number) for operation in operations]
+
+    def _respelt(self, operation: Operation) -> Operation:
+        errors = []
+        for reading in self._dialect.readings(operation, self._table):
+            try:
+                self._table.form_of(self._finder.find(reading)[0])
+            except InstructionError as error:
+                errors.append(error)
+            else:
+                return reading
+        raise errors[0]
 
     def _numbered(self, written: str) -> str:
         """The instruction with a register or a constant for each declared name."""

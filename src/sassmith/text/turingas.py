@@ -107,7 +107,7 @@ _TURINGAS = SourceDialect(
     "from turingas.turas import *; print(ExpandInline(ExpandCode(sys.stdin.read())))' < IN.sass > OUT.sass",
     read_control=_read_control,
     example_control="--:-:-:-:2",
-    respell=from_turingas,
+    readings=lambda operation, table: [from_turingas(operation, table)],
 )
 
 

@@ -10,7 +10,7 @@ from sassmith.binary.reader import align_up
 from sassmith.diagnostics import Diagnostic, SassmithError, Severity
 from sassmith.isa.control import Control, kepler_control
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.maxas_spelling import from_maxas
+from sassmith.isa.maxas_spelling import maxas_readings
 from sassmith.isa.operation import Operation
 from sassmith.program.instruction import Instruction
 from sassmith.program.usage import MAX_REGISTERS
@@ -49,7 +49,7 @@ _MAXAS = SourceDialect(
     how_to_expand=_how_to_expand("maxas.pl"),
     read_control=HEXADECIMAL_FROM_ONE.read,
     example_control="--:-:-:-:6",
-    respell=from_maxas,
+    readings=lambda operation, _: maxas_readings(operation),
     expand=expand,
 )
 _KEPLERAS = replace(
