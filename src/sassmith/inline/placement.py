@@ -34,7 +34,7 @@ _CALLERS_OWN = {RegisterFile.UNIFORM: 36, RegisterFile.BARRIER: 6}
 
 
 class NotPlacedError(SassmithError):
-    """The kernel could not be proved, or a block would have been divided."""
+    """The kernel could not be proved right."""
 
 
 def place(
@@ -108,8 +108,8 @@ def _finish(
     reference: Kernel, placed: Kernel, machine: Machine, context: Context
 ) -> tuple[Kernel, list[Finding]]:
     if (position := divided_block(placed)) is not None:
-        problem = f"the registers of {placed.name} leave no way to keep this block in one piece"
-        raise NotPlacedError(Diagnostic(problem, placed.locate(placed.instructions[position])))
+        problem = "the free registers are too scattered to keep it in one piece"
+        raise OverBudgetError(Diagnostic(problem, placed.locate(placed.instructions[position])))
     result = assign_control_codes(
         replace(placed, instructions=_without_scaffolding(placed.instructions)), machine
     )

@@ -12,10 +12,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from sassmith import rules
-from sassmith.diagnostics import Diagnostic, SassmithError
+from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.inline.blocks import GENERAL, PREDICATE
 from sassmith.inline.placeholders import SpliceSite, data_of
 from sassmith.inline.remains import find_remains
+from sassmith.inline.sources import LISTING
 from sassmith.ir import Function, live_spans
 from sassmith.isa.control import Control
 from sassmith.isa.operands import ZERO, Register, RegisterFile, Style, renumbered
@@ -32,6 +33,7 @@ SCAFFOLD = Intent(name=-1, is_literal=True)
 """The intent of an instruction that is there for the allocator and the proof, and not in the result."""
 
 _RZ = Register(GENERAL, ZERO)
+_BARRIER = RegisterFile.BARRIER
 
 
 def splice(function: Function, sites: Sequence[SpliceSite], *, padded: bool) -> Kernel:
@@ -41,23 +43,23 @@ def splice(function: Function, sites: Sequence[SpliceSite], *, padded: bool) -> 
 
 class _Splicer:
     def __init__(self, function: Function, sites: Sequence[SpliceSite], padded: bool) -> None:
-        self._function, self._sites, self._padded = function, sites, padded
+        self.function, self._sites, self.padded = function, sites, padded
         self._target = function.machine.target
-        self._remains = find_remains(function, sites)
-        self._variables: list[Variable] = []
-        self._added: dict[int, list[Instruction | str]] = defaultdict(list)
+        self.remains = find_remains(function, sites)
+        self.variables: list[Variable] = []
+        self.added: dict[int, list[Instruction | str]] = defaultdict(list)
         """The instructions and labels that take the place of each of the remains."""
-        self._lifted = self._with_ordering_waits()
+        self.lifted = self._with_ordering_waits()
 
     def splice(self) -> Kernel:
         for number, site in enumerate(self._sites):
-            self._insert(site, f".L_inline_{number}")
+            _Insertion(self, site, f".L_inline_{number}").insert()
         instructions = []
         labels: tuple[str, ...] = ()
-        for position, old in enumerate(self._lifted):
+        for position, old in enumerate(self.lifted):
             labels += old.labels
             for each in (
-                self._added[position] if position in self._remains.positions else [replace(old, labels=())]
+                self.added[position] if position in self.remains.positions else [replace(old, labels=())]
             ):
                 if isinstance(each, str):
                     labels += (each,)
@@ -65,17 +67,25 @@ class _Splicer:
                     instructions.append(replace(each, labels=labels + each.labels))
                     labels = ()
         return replace(
-            self._function.kernel, instructions=tuple(instructions), variables=tuple(self._variables)
+            self.function.kernel, instructions=tuple(instructions), variables=tuple(self.variables)
         )
+
+    @property
+    def next_index(self) -> int:
+        return self.variables[-1].next_index if self.variables else FIRST_VARIABLE
+
+    def new(self, name: str, file: RegisterFile) -> Register:
+        self.variables.append(Variable(name, file, self.next_index))
+        return Register(file, self.variables[-1].index)
 
     def _with_ordering_waits(self) -> Sequence[Instruction]:
         """ptxas's code with its ordering waits as intents. What the remains waited for passes to the next."""
-        kernel, stores = self._function.kernel, {at for site in self._sites for at in site.stores}
+        kernel, stores = self.function.kernel, {at for site in self._sites for at in site.stores}
         idle = rules.copy(_RZ, _RZ, self._target)
         instructions, waits = [], 0
         for position, each in enumerate(kernel.instructions):
             control = each.control or Control()
-            if position in self._remains.positions and position not in stores:
+            if position in self.remains.positions and position not in stores:
                 waits |= control.wait
                 each = each.with_code(idle, Control(), (), None)
             elif waits:
@@ -83,123 +93,142 @@ class _Splicer:
                 waits *= position in stores
             instructions.append(each)
         return lift_waits(
-            replace(kernel, instructions=tuple(instructions)), self._function.machine
+            replace(kernel, instructions=tuple(instructions)), self.function.machine
         ).instructions
 
-    def _insert(self, site: SpliceSite, prefix: str) -> None:
-        function, block = self._function, site.placeholder.block
-        old = function.kernel.instructions[site.position]
-        assert isinstance(old.operation, Operation)
-        guard, shift = old.operation.guard, self._next_index() - FIRST_VARIABLE
-        self._variables += (replace(each, index=each.index + shift) for each in block.variables)
-        skips = bool(guard) and not block.can_be_guarded
-        inner = None if skips else guard
 
-        def own(register: Register) -> Register:
-            return renumbered(register, register.index + shift * (register.index >= FIRST_VARIABLE))
+class _Insertion:
+    """Puts one copy of a block in its place."""
 
-        def line(operation: Operation, guard: Register | None = None) -> Instruction:
-            return Instruction(
-                replace(operation, guard=guard), source=old.source, ptx_line=old.ptx_line, line=block.line
-            )
+    def __init__(self, splicer: _Splicer, site: SpliceSite, prefix: str) -> None:
+        self._splicer, self._site, self._prefix = splicer, site, prefix
+        self._function, self._block = splicer.function, site.placeholder.block
+        self._old = self._function.kernel.instructions[site.position]
+        self._guard = _operation(self._old).guard
+        self._skips = bool(self._guard) and not self._block.can_be_guarded
+        """Whether a branch round the block takes the place of the placeholder's guard."""
+        self._inner_guard = None if self._skips else self._guard
+        self._shift = splicer.next_index - FIRST_VARIABLE
+        splicer.variables += (replace(each, index=each.index + self._shift) for each in self._block.variables)
 
-        # Where a variable has no value on some path, it would be live from the start of the kernel.
-        unset = [own(each) for each in block.unset] + [
-            own(each.register) for each in block.outputs if skips and each not in block.inputs
-        ]
-        saves, restores = self._saves(site, guard)
-        before = [line(each) for each in saves]
-        before += (
-            line(self._copy(each, Register(each.file, ZERO)))
-            for each in unset
-            if each.file is not RegisterFile.BARRIER
-        )
-        after: list[Instruction | str] = [line(each) for each in restores]
-        for position, word in zip(site.inputs, block.inputs, strict=True):
-            register = own(word.register)
-            holder = register if register.file is GENERAL else self._new("condition", GENERAL)
-            self._added[position].append(line(self._copy(holder, self._data(position)), inner))
-            before += [line(self._copy(register, holder), inner)] * (holder is not register)
+    def insert(self) -> None:
+        here, saved = self._splicer.added[self._site.position], self._saved()
+        self._take_inputs()
+        here += (self._copy(copy, register) for register, copy in saved)
+        # A variable that has no value on some path would be live from the start of the kernel.
+        skipped = [each.register for each in self._block.outputs if each not in self._block.inputs]
+        unset = map(self._own, [*self._block.unset, *skipped * self._skips])
+        here += (self._copy(each, Register(each.file, ZERO)) for each in unset if each.file is not _BARRIER)
+        here += self._with_waits(self._body())
+        here += [f"{self._prefix}.after"] * self._gathers
+        here += (self._copy(register, copy) for register, copy in saved)
+        self._give_outputs()
+        if not self._function.kernel.entry and not self._guard:
+            self._release_ballast()
+
+    @property
+    def _gathers(self) -> bool:
+        """ptxas takes the warp to be as converged after the block as it was before."""
+        return self._skips or self._block.branches
+
+    def _take_inputs(self) -> None:
+        added = self._splicer.added
+        for position, word in zip(self._site.inputs, self._block.inputs, strict=True):
+            register = self._own(word.register)
+            holder = register if register.file is GENERAL else self._splicer.new("condition", GENERAL)
+            added[position].append(self._copy(holder, self._data(position), self._inner_guard))
+            if holder is not register:
+                added[position].append(self._copy(register, holder, self._inner_guard))
+
+    def _give_outputs(self) -> None:
+        added = self._splicer.added
+        for position, word in zip(self._site.outputs, self._block.outputs, strict=True):
+            for result in self._registers(self._function.nodes[position].results):
+                added[position].append(self._copy(result, self._own(word.register), self._guard))
+
+    def _release_ballast(self) -> None:
+        """Writes the ballast's registers, so that they are seen to be free although a return reads all."""
+        nodes = self._function.nodes
+        written = self._registers(value for at in self._site.outputs for value in nodes[at].results)
+        for position in self._site.releases:
+            if (register := self._data(position)) not in (_RZ, *written):
+                self._splicer.added[position].append(replace(self._copy(register, _RZ), intent=SCAFFOLD))
+
+    def _body(self) -> list[Instruction]:
+        prefix, old = self._prefix, self._old
         body = [
             replace(
                 each,
-                operation=_instance(rename_operation(_operation(each), own), prefix, inner),
+                operation=_instance(rename_operation(_operation(each), self._own), prefix, self._inner_guard),
                 labels=tuple(f"{prefix}_{label}" for label in each.labels),
                 source=old.source,
                 ptx_line=old.ptx_line,
             )
-            for each in block.instructions
+            for each in self._block.instructions
         ]
-        if skips or block.branches:
-            # ptxas takes the warp to be as converged after the block as it was before.
-            barrier = self._new("convergence", RegisterFile.BARRIER)
-            skip = [line(parse_operation(f"BRA `({prefix}.end)"), _negated(guard))] if guard else []
-            ends = *(f"{prefix}_{label}" for label in block.end_labels), *[f"{prefix}.end"] * skips
-            gather = replace(line(Operation("BSYNC", operands=(barrier,))), labels=ends)
-            body = [line(parse_operation(f"BSSY {barrier}, `({prefix}.after)")), *skip, *body, gather]
-            after.insert(0, f"{prefix}.after")
-        body = [
+        if self._gathers:
+            barrier = self._splicer.new("convergence", _BARRIER)
+            ends = tuple(f"{prefix}_{label}" for label in self._block.end_labels)
+            if self._guard:
+                body.insert(0, self._line(parse_operation(f"BRA `({prefix}.end)"), _negated(self._guard)))
+                ends += (f"{prefix}.end",)
+            body.insert(0, self._line(parse_operation(f"BSSY {barrier}, `({prefix}.after)")))
+            body.append(replace(self._line(Operation("BSYNC", operands=(barrier,))), labels=ends))
+        return [
             replace(each, marks=(Mark(MarkKind.INLINE, (n,)), *each.marks)) for n, each in enumerate(body)
         ]
-        self._added[site.position] += [*before, *self._with_waits(body, site, line(Operation("NOP"))), *after]
-        for position in () if function.kernel.entry or guard else site.releases:
-            if (register := self._data(position)) is not _RZ:
-                self._added[position].append(replace(line(self._copy(register, _RZ)), intent=SCAFFOLD))
-        for position, word in zip(site.outputs, block.outputs, strict=True):
-            register = own(word.register)
-            if register.file is not GENERAL:
-                register, condition = self._new("condition", GENERAL), register
-                self._added[site.position].append(line(self._copy(register, condition), guard))
-            for result in self._registers(function.nodes[position].results):
-                self._added[position].append(line(self._copy(result, register), guard))
 
-    def _with_waits(self, body: list[Instruction], site: SpliceSite, idle: Instruction) -> list[Instruction]:
+    def _with_waits(self, body: list[Instruction]) -> list[Instruction]:
         """The block, which waits for all that its placeholder's store had to."""
-        intent = self._lifted[site.position].intent
+        intent, padded = self._splicer.lifted[self._site.position].intent, self._splicer.padded
         is_ordered = intent and (intent.after_results or intent.after_operands)
-        head = [idle] * bool(body[0].control and (self._padded or is_ordered))
-        first, *rest = *head, *body, *[idle] * bool(body[-1].control and self._padded)
+        idle = [self._line(Operation("NOP"))]
+        head, tail = body[0].control and (padded or is_ordered), body[-1].control and padded
+        first, *rest = *idle * bool(head), *body, *idle * bool(tail)
         return [replace(first, intent=replace(intent, name=None)) if intent and is_ordered else first, *rest]
 
-    def _saves(self, site: SpliceSite, guard: Register | None) -> tuple[list[Operation], list[Operation]]:
-        """The copies that keep ptxas's values out of the block's pins, and leave it enough predicates."""
-        function, block = self._function, site.placeholder.block
-        spans, point = live_spans(function), 2 * site.position + 1
-        live = {
-            *self._registers(each for each in self._remains.needed if each and span_at(spans[each], point))
-        }
+    def _saved(self) -> list[tuple[Register, Register]]:
+        """The registers whose values make way for the block's pins and predicates, and where those go."""
+        function, site, block = self._function, self._site, self._block
+        spans, point = live_spans(function), 2 * site.position
+        needed = self._splicer.remains.needed
+        live = self._registers(each for each in needed if each and span_at(spans[each], point + 1))
+        releases = (data_of(function.nodes[position]) for position in site.releases)
+        ballast = self._registers(each for each in releases if each and span_at(spans[each], point))
         # What a caller keeps in a register cannot be seen from here.
-        is_called = (
-            not function.kernel.entry or function.block_at[site.position] in function.cfg.in_subroutines
-        )
-        mentioned = {Register(home.file, home.word or 0) for home in function.homes[1:]}
+        in_subroutine = function.block_at[site.position] in function.cfg.in_subroutines
+        is_called = in_subroutine or not function.kernel.entry
         kept = []
         for register in block.clobbers:
-            if register.file in (GENERAL, PREDICATE):
-                kept += [register] * (is_called or register in live)
-            elif is_called or register in mentioned:
+            if register.file is GENERAL:
+                is_free = register in ballast and not self._guard
+                kept += [register] * (register in live or (is_called and not is_free))
+            elif register.file is PREDICATE:
+                kept += [register] * (register in live or in_subroutine)
+            elif is_called or register in self._registers(range(1, len(function.homes))):
                 message = f"this block writes {register}, which {function.kernel.name} may be using"
-                raise self._error(site, message, "declare a register with no pin")
+                place = Location(LISTING, block.line)
+                raise SassmithError(Diagnostic(message, place, "declare a register with no pin"))
         others = {each for each in live if each.file is PREDICATE} - {*kept}
-        excess = len(others) + block.predicates - self._target.registers[PREDICATE]
-        kept += sorted(others - {guard and Register(PREDICATE, guard.index)}, key=str)[: max(excess, 0)]
-        pairs = [(register, self._new("saved", GENERAL)) for register in kept]
-        return [self._copy(copy, each) for each, copy in pairs], [
-            self._copy(each, copy) for each, copy in pairs
-        ]
+        excess = len(others) + block.predicates - function.machine.target.registers[PREDICATE]
+        others -= {self._guard and Register(PREDICATE, self._guard.index)}
+        kept += sorted(others, key=str)[: max(excess, 0)]
+        return [(register, self._splicer.new("saved", GENERAL)) for register in kept]
 
-    def _error(self, site: SpliceSite, message: str, help: str) -> SassmithError:
-        listing = self._function.kernel.listing
-        assert listing
-        return SassmithError(Diagnostic(message, listing.locate(site.placeholder.block.line), help))
+    def _own(self, register: Register) -> Register:
+        return renumbered(register, register.index + self._shift * (register.index >= FIRST_VARIABLE))
 
-    def _copy(self, result: Register, source: Register) -> Operation:
+    def _line(self, operation: Operation, guard: Register | None = None) -> Instruction:
+        old, guarded = self._old, replace(operation, guard=guard)
+        return Instruction(guarded, source=old.source, ptx_line=old.ptx_line, line=self._block.line)
+
+    def _copy(self, result: Register, source: Register, guard: Register | None = None) -> Instruction:
         """A predicate is 0 or 1 in a general register."""
         if (result.file, source.file) == (GENERAL, PREDICATE):
-            return parse_operation(f"SEL {result}, RZ, 0x1, !{source}")
+            return self._line(parse_operation(f"SEL {result}, RZ, 0x1, !{source}"), guard)
         if (result.file, source.file) == (PREDICATE, GENERAL):
-            return parse_operation(f"ISETP.NE.U32.AND {result}, PT, {source}, RZ, PT")
-        return rules.copy(result, source, self._target)
+            return self._line(parse_operation(f"ISETP.NE.U32.AND {result}, PT, {source}, RZ, PT"), guard)
+        return self._line(rules.copy(result, source, self._function.machine.target), guard)
 
     def _data(self, position: int) -> Register:
         value = data_of(self._function.nodes[position])
@@ -208,13 +237,6 @@ class _Splicer:
     def _registers(self, values: Iterable[int]) -> list[Register]:
         homes = (self._function.homes[value] for value in values)
         return [Register(home.file, home.word or 0) for home in homes]
-
-    def _next_index(self) -> int:
-        return self._variables[-1].next_index if self._variables else FIRST_VARIABLE
-
-    def _new(self, name: str, file: RegisterFile) -> Register:
-        self._variables.append(Variable(name, file, self._next_index()))
-        return Register(file, self._variables[-1].index)
 
 
 def _operation(instruction: Instruction) -> Operation:

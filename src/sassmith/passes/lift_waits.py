@@ -143,13 +143,15 @@ def _ordering_waits(code: Code) -> Iterator[tuple[int, int, int]]:
         at for at in code.positions_where(_orders_everything) if not code.traits[at].writes
     )
     accessing = holders.set_of(accesses) & ~ordering
+    # Outside code may make any access, and does not end a block.
+    first_accesses = sorted({*accesses, *code.flow.leaves})
     held_at: dict[int, int] = {}
     for position, fallen, before, after in holders.steps():
         properties = code.properties[position]
         for scoreboard in _scoreboards_in(fallen) if fallen else ():
             held = before[scoreboard]
             if held & ordering:
-                waiter = _first_among(accesses, position, code.block_stops[position]) or position
+                waiter = _first_among(first_accesses, position, code.block_stops[position]) or position
                 yield from ((setter, scoreboard, waiter) for setter in holders.positions(held & ordering))
             if held & accessing and _is_access(properties):
                 undone = held & before[-1] & ~holders.counted_elsewhere[scoreboard]
