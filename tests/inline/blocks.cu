@@ -35,6 +35,45 @@ __device__ __forceinline__ unsigned triangle(unsigned n) {
     return sum;
 }
 
+__device__ __forceinline__ unsigned count(unsigned x) {
+    EITHER(asm volatile(".sass { POPC %0, %0; }" : "+r"(x)), x = __popc(x));
+    return x;
+}
+
+__device__ __forceinline__ unsigned reverse_positive(unsigned x) {
+    EITHER(asm volatile(".sass { .pred p; ISETP.GT.AND p, PT, %0, RZ, PT; @p BREV %0, %0; }" : "+r"(x)),
+           x = int(x) > 0 ? __brev(x) : x);
+    return x;
+}
+
+__device__ __forceinline__ unsigned exchange(unsigned* place, unsigned x) {
+    unsigned old;
+    EITHER(asm volatile(".sass { LDG.E %0, [%1]; STG.E [%1], %2; }" : "=r"(old) : "l"(place), "r"(x) : "memory"),
+           old = *place, *place = x);
+    return old;
+}
+
+__device__ __forceinline__ unsigned pinned_sum(unsigned a, unsigned b) {
+    unsigned sum;
+    EITHER(asm(R"(.sass {
+               .reg.64 pair pin=R4
+               .reg odd bank=1, row[3] consecutive
+               IMAD.WIDE.U32 pair, %1, %2, RZ ;
+               IADD3 R0, P0, pair.lo, pair.hi, RZ ;
+               IADD3.X odd, R0, %1, RZ, P0, !PT ;
+               IMAD row[0], odd, 0x3, RZ ;
+               IMAD row[1], odd, 0x5, RZ ;
+               IMAD row[2], odd, 0x7, RZ ;
+               LOP3.LUT %0, row[0], row[1], row[2], 0x96, !PT ;
+           })" : "=r"(sum) : "r"(a), "r"(b)),
+           unsigned long long both = (unsigned long long)(a * b) + __umulhi(a, b);
+           sum = unsigned(both) + a + unsigned(both >> 32); sum = sum * 3 ^ sum * 5 ^ sum * 7);
+    return sum;
+}
+
+__device__ __noinline__ unsigned called(unsigned a, unsigned b) { return mix(a, pinned_sum(a, b)) + triangle(b); }
+
+#ifndef ONLY_FUNCTIONS
 KERNEL(loops) {
     unsigned sum = triangle(in[ME]) + triangle(in[ME + 64]);
     out[ME] = sum + __shfl_xor_sync(~0u, sum, 1);
@@ -43,11 +82,8 @@ KERNEL(loops) {
 // ptxas guards such short placeholders, and does not branch round them.
 KERNEL(guarded) {
     unsigned x = in[ME], y = in[ME + 64];
-    if (x & 1) EITHER(asm volatile(".sass { POPC %0, %0; }" : "+r"(y)), y = __popc(y));
-    if (x & 2) {
-        EITHER(asm volatile(".sass { .pred p; ISETP.GT.AND p, PT, %0, RZ, PT; @p BREV %0, %0; }" : "+r"(y)),
-               y = int(y) > 0 ? __brev(y) : y);
-    }
+    if (x & 1) y = count(y);
+    if (x & 2) y = reverse_positive(y);
     if (x & 4) y = mix(y, x);
     else y = mix(x, y);
     out[ME] = y + __shfl_xor_sync(~0u, y, 1);
@@ -103,33 +139,15 @@ KERNEL(memory) {
     EITHER(asm volatile(R"(.sass {
                .reg old, other
                LDS.128 {%0, %1, %2, %3}, [%4] ;
-               LDG.E old, [%5] ;
+               LDG.E old, desc[UR4][%5.64] ;
                LD.E other, [%6] ;
                IADD3 old, old, %0, other ;
-               STG.E [%5], old ;
+               STG.E [%5.64], old ;
                ST.E [%6], %1 ;
            })" : "=r"(a), "=r"(b), "=r"(c), "=r"(d) : "r"(address), "l"(&out[ME]), "l"(mine) : "memory"),
            a = tile[ME ^ 33].x, b = tile[ME ^ 33].y, c = tile[ME ^ 33].z, d = tile[ME ^ 33].w;
            out[ME] += a + *mine; *mine = b);
     out[ME + 64] = out[ME] + own[3] + (a ^ b) + c * d;
-}
-
-__device__ __forceinline__ unsigned pinned_sum(unsigned a, unsigned b) {
-    unsigned sum;
-    EITHER(asm(R"(.sass {
-               .reg.64 pair pin=R4
-               .reg odd bank=1, row[3] consecutive
-               IMAD.WIDE.U32 pair, %1, %2, RZ ;
-               IADD3 R0, P0, pair.lo, pair.hi, RZ ;
-               IADD3.X odd, R0, %1, RZ, P0, !PT ;
-               IMAD row[0], odd, 0x3, RZ ;
-               IMAD row[1], odd, 0x5, RZ ;
-               IMAD row[2], odd, 0x7, RZ ;
-               LOP3.LUT %0, row[0], row[1], row[2], 0x96, !PT ;
-           })" : "=r"(sum) : "r"(a), "r"(b)),
-           unsigned long long both = (unsigned long long)(a * b) + __umulhi(a, b);
-           sum = unsigned(both) + a + unsigned(both >> 32); sum = sum * 3 ^ sum * 5 ^ sum * 7);
-    return sum;
 }
 
 KERNEL(pins) {
@@ -188,8 +206,6 @@ KERNEL(predicates) {
     out[ME] = y;
 }
 
-__device__ __noinline__ unsigned called(unsigned a, unsigned b) { return mix(a, pinned_sum(a, b)) + triangle(b); }
-
 KERNEL(calls) {
     unsigned x = in[ME], y = in[ME + 64], z = called(x, y);
     out[ME] = mix(z, x) + (x & 1 ? called(y, z) : y);
@@ -214,3 +230,4 @@ KERNEL(crowded) {
     for (int n = 0; n < 28; n++) x += v[n];
     out[ME] = x;
 }
+#endif

@@ -12,7 +12,7 @@ from sassmith.codegen.registers.limits import OverBudgetError
 from sassmith.cubin.lift import lift
 from sassmith.cubin.lower import lower
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
-from sassmith.inline.blocks import BlockParser, InlineBlock
+from sassmith.inline.blocks import InlineBlock, read_blocks
 from sassmith.inline.placeholders import (
     BlockPlaceholder,
     SpliceSite,
@@ -66,12 +66,12 @@ class _Builder:
         self._ptx, self._machine, self.places = ptx, load_machine(target), places
 
     def build(self, texts: Sequence[BlockText], ptxas: Callable[[str], bytes]) -> tuple[bytes, list[Finding]]:
-        blocks, kind = self._parse(texts), unused_kind(self._ptx)
+        blocks, kind = read_blocks(texts, self._machine, self.places), unused_kind(self._ptx)
         tries: Counter[int] = Counter()
         while True:
             placeholders = [
-                BlockPlaceholder(number, text, block, registers, _spare(block, tries[number]))
-                for number, (text, (block, registers)) in enumerate(zip(texts, blocks, strict=True))
+                BlockPlaceholder(number, text, block, _spare(block, tries[number]))
+                for number, (text, block) in enumerate(zip(texts, blocks, strict=True))
             ]
             program = lift(ptxas(with_placeholders(self._ptx, placeholders, kind)))
             contexts, is_debug = contexts_of(program), is_debug_build(program)
@@ -98,19 +98,6 @@ class _Builder:
         return replace(
             finding, message=found.message, help=found.help, location=found.location, related=found.related
         )
-
-    def _parse(self, texts: Sequence[BlockText]) -> list[tuple[InlineBlock, list[str]]]:
-        parser = BlockParser(self._machine, self.places)
-        blocks = []
-        errors: list[Diagnostic] = []
-        for text in texts:
-            try:
-                blocks.append(parser.parse(text))
-            except SassmithError as error:
-                errors += error.diagnostics
-        if errors:
-            raise SassmithError(errors)
-        return blocks
 
     def _function_of(self, kernel: Kernel) -> Function:
         if kernel.pinned or any(isinstance(each.operation, Raw) for each in kernel.instructions):

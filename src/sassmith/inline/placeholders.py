@@ -44,8 +44,6 @@ class BlockPlaceholder:
     number: int
     text: BlockText
     block: InlineBlock
-    registers: Sequence[str]
-    """The PTX registers that are the block's operands."""
     spare: int
     """The words of ballast beyond those that the block is sure to need."""
 
@@ -126,7 +124,7 @@ def with_placeholders(ptx: str, placeholders: Sequence[BlockPlaceholder], kind: 
 
 
 def _statements(placeholder: BlockPlaceholder, kind: str) -> Iterator[str]:
-    block, registers, count = placeholder.block, placeholder.registers, placeholder.ballast
+    block, registers, count = placeholder.block, placeholder.text.registers, placeholder.ballast
     address, unused, *ballast = (f"{_WORD}{number}" for number in range(2 + count))
     words = [[f"{_WORD}{2 + count + 4 * number + n}" for n in range(4)] for number in range(len(registers))]
     types = [placeholder.text.types[name] for name in registers]

@@ -29,8 +29,8 @@ from sassmith.semantics import Transfer, properties_of
 
 _STEP = 8
 """Registers are handed out to a warp in eights."""
-_CALLERS_OWN = {RegisterFile.UNIFORM: 36, RegisterFile.BARRIER: 6}
-"""From these numbers on, a function has to keep a register for its caller."""
+_CALLEES_UNIFORMS = 36
+"""A function has to keep the uniform registers from this one on for its caller."""
 
 
 class NotPlacedError(SassmithError):
@@ -129,7 +129,8 @@ def _finish(
     if difference := find_difference(before, after, machine.target.name, any_for_undefined=True):
         reason = difference.diagnose(before, after).message
         raise NotPlacedError(f"with its inline SASS in place, {placed.name} is not proved right: {reason}")
-    return result, [each for each in findings if each.location]
+    # What a block reads has been checked, and a register that is saved round it may well hold nothing.
+    return result, [each for each in findings if each.location and each.rule != "never-written"]
 
 
 def _with_callers_registers(function: Kernel, count: int, machine: Machine) -> Kernel:
@@ -171,18 +172,16 @@ def _returns(kernel: Kernel) -> set[int]:
 
 
 def _refuse_callers_registers(reference: Kernel, placed: Kernel, machine: Machine) -> None:
-    def kept(kernel: Kernel) -> set[tuple[RegisterFile, int]]:
-        homes = build_function(kernel, machine).homes
+    def uniforms(kernel: Kernel) -> set[int]:
         return {
-            (each.file, each.pin)
-            for each in homes
-            if each.pin and each.pin >= _CALLERS_OWN.get(each.file, each.pin + 1)
+            each.pin or 0
+            for each in build_function(kernel, machine).homes
+            if each.file is RegisterFile.UNIFORM
         }
 
-    if taken := kept(placed) - kept(reference):
-        file, number = min(taken)
+    if (highest := max(uniforms(placed) - uniforms(reference), default=0)) >= _CALLEES_UNIFORMS:
         raise NotPlacedError(
-            f"the inline SASS in {placed.name} would need {file}{number}, which its callers keep"
+            f"the inline SASS in {placed.name} would need UR{highest}, which its callers keep"
         )
 
 

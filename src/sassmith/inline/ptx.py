@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 MACRO = "__SASSMITH__"
 """This is defined wherever sassmith runs nvcc and will splice the blocks."""
 
-COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"
+_COMMENT = r"//[^\n]*|/\*(?s:.*?)\*/"
 _ITEM = re.compile(
-    rf'{COMMENT}|\.file\s+(?P<number>\d+)\s+"(?P<path>[^"\n]*)"|"[^"\n]*"'
+    rf'{_COMMENT}|\.file\s+(?P<number>\d+)\s+"(?P<path>[^"\n]*)"|"[^"\n]*"'
     r"|\.loc\s+(?P<file>\d+)\s+(?P<line>\d+)"
     r"|\.reg\s*\.(?P<type>\w+)(?P<names>[^;]*);"
     r"|(?P<open>\{)|(?P<close>\})|(?<![\w.$%])(?P<block>\.sass\s*\{)"
 )
-_IN_BLOCK = re.compile(rf"(?P<end>// end inline asm)|{COMMENT}|(?P<brace>[{{}}])")
+_IN_BLOCK = re.compile(rf"(?P<end>// end inline asm)|{_COMMENT}|(?P<brace>[{{}}])")
 _DECLARED = re.compile(r"(%[\w$]+)\s*(<)?")
 _TARGET = re.compile(r"^\s*\.target\s+(sm_\w+)", re.MULTILINE)
 _OCTAL = re.compile(r"\\([0-7]{3})")
 OPERAND = re.compile(r"%[A-Za-z_$][\w$]*")
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class BlockText:
     start: int
     """Where `.sass` stands in the PTX."""
@@ -36,6 +38,22 @@ class BlockText:
     """The line of the PTX on which the body starts."""
     source: tuple[str, int] | None
     """The file and line of the `asm`, if the PTX says."""
+
+    @cached_property
+    def code(self) -> str:
+        """The body, with spaces for its comments."""
+        return re.sub(_COMMENT, lambda found: re.sub(r"[^\n]", " ", found[0]), self.body)
+
+    @cached_property
+    def registers(self) -> list[str]:
+        """The PTX registers that are its operands, in the order in which it first names them."""
+        return list(dict.fromkeys(OPERAND.findall(self.code)))
+
+    @property
+    def shape(self) -> Hashable:
+        """This is equal for the copies that inlining and unrolling make of one block."""
+        numbered = OPERAND.sub(lambda found: f"%{self.registers.index(found[0])}", self.code)
+        return numbered, self.is_closed, self.source, *map(self.types.get, self.registers)
 
 
 def target_in(ptx: str) -> str | None:

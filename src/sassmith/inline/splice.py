@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 from sassmith import rules
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
@@ -34,6 +35,8 @@ SCAFFOLD = Intent(name=-1, is_literal=True)
 
 _RZ = Register(GENERAL, ZERO)
 _BARRIER = RegisterFile.BARRIER
+_CALLEES_BARRIERS = 6
+"""A function has to keep the others for its caller."""
 
 
 def splice(function: Function, sites: Sequence[SpliceSite], *, padded: bool) -> Kernel:
@@ -49,6 +52,10 @@ class _Splicer:
         self.variables: list[Variable] = []
         self.added: dict[int, list[Instruction | str]] = defaultdict(list)
         """The instructions and labels that take the place of each of the remains."""
+        self._barriers: dict[int, list[int]] = defaultdict(list)
+        """The convergence barriers for each of ptxas's basic blocks, whose blocks run one after another."""
+        self._unused_barriers = unused = _unused_barriers(function, sites)
+        self._next_barriers = cycle(unused)
         self.lifted = self._with_ordering_waits()
 
     def splice(self) -> Kernel:
@@ -77,6 +84,16 @@ class _Splicer:
     def new(self, name: str, file: RegisterFile) -> Register:
         self.variables.append(Variable(name, file, self.next_index))
         return Register(file, self.variables[-1].index)
+
+    def barriers(self, site: SpliceSite, count: int) -> list[Register]:
+        """Each basic block gets its own while there are any. Then they share, as ptxas's branches do."""
+        if count > len(self._unused_barriers):
+            message = f"{self.function.kernel.name} has too few convergence barriers left for this block"
+            raise SassmithError(Diagnostic(message, Location(LISTING, site.placeholder.block.line)))
+        own = self._barriers[self.function.block_at[site.position]]
+        while len(own) < count:
+            own += {next(self._next_barriers)} - {*own}
+        return [Register(_BARRIER, number) for number in own[:count]]
 
     def _with_ordering_waits(self) -> Sequence[Instruction]:
         """ptxas's code with its ordering waits as intents. What the remains waited for passes to the next."""
@@ -109,7 +126,13 @@ class _Insertion:
         """Whether a branch round the block takes the place of the placeholder's guard."""
         self._inner_guard = None if self._skips else self._guard
         self._shift = splicer.next_index - FIRST_VARIABLE
-        splicer.variables += (replace(each, index=each.index + self._shift) for each in self._block.variables)
+        variables = self._block.variables
+        splicer.variables += (
+            replace(each, index=each.index + self._shift) for each in variables if each.file is not _BARRIER
+        )
+        named = [each.index + n for each in variables if each.file is _BARRIER for n in range(each.width)]
+        self._barriers = splicer.barriers(site, len(named) + self._gathers)
+        self._named_barriers = dict(zip(named, self._barriers, strict=False))
 
     def insert(self) -> None:
         here, saved = self._splicer.added[self._site.position], self._saved()
@@ -167,7 +190,7 @@ class _Insertion:
             for each in self._block.instructions
         ]
         if self._gathers:
-            barrier = self._splicer.new("convergence", _BARRIER)
+            barrier = self._barriers[-1]
             ends = tuple(f"{prefix}_{label}" for label in self._block.end_labels)
             if self._guard:
                 body.insert(0, self._line(parse_operation(f"BRA `({prefix}.end)"), _negated(self._guard)))
@@ -216,6 +239,8 @@ class _Insertion:
         return [(register, self._splicer.new("saved", GENERAL)) for register in kept]
 
     def _own(self, register: Register) -> Register:
+        if register.file is _BARRIER:
+            return self._named_barriers.get(register.index, register)
         return renumbered(register, register.index + self._shift * (register.index >= FIRST_VARIABLE))
 
     def _line(self, operation: Operation, guard: Register | None = None) -> Instruction:
@@ -237,6 +262,16 @@ class _Insertion:
     def _registers(self, values: Iterable[int]) -> list[Register]:
         homes = (self._function.homes[value] for value in values)
         return [Register(home.file, home.word or 0) for home in homes]
+
+
+def _unused_barriers(function: Function, sites: Sequence[SpliceSite]) -> list[int]:
+    """The highest come first, since outside code may overwrite the lowest."""
+    used = {home.word for home in function.homes if home.file is _BARRIER}
+    used.update(
+        each.index for site in sites for each in site.placeholder.block.clobbers if each.file is _BARRIER
+    )
+    count = function.machine.target.registers[_BARRIER] if function.kernel.entry else _CALLEES_BARRIERS
+    return [number for number in reversed(range(count)) if number not in used]
 
 
 def _operation(instruction: Instruction) -> Operation:
