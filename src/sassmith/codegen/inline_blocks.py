@@ -82,7 +82,7 @@ def _gathered(order: Sequence[int], block: list[int], edges: Dependences) -> lis
 
 
 def _essence(kernel: Kernel, block: list[int]) -> Hashable:
-    """All of a block that a rebuild may not change."""
+    """All of a block that a rebuild may not change. It may guard one, as ptxas may."""
     return tuple(_essences(kernel.instructions[block[0] : block[-1] + 1]))
 
 
@@ -94,7 +94,7 @@ def _essences(instructions: Sequence[Instruction]) -> Iterator[Hashable]:
         operation = instruction.operation
         if isinstance(operation, Operation):
             operands = tuple(each for each in operation.operands if not isinstance(each, Reference))
-            operation = replace(operation, operands=operands)
+            operation = replace(operation, operands=operands, guard=None)
             keeps_registers = instruction.mark(MarkKind.FIXED_REGISTERS)
             operation = rename_operation(
                 operation, (lambda each: with_reuse(each, False)) if keeps_registers else anywhere
