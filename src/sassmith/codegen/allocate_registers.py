@@ -281,6 +281,8 @@ class _Allocator:
         """Whether it is one general word that lives within a block, so that a copy can move it."""
         if group.file is not GENERAL or group not in local or len(self._footprints[group]) > 1:
             return False
+        if group in self._held:
+            return False
         homes, phis = self._function.homes, definitions(self._function).phis
         return not any(homes[value].is_shared or value in phis for value in group.ranges[0].values)
 

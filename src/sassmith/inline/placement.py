@@ -12,6 +12,7 @@ from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.coalesce import Copies, coalesce
 from sassmith.codegen.inline_blocks import divided_block, gather_blocks
 from sassmith.codegen.registers.limits import OverBudgetError, registers_in_use, stated_budget
+from sassmith.codegen.split_ranges import split_ranges
 from sassmith.diagnostics import Diagnostic, SassmithError, Severity
 from sassmith.inline.splice import SCAFFOLD
 from sassmith.ir import Function, build_function
@@ -76,7 +77,8 @@ def _attempts(function: Function, keeps_registers: bool) -> Iterator[Function]:
     """Each has more of the copies at the blocks' ends than the one before, and changes less else."""
     if not keeps_registers:
         released = release_registers(function)
-        yield gather_blocks(coalesce(released, Copies.ALL))
+        joined = coalesce(released, Copies.ALL)
+        yield from map(gather_blocks, dict.fromkeys([split_ranges(joined), joined]))
         yield gather_blocks(coalesce(released))
     yield gather_blocks(coalesce(function, Copies.NAMED))
     yield gather_blocks(coalesce(function))
