@@ -79,8 +79,7 @@ KERNEL(loops) {
     out[ME] = sum + __shfl_xor_sync(~0u, sum, 1);
 }
 
-// ptxas guards such short placeholders, and does not branch round them.
-KERNEL(guarded) {
+KERNEL(conditions) {
     unsigned x = in[ME], y = in[ME + 64];
     if (x & 1) y = count(y);
     if (x & 2) y = reverse_positive(y);
@@ -94,7 +93,7 @@ template <int N> __device__ unsigned lane_plus(unsigned base) {
     unsigned result;
     EITHER(asm(".sass { .reg lane; S2R lane, SR_LANEID; IADD3 %0, lane, %2, %1; }"
                : "=r"(result) : "r"(base), "n"(N)),
-           result = ME % 32 + N + base);
+           result = int(ME % 32) + N + base);
     return result;
 }
 

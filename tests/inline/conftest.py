@@ -31,7 +31,7 @@ def _hooks_are_on(monkeypatch):
 
 @pytest.fixture(scope="session")
 def build(built_once, tmp_path_factory):
-    """`build(source, "sm_90", "-O0")`: the module, linked if need be. nvcc's front end runs once for each source."""
+    """`build(source, "sm_90", "-O0")`: the module, linked if need be. The PTX is made once."""
 
     @functools.cache
     def build(source, target, *options, plain=False):

@@ -1,7 +1,10 @@
+import sys
+
 import pytest
 
 import sassmith
 from sassmith import HazardError, SassmithError
+from sassmith.inline.ptxas import compile_with
 from sassmith.integrations import Hook
 
 HEADER = """\
@@ -128,3 +131,12 @@ def test_an_error_of_ptxas_keeps_its_line():
 def test_text_that_is_no_ptx_is_refused():
     with pytest.raises(SassmithError, match="not PTX"):
         Hook()("__global__ void k() {}")
+
+
+@pytest.mark.parametrize(
+    ("target", "body", "message"),
+    [("sm_35", "NOP ;", "sm_50 or later"), ("sm_52", "BRA `(end) ; end:", "cannot branch")],
+)
+def test_what_an_old_target_cannot_do_is_refused(target, body, message):
+    with pytest.raises(SassmithError, match=message):
+        compile_with(pytest.fail, KERNEL.replace("BODY", body), target, "k.ptx", sys.stderr)

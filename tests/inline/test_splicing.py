@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,6 +9,7 @@ import pytest
 import sassmith
 from sassmith import SassmithError, emulator, gpu
 from sassmith.inline import building, placement
+from sassmith.inline.ptxas import compile_with
 from sassmith.integrations import Hook
 from sassmith.isa.operands import Style
 from sassmith.machine.model import load_machine
@@ -14,6 +17,7 @@ from sassmith.optimizer.launch_bounds import registers_of
 from sassmith.optimizer.variants import build_variant
 from sassmith.optimizer.winners import Variant
 from tests.inline.random_kernels import random_source
+from tools.toolkits import CUDA_11
 
 BLOCKS = Path(__file__).with_name("blocks.cu")
 CASE = Path(__file__).parents[2] / "examples" / "inline.cu"
@@ -87,13 +91,6 @@ def test_a_register_limit_holds_and_the_compiler_spills_for_the_block(build):
     assert "STL" in mnemonics(crowded.instructions)
 
 
-def test_ptxas_guards_some_placeholders_and_the_block_is_guarded_or_skipped(build, blocks_of):
-    blocks = blocks_of(named(build(BLOCKS, "sm_90"), "guarded"))
-    (counted,) = next(block for block in blocks if mnemonics(block) == ["POPC"])
-    assert counted.operation.guard
-    assert ["BSSY", "BRA", "ISETP", "BREV", "BSYNC"] in map(mnemonics, blocks)
-
-
 def assert_as_fixed(module, blocks_of):
     ((product, low, high, *row, _),) = blocks_of(named(module, "pins"))
     assert [each.operation.operands[0].index for each in (product, low)] == [4, 0]
@@ -141,7 +138,9 @@ def test_a_pass_that_changes_a_block_is_not_applied(build):
         return replace(kernel, instructions=tuple(map(negate, kernel.instructions)))
 
     module, said = build(CASE, "sm_90").select("products"), []
-    assert sassmith.optimize(module, passes=[with_negated_factors], report=said.append).kernels == module.kernels
+    assert (
+        sassmith.optimize(module, passes=[with_negated_factors], report=said.append).kernels == module.kernels
+    )
     assert "inline SASS" in str(said)
 
 
@@ -230,3 +229,19 @@ def test_a_fault_of_the_allocator_is_caught_by_the_proof(monkeypatch):
     monkeypatch.setattr(placement, "allocate_registers", with_a_wrong_register)
     with pytest.raises(SassmithError, match="not proved"):
         run(SUM)
+
+
+@pytest.mark.skipif(not CUDA_11.exists(), reason="run `make cuda-11`")
+def test_on_maxwell_the_compilers_carry_flag_outlasts_a_block_that_sets_it(tmp_path):
+    def ptxas(text):
+        (tmp_path / "k.ptx").write_text(text)
+        subprocess.run([CUDA_11.find_tool("ptxas"), "-arch=sm_52", "k.ptx"], cwd=tmp_path, check=True)
+        return (tmp_path / "elf.o").read_bytes()
+
+    block = ".sass { IADD %r3.CC, %r3, -0x9 ; IADD.X %r3, %r3, RZ ; }"
+    body = f"add.cc.u32 %r3, %r1, -1; {block} addc.u32 %r2, %r2, %r3;"
+    ptx = KERNEL.replace("BODY", body).replace("8.0", "7.0").replace("sm_90", "sm_52")
+    cubin, data = compile_with(ptxas, ptx, "sm_52", "k.ptx", sys.stderr), np.array([5, 7], np.int32)
+    emulator.load(cubin).kernel("k").launch(data, grid=1, block=1)
+    assert data.tolist() == [4 - 9, 7 + (4 - 9) + 1]
+    assert "R2P CC" in sassmith.load(cubin).to_text()

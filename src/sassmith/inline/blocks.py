@@ -19,7 +19,6 @@ from sassmith.ir import Function, build_function, pressure
 from sassmith.ir.calls import STACK_POINTER
 from sassmith.ir.construction import cut_blocks
 from sassmith.ir.function import Cfg
-from sassmith.ir.shapes import Shape
 from sassmith.ir.words import Words
 from sassmith.isa.operands import ZERO, Register, RegisterFile, renumbered
 from sassmith.isa.operation import Operation
@@ -39,6 +38,7 @@ from sassmith.program.variables import (
     rename_operation,
 )
 from sassmith.semantics import Properties, Shared, Transfer
+from sassmith.targets import Target
 
 GENERAL, PREDICATE = RegisterFile.GENERAL, RegisterFile.PREDICATE
 
@@ -63,8 +63,6 @@ class InlineBlock:
     """The most general registers that are live in it at once."""
     predicates: int
     branches: bool
-    can_be_guarded: bool
-    """Whether to guard each instruction is the same as to branch round them all."""
     touches_memory: bool
     line: int
     """The line of the listing that stands for the whole block."""
@@ -90,7 +88,7 @@ def read_blocks(texts: Sequence[BlockText], machine: Machine, places: Places) ->
 
 def _analyze(kernel: Kernel, operands: Sequence[BlockOperand], machine: Machine) -> InlineBlock:
     words, variables = Words(kernel, machine), Variables(kernel.variables)
-    _refuse_instructions(kernel, words)
+    _refuse_instructions(kernel, words, machine.target)
     written = {Register(*words.names[word]) for touch in words.touches for word in touch.writes}
     outputs = [each for each in operands if each.register in written]
     if any(sum(each[:2] == output[:2] for each in operands) > 1 for output in outputs):
@@ -119,14 +117,12 @@ def _analyze(kernel: Kernel, operands: Sequence[BlockOperand], machine: Machine)
         registers=max(registers_in_use(function)),
         predicates=max(pressure(function, PREDICATE)),
         branches=branches,
-        can_be_guarded=not (branches or kernel.end_labels)
-        and all(map(_can_be_guarded, shapes, kernel.instructions)),
         touches_memory=any(each & Shared.MEMORY for each in effects),
         line=kernel.line,
     )
 
 
-def _refuse_instructions(kernel: Kernel, words: Words) -> None:
+def _refuse_instructions(kernel: Kernel, words: Words, target: Target) -> None:
     errors = []
     variables, labels = Variables(kernel.variables), kernel.label_positions().keys() - {kernel.name}
     for instruction, (shape, _, writes, _) in zip(kernel.instructions, words.touches, strict=True):
@@ -134,6 +130,8 @@ def _refuse_instructions(kernel: Kernel, words: Words) -> None:
         names = {reference.name for _, reference in references_in(shape.template)}
         if shape.properties.transfer not in _WITHIN or shape.properties.is_absolute or names - labels:
             problem = "a block of SASS may branch only to its own labels", "make the call in C++"
+        elif target.is_pre_volta and _steers(shape.properties):
+            problem = f"on {target} a block of SASS cannot branch", "use guards, or branch in C++"
         elif shape.properties.sets_register_limit:
             problem = "the compiler has to know of a change of the register limit", "use PTX's setmaxnreg"
         elif Register(GENERAL, STACK_POINTER) in written:
@@ -203,11 +201,3 @@ def _marked(instruction: Instruction, variables: Variables) -> Instruction:
 
 def _steers(properties: Properties) -> bool:
     return properties.transfer is Transfer.BRANCH or bool(properties.convergence)
-
-
-def _can_be_guarded(shape: Shape, instruction: Instruction) -> bool:
-    return (
-        not (shape.is_guarded or shape.implicit or instruction.control or instruction.labels)
-        and shape.stays_in_its_lane
-        and all(part.file in (GENERAL, PREDICATE) for part in shape.parts if part.written)
-    )

@@ -66,6 +66,11 @@ class _Builder:
         self._ptx, self._machine, self.places = ptx, load_machine(target), places
 
     def build(self, texts: Sequence[BlockText], ptxas: Callable[[str], bytes]) -> tuple[bytes, list[Finding]]:
+        if not any(self._machine.target.table.forms("ATOMS")):
+            problem = f"inline SASS needs atomics on shared memory, which {self._machine.target} lacks"
+            raise SassmithError(
+                Diagnostic(problem, self.places.of(texts[0], (0, 0)), "build for sm_50 or later")
+            )
         blocks, kind = read_blocks(texts, self._machine, self.places), unused_kind(self._ptx)
         tries: Counter[int] = Counter()
         while True:

@@ -8,7 +8,7 @@ A placeholder is a row of atomics on one address of shared memory, each of which
     each word of ballast, and each input that stays; it gives an output
     the block's number
 
-ptxas may copy, guard or move such a row, and put other work into it. It can neither drop nor reorder atomics
+ptxas may copy or move such a row, and put other work into it. It can neither drop nor reorder atomics
 on one address, nor know their results, nor take those for uniform. The store may alias anything, so no access
 passes it. The ballast makes ptxas keep the block's registers free, by spilling if it must. The atomic is of a
 kind that the module does not use, so every one in the code has to be accounted for.
@@ -188,38 +188,37 @@ def data_of(node: Node) -> int:
 
 
 def find_sites(function: Function, placeholders: Sequence[BlockPlaceholder], kind: str) -> list[SpliceSite]:
-    """Every placeholder in the code. Each must be whole, on one path and under one guard."""
+    """Every placeholder in the code. Each must be whole, on one path and without a guard."""
     sites: list[SpliceSite] = []
-    begun: dict[tuple[int | None, bool], SpliceSite] = {}
+    site: SpliceSite | None = None
     steps = function.steps
 
-    def refusal(site: SpliceSite | None, why: str) -> SassmithError:
+    def refusal(why: str) -> SassmithError:
         listing = function.kernel.listing
         place = listing.locate(site.placeholder.block.line) if site and listing else None
         message = f"inline SASS cannot be placed in {function.kernel.name}, since ptxas {why}"
         return SassmithError(Diagnostic(message, place, "put the block into a __noinline__ function"))
 
     for position, node in enumerate(function.nodes):
-        if begun and (steps.predecessors[position] != [position - 1] or steps.successors[position - 1][1:]):
-            raise refusal(next(iter(begun.values())), "has put a branch into its placeholder")
-        properties, condition = node.shape.properties, (node.guard, node.shape.negated)
-        site = begun.get(condition)
-        if site and (properties.transfer or (properties.is_store and properties.space is Space.GENERIC)):
-            site.stores.append(position)
-        if not _is_atomic(node.shape.template, kind):
+        properties = node.shape.properties
+        if site and (properties.transfer or steps.predecessors[position] != [position - 1]):
+            raise refusal("has put a branch into its placeholder")
+        is_store = properties.is_store and properties.space is Space.GENERIC
+        if not (_is_atomic(node.shape.template, kind) or (site and is_store)):
             continue
+        if node.shape.is_guarded:
+            raise refusal("has guarded a placeholder")
         if site is None:
             if not (placeholder := _tagged(function, node, placeholders)):
-                raise refusal(next(iter(begun.values()), None), "has merged or divided a placeholder")
-            site = begun[condition] = SpliceSite(placeholder)
-            sites.append(site)
-        site.positions.append(position)
+                raise refusal("has merged or divided a placeholder")
+            sites.append(site := SpliceSite(placeholder))
+        (site.stores if is_store else site.positions).append(position)
         if len(site.positions) == site.placeholder.length:
             if _tagged(function, node, placeholders) is not site.placeholder or not _is_whole(site):
-                raise refusal(site, "has reordered its placeholder")
-            del begun[condition]
-    if begun:
-        raise refusal(next(iter(begun.values())), "has dropped a part of its placeholder")
+                raise refusal("has reordered its placeholder")
+            site = None
+    if site:
+        raise refusal("has dropped a part of its placeholder")
     return sites
 
 
@@ -243,8 +242,7 @@ def _tagged(
         elif source and source.shape.move and source.shape.reads <= 1:
             sources = list(source.operands)
             constants.update(() if sources else [source.shape.move.constant])
-            if (source.guard, source.shape.negated) != (node.guard, node.shape.negated):
-                sources += source.kept
+            sources += source.kept
         elif source and source.shape.reads and (held := _kept_by_call(function, source, value)):
             sources = [held]
         else:

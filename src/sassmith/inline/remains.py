@@ -55,7 +55,6 @@ def find_remains(function: Function, sites: Sequence[SpliceSite]) -> Remains:
     ]
     for site in sites:
         used += (data_of(nodes[position]) for position in site.inputs)
-        used.append(nodes[site.position].guard or UNDEFINED)
     needed = behind(used, suspects)
     return Remains(own | {at for at in suspects if needed.isdisjoint(nodes[at].results)}, needed)
 

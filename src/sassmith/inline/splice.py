@@ -20,7 +20,7 @@ from sassmith.inline.remains import find_remains
 from sassmith.inline.sources import LISTING
 from sassmith.ir import Function, live_spans
 from sassmith.isa.control import Control
-from sassmith.isa.operands import ZERO, Register, RegisterFile, Style, renumbered
+from sassmith.isa.operands import ZERO, Register, RegisterFile, renumbered
 from sassmith.isa.operation import Operation
 from sassmith.isa.reference import Reference
 from sassmith.isa.syntax import parse_operation
@@ -34,7 +34,7 @@ SCAFFOLD = Intent(name=-1, is_literal=True)
 """The intent of an instruction that is there for the allocator and the proof, and not in the result."""
 
 _RZ = Register(GENERAL, ZERO)
-_BARRIER = RegisterFile.BARRIER
+_BARRIER, _FLAGS = RegisterFile.BARRIER, RegisterFile.CONDITION
 _CALLEES_BARRIERS = 6
 """A function has to keep the others for its caller."""
 
@@ -121,10 +121,8 @@ class _Insertion:
         self._splicer, self._site, self._prefix = splicer, site, prefix
         self._function, self._block = splicer.function, site.placeholder.block
         self._old = self._function.kernel.instructions[site.position]
-        self._guard = _operation(self._old).guard
-        self._skips = bool(self._guard) and not self._block.can_be_guarded
-        """Whether a branch round the block takes the place of the placeholder's guard."""
-        self._inner_guard = None if self._skips else self._guard
+        self._gathers = self._block.branches
+        """ptxas takes the warp to be as converged after the block as it was before."""
         self._shift = splicer.next_index - FIRST_VARIABLE
         variables = self._block.variables
         splicer.variables += (
@@ -139,35 +137,29 @@ class _Insertion:
         self._take_inputs()
         here += (self._copy(copy, register) for register, copy in saved)
         # A variable that has no value on some path would be live from the start of the kernel.
-        skipped = [each.register for each in self._block.outputs if each not in self._block.inputs]
-        unset = map(self._own, [*self._block.unset, *skipped * self._skips])
+        unset = map(self._own, self._block.unset)
         here += (self._copy(each, Register(each.file, ZERO)) for each in unset if each.file is not _BARRIER)
         here += self._with_waits(self._body())
         here += [f"{self._prefix}.after"] * self._gathers
         here += (self._copy(register, copy) for register, copy in saved)
         self._give_outputs()
-        if not self._function.kernel.entry and not self._guard:
+        if not self._function.kernel.entry:
             self._release_ballast()
-
-    @property
-    def _gathers(self) -> bool:
-        """ptxas takes the warp to be as converged after the block as it was before."""
-        return self._skips or self._block.branches
 
     def _take_inputs(self) -> None:
         added = self._splicer.added
         for position, word in zip(self._site.inputs, self._block.inputs, strict=True):
             register = self._own(word.register)
             holder = register if register.file is GENERAL else self._splicer.new("condition", GENERAL)
-            added[position].append(self._copy(holder, self._data(position), self._inner_guard))
+            added[position].append(self._copy(holder, self._data(position)))
             if holder is not register:
-                added[position].append(self._copy(register, holder, self._inner_guard))
+                added[position].append(self._copy(register, holder))
 
     def _give_outputs(self) -> None:
         added = self._splicer.added
         for position, word in zip(self._site.outputs, self._block.outputs, strict=True):
             for result in self._registers(self._function.nodes[position].results):
-                added[position].append(self._copy(result, self._own(word.register), self._guard))
+                added[position].append(self._copy(result, self._own(word.register)))
 
     def _release_ballast(self) -> None:
         """Writes the ballast's registers, so that they are seen to be free although a return reads all."""
@@ -182,7 +174,7 @@ class _Insertion:
         body = [
             replace(
                 each,
-                operation=_instance(rename_operation(_operation(each), self._own), prefix, self._inner_guard),
+                operation=_instance(rename_operation(_operation(each), self._own), prefix),
                 labels=tuple(f"{prefix}_{label}" for label in each.labels),
                 source=old.source,
                 ptx_line=old.ptx_line,
@@ -192,9 +184,6 @@ class _Insertion:
         if self._gathers:
             barrier = self._barriers[-1]
             ends = tuple(f"{prefix}_{label}" for label in self._block.end_labels)
-            if self._guard:
-                body.insert(0, self._line(parse_operation(f"BRA `({prefix}.end)"), _negated(self._guard)))
-                ends += (f"{prefix}.end",)
             body.insert(0, self._line(parse_operation(f"BSSY {barrier}, `({prefix}.after)")))
             body.append(replace(self._line(Operation("BSYNC", operands=(barrier,))), labels=ends))
         return [
@@ -224,9 +213,8 @@ class _Insertion:
         kept = []
         for register in block.clobbers:
             if register.file is GENERAL:
-                is_free = register in ballast and not self._guard
-                kept += [register] * (register in live or (is_called and not is_free))
-            elif register.file is PREDICATE:
+                kept += [register] * (register in live or (is_called and register not in ballast))
+            elif register.file in (PREDICATE, _FLAGS):
                 kept += [register] * (register in live or in_subroutine)
             elif is_called or register in self._registers(range(1, len(function.homes))):
                 message = f"this block writes {register}, which {function.kernel.name} may be using"
@@ -234,7 +222,6 @@ class _Insertion:
                 raise SassmithError(Diagnostic(message, place, "declare a register with no pin"))
         others = {each for each in live if each.file is PREDICATE} - {*kept}
         excess = len(others) + block.predicates - function.machine.target.registers[PREDICATE]
-        others -= {self._guard and Register(PREDICATE, self._guard.index)}
         kept += sorted(others, key=str)[: max(excess, 0)]
         return [(register, self._splicer.new("saved", GENERAL)) for register in kept]
 
@@ -243,17 +230,20 @@ class _Insertion:
             return self._named_barriers.get(register.index, register)
         return renumbered(register, register.index + self._shift * (register.index >= FIRST_VARIABLE))
 
-    def _line(self, operation: Operation, guard: Register | None = None) -> Instruction:
-        old, guarded = self._old, replace(operation, guard=guard)
-        return Instruction(guarded, source=old.source, ptx_line=old.ptx_line, line=self._block.line)
+    def _line(self, operation: Operation) -> Instruction:
+        old = self._old
+        return Instruction(operation, source=old.source, ptx_line=old.ptx_line, line=self._block.line)
 
-    def _copy(self, result: Register, source: Register, guard: Register | None = None) -> Instruction:
+    def _copy(self, result: Register, source: Register) -> Instruction:
         """A predicate is 0 or 1 in a general register."""
+        if _FLAGS in (result.file, source.file):
+            text = f"R2P CC, {source}, 0xf" if result.file is _FLAGS else f"P2R {result}, CC, RZ, 0xf"
+            return self._line(parse_operation(text))
         if (result.file, source.file) == (GENERAL, PREDICATE):
-            return self._line(parse_operation(f"SEL {result}, RZ, 0x1, !{source}"), guard)
+            return self._line(parse_operation(f"SEL {result}, RZ, 0x1, !{source}"))
         if (result.file, source.file) == (PREDICATE, GENERAL):
-            return self._line(parse_operation(f"ISETP.NE.U32.AND {result}, PT, {source}, RZ, PT"), guard)
-        return self._line(rules.copy(result, source, self._function.machine.target), guard)
+            return self._line(parse_operation(f"ISETP.NE.U32.AND {result}, PT, {source}, RZ, PT"))
+        return self._line(rules.copy(result, source, self._function.machine.target))
 
     def _data(self, position: int) -> Register:
         value = data_of(self._function.nodes[position])
@@ -279,14 +269,10 @@ def _operation(instruction: Instruction) -> Operation:
     return instruction.operation
 
 
-def _instance(operation: Operation, prefix: str, guard: Register | None) -> Operation:
-    """The operation with the labels and the guard of one copy of its block."""
+def _instance(operation: Operation, prefix: str) -> Operation:
+    """The operation with the labels of one copy of its block."""
     operands = tuple(
         replace(each, name=f"{prefix}_{each.name}") if isinstance(each, Reference) else each
         for each in operation.operands
     )
-    return replace(operation, operands=operands, guard=guard or operation.guard)
-
-
-def _negated(guard: Register) -> Register:
-    return Register(guard.file, guard.index, Style("" if guard.style.sign else "!"))
+    return replace(operation, operands=operands)
