@@ -78,10 +78,13 @@ def is_well_defined(operation: Operation) -> bool:
     It does not with hidden bits, nor for an adder with signs on both of its first sources, which encodes but
     is no sum. With a carry in, a minus is the complement's bit.
     """
-    if operation.hidden or negates_both_terms(operation):
-        return False
+    return not (operation.hidden or negates_both_terms(operation) or _has_minus_with_carry(operation))
+
+
+def _has_minus_with_carry(operation: Operation) -> bool:
+    """Whether a source is complemented and shown with a minus, which is the only spelling before Volta."""
     styles = (each.style for each in operation.operands if isinstance(each, Register | Memory))
-    return "X" not in operation.modifiers or all(each.sign != "-" for each in styles)
+    return "X" in operation.modifiers and any(each.sign == "-" for each in styles)
 
 
 def encodes(operation: Operation, target: Target) -> bool:
@@ -100,7 +103,9 @@ def _encodes(operation: Operation, target: Target) -> bool:
     # The shape is looked up first because an encoding error takes time to word.
     if tuple(map(shape_of, operation.operands)) not in _shapes(operation.mnemonic, target):
         return False
-    if not is_well_defined(replace(operation, hidden=None)) or why_illegal(operation, target):
+    if negates_both_terms(operation) or why_illegal(operation, target):
+        return False
+    if _has_minus_with_carry(operation) and not target.is_pre_volta:
         return False
     try:
         target.table.encode(target.table.with_followers(operation))

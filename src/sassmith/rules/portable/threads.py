@@ -34,7 +34,7 @@ def _accesses(types: str, size: str, result: str, source: str) -> Iterator[Rule]
 
 def _atomic_sums(types: str, name: str, result: str, source: str) -> Iterator[Rule]:
     pattern = f"atomic_add.global.{types} {result}, m, {source}"
-    yield Rule(pattern, f"ATOM.E.{name} {result}, m, {source}", targets=BEFORE_VOLTA)
+    yield Rule(pattern, f"ATOM.E.{name.replace('.64', '.U64')} {result}, m, {source}", targets=BEFORE_VOLTA)
     for address, targets in (("m", VOLTA_AND_TURING), ("desc[m]", FROM_AMPERE)):
         yield Rule(pattern, f"ATOMG.E.{name}.STRONG.GPU PT, {result}, {address}, {source}", targets=targets)
 
