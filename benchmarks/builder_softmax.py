@@ -10,6 +10,7 @@ from triton.backends.compiler import GPUTarget
 
 from examples.softmax import softmax
 from sassmith import gpu
+from sassmith.gpu.arrays import Mirror
 
 SHAPES = [
     (131072, 128),
@@ -47,30 +48,38 @@ def triton_builds(target, columns):
     return {warps: triton.compile(source, gpu_target, {"num_warps": warps}) for warps in counts}
 
 
-def main():
-    import torch
+def launches_for(kernels, x, y, rows, columns):
+    """`kernels` has the loaded kernel, its further arguments and its block for each contestant."""
+    return [each.bind(x, y, np.int32(columns), *more, grid=rows, **block) for each, more, block in kernels]
 
+
+def measure(kernels, rows, columns):
+    """Checks each kernel on some rows, and returns its microseconds on the whole matrix."""
+    some = (4 * np.random.default_rng(0).standard_normal((32, columns))).astype(np.float16)
+    powers, result = np.exp(some.astype(np.float32) - some.max(axis=1, keepdims=True)), np.empty_like(some)
+    for launch in launches_for(kernels, some, result, len(some), columns):
+        result.fill(np.nan)
+        launch.run()
+        assert np.allclose(result, powers / powers.sum(axis=1, keepdims=True), rtol=2e-3, atol=2e-7)
+    matrix = np.tile(some, (rows // len(some), 1))
+    x, y = Mirror(matrix, "x"), Mirror(matrix, "y")  # all the kernels share them
+    x.upload(stream=0)
+    launches = launches_for(kernels, np.uint64(x.address), np.uint64(y.address), rows, columns)
+    return [1e6 * each.median for each in gpu.time_in_turn(launches, rounds=50)]
+
+
+def main():
     device = gpu.current_device()
     print(f"{device.name}, Triton {triton.__version__}\nrows columns: builder us, Triton us (warps), ratio")
     for rows, columns in SHAPES:
-        x = 4 * torch.randn(rows, columns, device="cuda", dtype=torch.float16)
-        y, expected = torch.empty_like(x), torch.softmax(x.float(), 1).half()
         module, threads = softmax(device.target, columns, columns)
-        launches = [gpu.load(module).kernel().bind(x, y, np.uint32(columns), grid=rows, block=threads)]
+        kernels = [(gpu.load(module).kernel(), (), {"block": threads})]
         builds = triton_builds(device.target, columns)
         for warps, built in builds.items():
-            kernel, scratch = gpu.load(built.asm["cubin"]).kernel(), (0, 0)
-            shape = {"grid": rows, "block": 32 * warps, "shared_memory": built.metadata.shared}
-            launches.append(kernel.bind(x, y, np.int32(columns), *scratch, **shape))
-        for launch in launches:
-            y.fill_(torch.nan)
-            launch.run()
-            torch.testing.assert_close(y, expected, rtol=2e-3, atol=2e-7)
-        times = [each.median for each in gpu.time_in_turn(launches[1:], rounds=10)]
-        fastest = times.index(min(times))
-        # A kernel finishes the writes of the one before it, so each of the two follows only the other.
-        pair, warps = [launches[0], launches[1 + fastest]], list(builds)[fastest]
-        ours, best = (1e6 * each.median for each in gpu.time_in_turn(pair, rounds=50))
+            block = {"block": 32 * warps, "shared_memory": built.metadata.shared}
+            kernels.append((gpu.load(built.asm["cubin"]).kernel(), (0, 0), block))
+        ours, *theirs = measure(kernels, rows, columns)
+        best, warps = min(zip(theirs, builds, strict=True))
         print(f"{rows:7} {columns:6}: {ours:7.1f} {best:7.1f} ({warps:2}) {ours / best:6.3f}", flush=True)
 
 
