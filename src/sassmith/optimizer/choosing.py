@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from math import prod
 from statistics import geometric_mean
 from typing import NamedTuple
 
@@ -251,19 +252,21 @@ class _Search:
         return self._built[-1]
 
 
-def _idle_loops(found: Forecast, slack: float) -> Iterator[Loop]:
-    """The loops that matter, and that take `slack` times as long as their busiest pipe."""
-    for loop, weight, cycles, bound in zip(
-        found.loops, found.weights, found.cycles, found.bounds, strict=True
-    ):
-        if loop.depth and cycles > slack * bound and weight * cycles > _NOTABLE_SHARE * found.total:
-            yield loop
+def _idle_loops(forecasts: Sequence[Forecast], slack: float) -> Iterator[Loop]:
+    """The loops that matter under the first load, and take `slack` times as long as their busiest pipe.
+
+    Both times are geometric means over the loads, as a build's gain is.
+    """
+    first = forecasts[0]
+    for at, loop in enumerate(first.loops):
+        if loop.depth and first.weights[at] * first.cycles[at] > _NOTABLE_SHARE * first.total:
+            cycles = prod(each.cycles[at] for each in forecasts)
+            if cycles > prod(slack * each.bounds[at] for each in forecasts):
+                yield loop
 
 
 def _labels_of_idle_loops(build: Build) -> frozenset[str]:
-    blocks = (
-        block for loop in _idle_loops(build.forecasts[0], _SLACK_WORTH_UNROLLING) for block in loop.blocks
-    )
+    blocks = (block for loop in _idle_loops(build.forecasts, _SLACK_WORTH_UNROLLING) for block in loop.blocks)
     return frozenset(label for block in blocks for label in build.kernel.instructions[block.start].labels)
 
 
@@ -272,7 +275,7 @@ def _has_slack(build: Build) -> bool:
     instructions = build.kernel.instructions
     return any(
         len(loop.blocks) == 1 and not any(_is_barrier_or_fence(instructions[at]) for at in loop.blocks[0])
-        for loop in _idle_loops(build.forecasts[-1], _SLACK)
+        for loop in _idle_loops(build.forecasts[-1:], _SLACK)
     )
 
 
@@ -286,7 +289,7 @@ def _is_barrier_or_fence(instruction: Instruction) -> bool:
 def _would_wait_in_a_small_grid(build: Build, launch: LaunchPlan, machine: Machine) -> bool:
     """Whether one block alone would leave a loop mostly idle, and could have more registers."""
     alone = Observed(block_sizes(build.kernel)[0], blocks=1)
-    is_idle = any(_idle_loops(build.forecasts[0], _SLACK_WORTH_TUNING))
+    is_idle = any(_idle_loops(build.forecasts[:1], _SLACK_WORTH_TUNING))
     return is_idle and measured_budgets(build.kernel, machine, alone)[0] > launch.budget
 
 
