@@ -41,6 +41,9 @@ class WordFormat:
     def operation_mask(self) -> int:
         return (1 << 8 * self.word_bytes) - 1 & ~self.control_mask | self.reuse_mask
 
+    def hexadecimal(self, word: int) -> str:
+        return f"{word:#0{2 + 2 * self.word_bytes}x}"
+
     def reuse_flags(self, word: int) -> int:
         return (word & self.reuse_mask) >> (self.reuse_shift or 0)
 

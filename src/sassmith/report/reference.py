@@ -16,7 +16,6 @@ from sassmith.isa.operands import Keyword, Memory, Operand, Register
 from sassmith.isa.operation import runs_of
 from sassmith.isa.slot import Slot, parts_of
 from sassmith.isa.suggest import nearest
-from sassmith.isa.word import GUARD_MASK, OPCODE_MASK
 from sassmith.machine.model import load_machine
 from sassmith.report.reference_semantics import (
     effects_of,
@@ -173,10 +172,12 @@ def _some(names: list[str]) -> str:
 
 
 def _layout(form: Form) -> Iterator[str]:
-    upper = ", with bit 91 set" if form.default >> 91 & 1 else ""
-    rows = [(OPCODE_MASK, f"opcode {form.default & 0xFFF:#05x}{upper}")]
+    opcode_mask = form.format.opcode_mask & form.fixed_mask
+    rows = [(opcode_mask, f"opcode {Field(tuple(runs_of(opcode_mask))).read(form.default):#05x}")]
     if form.guard:
-        rows.append((GUARD_MASK, f"guard: {form.guard}0 to {form.guard}6 or {form.guard}T, and its negation"))
+        rows.append(
+            (form.guard_mask, f"guard: {form.guard}0 to {form.guard}6 or {form.guard}T, and its negation")
+        )
     for position, slot in enumerate(form.slots):
         rows += _operand_rows(form, position, slot)
     for choice in (choice for choice in form.choices if choice.mask):
@@ -185,7 +186,7 @@ def _layout(form: Form) -> Iterator[str]:
         rows.append((choice.mask, _some([f"{code}={_spelled(names)}" for code, names in codes])))
     for mask, text in rows:
         yield f"{_bits(mask):<15} {text}"
-    yield f"{'default word':<15} {form.default:#034x}"
+    yield f"{'default word':<15} {form.format.hexadecimal(form.default)}"
 
 
 def _operand_rows(form: Form, position: int, slot: Slot) -> Iterator[tuple[int, str]]:
