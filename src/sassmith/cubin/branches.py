@@ -95,7 +95,7 @@ def lift_constants(draft: Draft, data: bytes) -> None:
             addresses.update(
                 {start + 4 * n: LabelAddress(draft.label(target)) for n, target in enumerate(targets)}
             )
-    if (_calls_indirectly(draft) or _jumps_to_subroutines(draft)) and not draft.pointers_in_data:
+    if _calls_indirectly(draft) and not draft.pointers_in_data:
         pointers = {
             start: LabelAddress(name, 8)
             for offset, name in draft.subroutines.items()
@@ -175,16 +175,14 @@ def _lift_distances(draft: Draft) -> None:
 
 
 def _calls_indirectly(draft: Draft) -> bool:
+    if any(relative_transfer(draft.flow[at]) is Transfer.INDIRECT_BRANCH for at in draft.calling_jumps):
+        return True
     calls = draft.flow_where(lambda it: it.transfer is Transfer.CALL and not it.is_absolute)
     return any(
         isinstance(operand, Register) and operand.file in (RegisterFile.GENERAL, RegisterFile.UNIFORM)
         for call in {call for _, call in calls}
         for operand in call.operands
     )
-
-
-def _jumps_to_subroutines(draft: Draft) -> bool:
-    return any(relative_transfer(draft.flow[at]) is Transfer.INDIRECT_BRANCH for at in draft.calling_jumps)
 
 
 def _find(data: bytes, wanted: bytes, alignment: int) -> list[int]:
