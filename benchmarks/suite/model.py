@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from benchmarks.suite.build import Build, Cuda, Triton
 from benchmarks.suite.inputs import Inputs
 from sassmith import gpu
+from sassmith.targets import load_target
 
 MULTIPROCESSORS = 132
 """Of an H100 or H200."""
@@ -79,7 +80,9 @@ class Workload:
     def blocks_per_sm(self) -> int | None:
         """Where the grid is too small to fill the card. The compiler is told, as by launch bounds."""
         blocks = -(-math.prod(self.grid if isinstance(self.grid, tuple) else [self.grid]) // MULTIPROCESSORS)
-        is_bounded = Tag.CASE not in self.tags and Tag.TRITON not in self.tags
+        is_bounded = (
+            not self.tags & (Tag.CASE | Tag.TRITON) and not load_target(self.source.target).is_pre_volta
+        )
         return blocks if is_bounded and blocks <= _FEW_BLOCKS and blocks * self.block <= _HALF_FULL else None
 
     @property

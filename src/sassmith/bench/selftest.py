@@ -25,6 +25,7 @@ _THREADS, _BLOCKS = 128, 64
 _OLD, _NEW = 0x1234ABCD, 0x5EED5EED
 _TIMEOUT = 60
 _CONTROL = re.compile(r"^( *)\[B[-\d]{6}:R.:W.:.:[SX]\w\w\]", re.MULTILINE)
+_BRACES = re.compile(r"(?<=\]  )\{|(?<=; )\}")
 
 
 class Result(NamedTuple):
@@ -63,7 +64,7 @@ def with_new_number(module: Module) -> Module:
 
 def grown(module: Module) -> Module:
     """The module with a NOP before every instruction, so that each has moved. Pairs are parted."""
-    text = module.to_text().replace(":-:S00]", ":-:S01]")
+    text = _BRACES.sub("", module.to_text()).replace(":-:S00]", ":-:S01]")
     return parse(_CONTROL.sub(r"\1[B------:R-:W-:-:S01]  NOP ;\n\g<0>", text))
 
 
