@@ -108,8 +108,7 @@ def draw_operand(name, slot, random):
 
 
 def _number(field, random):
-    if field.width < 32:
+    if field.width < 16:
         return random.choice(field.numbers)
-    return random.choice(
-        random.choice([COUNTS, COUNTS, MASKS, [random.getrandbits(16), random.getrandbits(31)]])
-    )
+    others = [random.getrandbits(16), random.getrandbits(min(field.width, 32) - 1)]
+    return random.choice(random.choice([COUNTS, COUNTS, MASKS, others]))

@@ -49,6 +49,8 @@ def meaning_of(row, bindings):
 def check(row, is_sum=False, cases=CASES):
     targets = [each for each in ONE_FOR_EACH_TABLE if row.is_for(each) and has_pattern(row, each)]
     assert targets, "no target has the pattern"
+    # The rows that Volta has are written for it, and an older target may lack just their signs or operands.
+    are_all_older = all(each.is_pre_volta for each in targets)
     for target in targets:
         tried = 0
         for operations, bindings in instances(row, target, Random(f"{row.pattern} {target}")):
@@ -60,7 +62,8 @@ def check(row, is_sum=False, cases=CASES):
                 tried += 1
             if tried * len(targets) >= cases:
                 break
-        assert tried, f"nothing on {target} fits the row and has a replacement that encodes"
+        is_excused = target.is_pre_volta and not are_all_older
+        assert tried or is_excused, f"nothing on {target} fits the row and has a replacement that encodes"
 
 
 def check_replacement(operations, replacement, target):

@@ -83,7 +83,22 @@ WIDE = Rules(
     Rule("IMAD.WIDE.U32 D, a, k, C", lambda a, k, C: a * k + C),
     Rule("IMAD.WIDE D, a, k, C", lambda a, k, C: _signed(a) * (k - (k >> 31) * WORD) + C),
 )
-NARROW = Rules(*ON_THE_ALU, *ON_THE_MULTIPLIER)
+BEFORE_VOLTA = Rules(
+    Rule("MOV32I d, a", lambda a: a),
+    Rule("IADD32I d, a, b", lambda a, b: a + b),
+    Rule("ISUB d, a, b", lambda a, b: a - b),
+    Rule("ISCADD d, a, b, n", lambda a, b, n: a * 2**n + b),
+    Rule("ISCADD32I d, a, b, n", lambda a, b, n: a * 2**n + b),
+    Rule("IMUL d, a, k", lambda a, k: a * k),
+    Rule("IMUL32I d, a, k", lambda a, k: a * k),
+    Rule("IMAD.U32.U32 d, a, k, c", lambda a, k, c: a * k + c),
+    Rule("SHL d, a, n", lambda a, n: a * 2**n, _in_word),
+    Rule("SHR.U32 d, a, n", lambda a, n: a >> n, _in_word),
+    Rule("SHR d, a, n", lambda a, n: _signed_shift(a, n), _in_word),
+    Rule("SHF.L.wrap d, a, n, b", lambda a, b, n: b * 2**n + (a >> 32 - n), _in_word),
+    Rule("SHF.R.wrap d, a, n, b", lambda a, b, n: b * 2 ** (32 - n) + (a >> n), _in_word),
+)
+NARROW = Rules(*ON_THE_ALU, *ON_THE_MULTIPLIER, *BEFORE_VOLTA)
 _WITH_UPPER = Rules(*WITH_CARRIES, *WIDE)
 
 # The minimum and the maximum of two integers add up to their sum.

@@ -110,7 +110,7 @@ def _float_change(kind: str, element: str, flushes: bool) -> Change:
     return lambda old, value: twin.apply(**{names[1]: old[None], names[2]: value[None]})[names[0]][0]
 
 
-def _as_one(parts: Sequence[Lanes]) -> Lanes:
+def as_one(parts: Sequence[Lanes]) -> Lanes:
     """Words as the one value that they make in memory."""
     if len(parts) == 1:
         return parts[0]
@@ -138,7 +138,7 @@ def _bind_update(op: Bound) -> Evaluate:
         sources = [[constant(1)]] if kind == "POPC" else [each for each in (a, b) if each is not None]
         found: list[Lanes] = []
         for part in range(parts):
-            operands = [_as_one(each[part * width : (part + 1) * width]) for each in sources]
+            operands = [as_one(each[part * width : (part + 1) * width]) for each in sources]
             old = warps.update(
                 space, place(warps, address) + part * size, size, change, operands, where, order
             )

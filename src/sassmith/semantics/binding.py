@@ -43,7 +43,8 @@ def bind(operation: Operation, target: str) -> Bound:
     if entry is None:
         raise Unmodelled(f"{operation.mnemonic} is not modelled")
     if reason := why_illegal(operation, load_target(target)):
-        raise IllegalInstruction(f"{operation.name} is illegal on sm_90: {reason}")
+        where = "before Volta" if load_target(target).is_pre_volta else "on sm_90"
+        raise IllegalInstruction(f"{operation.name} is illegal {where}: {reason}")
     return Bound(entry, operation, target)
 
 

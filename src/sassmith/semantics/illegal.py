@@ -1,6 +1,7 @@
 """The instructions that have an encoding, which nvdisasm prints, and that crash a kernel as illegal.
 
-Each rule was found on an H200, and `python -m tools.semantics gpu` tries it with each opcode that it names.
+Each rule from Volta on was found on an H200, and `python -m tools.semantics gpu` tries it with each opcode
+that it names. The one for the targets before Volta is as Mesa's NAK reports it.
 """
 
 from __future__ import annotations
@@ -15,8 +16,13 @@ from sassmith.targets import Target
 
 def why_illegal(operation: Operation, target: Target) -> str | None:
     """What the GPU refuses in the instruction, or None if no rule speaks against it."""
+    if target.is_pre_volta:
+        is_left_and_high = operation.mnemonic == "SHF" and {"L", "HI"} <= {*operation.modifiers}
+        return (
+            "a shift to the left takes no .HI, and always gives the upper word" if is_left_and_high else None
+        )
     rule = _RULES.get(operation.mnemonic)
-    return rule(operation, target) if rule and not target.is_pre_volta else None
+    return rule(operation, target) if rule else None
 
 
 def _style(operation: Operation, name: str) -> Style:

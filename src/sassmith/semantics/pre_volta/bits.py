@@ -69,11 +69,12 @@ def _shift_right(op: Bound) -> Evaluate:
 def _funnel_shift(op: Bound) -> Evaluate:
     """d = the upper word of the pair high:low shifted left (.L), or the lower word of it shifted right (.R).
 
-    The shift is clamped to 32, or to 64 with a type, or with .W taken modulo that. .S64 shifts the sign in.
+    The shift is clamped to 32, or to 64 with a type, or with .W taken modulo that. .S64 shifts the sign in,
+    and .R.HI gives the upper word.
     """
     width, dtype = op.choice({"": (32, np.uint32), "U64": (64, np.uint32), "S64": (64, np.int32)})
     left = op.choice({"L": True, "R": False})
-    return bits.funnel_shifter(width, dtype, wraps=op.flag("W"), left=left, upper=left)
+    return bits.funnel_shifter(width, dtype, wraps=op.flag("W"), left=left, upper=left or op.flag("HI"))
 
 
 def _field(field: Lanes) -> tuple[Lanes, Lanes]:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from sassmith.isa.operands import Integer
 from sassmith.semantics.arithmetic.predicates import choose
 from sassmith.semantics.binding import Bound
 from sassmith.semantics.entry import Evaluate
@@ -26,7 +24,6 @@ from sassmith.semantics.state import PRE_VOLTA_WINDOW_BITS, SHARED_WINDOW
 from sassmith.semantics.values import B32, S32, U32, Lanes, Unmodelled, constant
 
 _HALVES = {"": 0, ".H0": 0, ".H1": 16}
-_IMMEDIATE_BITS = 20
 _INT32 = np.iinfo(np.int32)
 
 
@@ -98,8 +95,6 @@ def _add_three(op: Bound) -> Evaluate:
     .RS shifts the 33 bits of a + b right by 16 before c is added, and .LS shifts them left. An immediate has
     20 bits and a sign, which nvdisasm does not show: its 0xffffb is -5.
     """
-    if isinstance(number := op.operands["b"], Integer) and number.value >> _IMMEDIATE_BITS - 1 == 1:
-        op.operands["b"] = replace(number, value=number.value - (1 << _IMMEDIATE_BITS))
     signs, offsets = zip(*(_half(op, name) for name in "abc"), strict=True)
     shift = op.choice({"": "", "RS": "RS", "LS": "LS"})
 

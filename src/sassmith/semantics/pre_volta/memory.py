@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sassmith.semantics import memory
+from sassmith.semantics.atomics import as_one, change_for
 from sassmith.semantics.binding import Bound
 from sassmith.semantics.entry import Evaluate
 from sassmith.semantics.entry import define_pre_volta as define
@@ -90,13 +91,14 @@ def _load_and_lock(op: Bound) -> Evaluate:
 @define("STSCUL")
 def _store_and_unlock(op: Bound) -> Evaluate:
     """If the thread holds the lock, the shared memory at the address = value, and the lock is freed."""
-    size = _bind_locked(op, "value")
+    size, exchange = _bind_locked(op, "value"), change_for("EXCH", "U32")
 
     def evaluate(warps: Warps, address: Lanes, value: Sequence[Lanes]) -> Lanes:
         locks = warps.unit(_Locks)
         held = locks.held[warps.ids]
         stored: Lanes = warps.active & (held == locks.names(warps, address))
-        warps.store(Space.SHARED, address, size, value, stored, Order.SIGNAL)
+        # As an exchange it counts as progress only if it changes the word, so a spinning lock is a deadlock.
+        warps.update(Space.SHARED, address, size, exchange, [as_one(value)], stored, Order.SIGNAL)
         locks.held[warps.ids] = np.where(stored, -1, held)
         return stored
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sassmith.isa.operands import Integer
 from sassmith.semantics.arithmetic import predicates
 from sassmith.semantics.arithmetic.packed import selected_offset
 from sassmith.semantics.arithmetic.predicates import COMPARISONS, choose, combiner, predicate_setter
@@ -120,8 +119,8 @@ def _moved_flags(op: Bound) -> tuple[int, int] | None:
     mask = op.operands.get("mask")
     if str(op.operands["predicates"]) == "CC":
         first = 0
-    elif isinstance(mask, Integer) and mask.value >> 8:
-        first = _KEPLERS_FLAGS
+    elif any(each.file is CONDITION_CODE.file for each in op.target.table.accesses(op.operation)):
+        first = _KEPLERS_FLAGS  # a mask that is no immediate may name flags, and is refused below
     else:
         return None
     op.take("predicates")
