@@ -17,6 +17,12 @@ def test_proved_mutants_give_the_same_bits():
     assert tally.proved.total() > 20
 
 
+def test_they_do_before_volta_too():
+    tally = try_mutants(70, mnemonics=["IADD", "IADD3", "ISCADD", "ISETP", "SHF", "SHR"], target="sm_52")
+    assert tally.unsound == []
+    assert tally.proved.total() > 15
+
+
 def test_a_false_rule_of_the_proof_is_found(monkeypatch, request):
     def swapped(operation):
         result, a, b, *rest = operation.operands if operation.mnemonic == "BMSK" else (None,) * 3

@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from benchmarks import suite
-from benchmarks.emulator import build_for
+from benchmarks.emulator import BEFORE_VOLTA, build_for
 from sassmith.diagnostics import SassmithError
 from sassmith.targets import TARGETS
 from tools import corpus
@@ -19,6 +19,7 @@ from tools.semantics.cases import (
     plain_cases,
     varied_cases,
 )
+from tools.semantics.harness import TARGET
 from tools.semantics.inputs import Kind, make_inputs
 from tools.semantics.recorder import batches_for, record
 from tools.semantics.replay import disagreements
@@ -78,7 +79,7 @@ def _compare_targets(options: argparse.Namespace) -> bool:
 
 
 def _mutate(options: argparse.Namespace) -> bool:
-    return _report(soundness.try_mutants(options.mutants, options.seed))
+    return _report(soundness.try_mutants(options.mutants, options.seed, target=options.target))
 
 
 def _mutate_suite(options: argparse.Namespace) -> bool:
@@ -124,6 +125,7 @@ def main() -> int:
 
     command = commands.add_parser("soundness", help="run the mutants that `equiv` proves")
     command.add_argument("--mutants", type=int, default=10_000)
+    command.add_argument("--target", default=TARGET, choices=(TARGET, *BEFORE_VOLTA))
     command.set_defaults(run=_mutate)
 
     command = commands.add_parser("suite-soundness", help="the same for mutants of the suite's kernels")

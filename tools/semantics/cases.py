@@ -6,7 +6,7 @@ import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import islice, product
 from typing import Any
 
@@ -15,7 +15,7 @@ from sassmith.isa.form import Form
 from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 from sassmith.isa.slot import Slot, with_numbers
-from sassmith.semantics import properties_of, why_illegal
+from sassmith.semantics import is_speculatable, properties_of, why_illegal
 from sassmith.semantics.binding import bind
 from sassmith.semantics.entry import entries
 from sassmith.semantics.values import Unmodelled
@@ -31,6 +31,18 @@ _FLOATING = re.compile("[DH]|U?F(?!LO)|MUFU|VHMNMX")
 _DATA = (RegisterFile.GENERAL, RegisterFile.UNIFORM)
 _FEWEST_DRAWS = 4
 _MOST_DRAWS = 32
+
+
+def mnemonics_of(target: str) -> tuple[str, ...]:
+    """The arithmetic opcodes of sm_90, or of a target before Volta."""
+    if not load_target(target).is_pre_volta:
+        return MNEMONICS
+    names = (
+        name
+        for name in entries(is_pre_volta=True).keys() - {"LDC"}
+        if any(load_target(target).table.forms(name))
+    )
+    return tuple(sorted(name for name in names if is_speculatable(Operation(name)) or name in ACROSS_LANES))
 
 
 def kind_of(operation: Operation) -> Kind:
@@ -69,23 +81,24 @@ def illegal_cases(cases: Iterable[Operation]) -> list[Operation]:
     return list(shortest.values())
 
 
-def plain_cases(mnemonic: str) -> list[Operation]:
+def plain_cases(mnemonic: str, target: str = TARGET) -> list[Operation]:
     """Each combination of modifiers once, in the form with the most registers, with no operand styles."""
     draw = random.Random(mnemonic)
     cases: dict[tuple[str, ...], Operation] = {}
-    for form in sorted(_forms(mnemonic), key=_plainness):
+    for form in sorted(_forms(mnemonic, target), key=_plainness):
         for modifiers in _modifier_combinations(form):
             patterns = [_patterns(slot)[0] for slot in form.slots]
-            if modifiers not in cases and (case := _case(form, modifiers, patterns, draw)):
+            if modifiers not in cases and (case := _case(form, modifiers, patterns, draw, target)):
                 cases[modifiers] = case
     return list(cases.values())
 
 
-def varied_cases(mnemonic: str, seed: int = 0) -> list[Operation]:
+def varied_cases(mnemonic: str, seed: int = 0, target: str = TARGET) -> list[Operation]:
     """For each form, enough seeded draws that each value of a modifier and each operand style occurs."""
     draw = random.Random(f"{mnemonic} {seed}")
     cases = []
-    forms = _forms(mnemonic)
+    is_modelled = partial(has_semantics, target=target)
+    forms = _forms(mnemonic, target)
     for form in forms:
         combinations = list(_modifier_combinations(form))
         choices = [_patterns(slot) for slot in form.slots]
@@ -98,11 +111,13 @@ def varied_cases(mnemonic: str, seed: int = 0) -> list[Operation]:
             column[:count] = draw.sample(column[:count], count)
         drawn = []
         for modifiers, *patterns in list(zip(*columns, strict=False))[:count]:
-            if case := _case(form, modifiers, patterns, draw):
+            if case := _case(form, modifiers, patterns, draw, target):
                 if mnemonic in ACROSS_LANES and form.guard is RegisterFile.PREDICATE and draw.random() < 0.5:
                     case = replace(case, guard=Register(form.guard, GUARD))
-                drawn += [case, *filter(has_semantics, _with_minus_zero(case))]
-        cases += drawn if any(map(has_semantics, drawn)) else [*drawn, *islice(_modelled_cases(form), 1)]
+                drawn += [case, *filter(is_modelled, _with_minus_zero(case))]
+        cases += (
+            drawn if any(map(is_modelled, drawn)) else [*drawn, *islice(_modelled_cases(form, target), 1)]
+        )
     return list(dict.fromkeys(cases))
 
 
@@ -113,19 +128,19 @@ def _with_minus_zero(case: Operation) -> Iterator[Operation]:
         yield replace(case, operands=(result, Register(RegisterFile.GENERAL, ZERO, Style("-")), *rest))
 
 
-def _modelled_cases(form: Form) -> Iterator[Operation]:
+def _modelled_cases(form: Form, target: str) -> Iterator[Operation]:
     """The form's cases that have semantics, with no operand styles."""
     draw, patterns = random.Random(0), [_patterns(slot)[0] for slot in form.slots]
     for modifiers in _modifier_combinations(form):
-        if (case := _case(form, modifiers, patterns, draw)) and has_semantics(case):
+        if (case := _case(form, modifiers, patterns, draw, target)) and has_semantics(case, target):
             yield case
 
 
-def _forms(mnemonic: str) -> list[Form]:
+def _forms(mnemonic: str, target: str) -> list[Form]:
     """A constant that is found through a register needs a bank that no kernel here has."""
     return [
         form
-        for form in load_target(TARGET).table.forms(mnemonic)
+        for form in load_target(target).table.forms(mnemonic)
         if all("[" not in shape or shape == "c[bank][offset]" for shape in form.shape)
     ]
 
@@ -151,7 +166,7 @@ def _patterns(slot: Slot) -> list[Operand]:
 
 
 def _case(
-    form: Form, modifiers: tuple[str, ...], patterns: Sequence[Operand], draw: random.Random
+    form: Form, modifiers: tuple[str, ...], patterns: Sequence[Operand], draw: random.Random, target: str
 ) -> Operation | None:
     """The form on the harness's registers, or None if it excludes this combination."""
     written = {effect.operand for effect in form.effects if effect.written}
@@ -171,11 +186,11 @@ def _case(
             operands.append(with_numbers(pattern, [ZERO if zero else source]))
             source += 2
         elif isinstance(pattern, Memory):
-            operands.append(with_numbers(pattern, [0, constant_offset(draw.randrange(CONSTANTS))]))
+            operands.append(with_numbers(pattern, [0, constant_offset(draw.randrange(CONSTANTS), target)]))
         elif isinstance(pattern, Integer):
             operands.append(_immediate(slot, pattern, kind, draw))
     operation = Operation(form.mnemonic, modifiers, tuple(operands))
-    table = load_target(TARGET).table
+    table = load_target(target).table
     try:
         decoded = table.decode(table.encode(operation))
     except InstructionError:

@@ -34,9 +34,9 @@ _PARAMETERS = (
 )
 
 
-def constant_offset(number: int) -> int:
+def constant_offset(number: int, target: str = TARGET) -> int:
     """Where in the constant bank the kernel has one of its 64-bit constants."""
-    return load_target(TARGET).constants.parameter_base + 24 + 8 * number
+    return load_target(target).constants.parameter_base + 24 + 8 * number
 
 
 def build_harness(cases: Sequence[Operation]) -> bytes:
@@ -45,8 +45,11 @@ def build_harness(cases: Sequence[Operation]) -> bytes:
     return lower(Program(TARGET, (Kernel("cases", instructions, _PARAMETERS),)))
 
 
-def straight_kernel(body: Sequence[Operation]) -> Kernel:
+def straight_kernel(body: Sequence[Operation], target: str = TARGET) -> Kernel:
     """A kernel like the harness that has one case, made of all these instructions."""
+    if load_target(target).is_pre_volta:
+        lines = (*_load_row_before_volta(target), *map(tracked, body), *_store_row_before_volta())
+        return Kernel("cases", lines, _PARAMETERS)
     return Kernel("cases", (*_load_row(), *_case(body), *_store_row()), _PARAMETERS)
 
 
@@ -102,6 +105,31 @@ def _store_row() -> Iterator[Instruction]:
         yield settled("IADD3 R21, R21, UR6, RZ")
     for offset in range(0, OUTPUTS, 2):
         yield stored(f"STG.E.64 desc[UR4][R2.64+{4 * offset:#x}], R{RESULT + offset}")
+    yield settled("EXIT")
+
+
+def _load_row_before_volta(target: str) -> Iterator[Instruction]:
+    """Those targets only run in the emulator. A sum of two sources gives the condition code a value."""
+    yield from map(tracked, ("S2R R0, SR_CTAID.X", "S2R R2, SR_TID.X"))
+    yield tracked(f"IMAD R0, R0, c[0x0][{load_target(target).constants.block_size:#x}], R2")
+    for pair, offset, words in ((4, 0, COLUMNS), (2, 8, OUTPUTS)):
+        low, high = (parameter(load_target(target), offset + at) for at in (0, 4))
+        yield tracked(f"IMUL32I R6, R0, {4 * words:#x}")
+        yield from map(settled, (f"IADD R{pair}.CC, R6, {low}", f"IADD.X R{pair + 1}, RZ, {high}"))
+    yield from map(tracked, ("LD.E.128 R8, [R4]", "LD.E.128 R12, [R4+0x10]"))
+    yield from map(settled, ("R2P PR, R14, 0x7f", "IADD RZ.CC, R9, R13"))
+    for number, value in enumerate(UNWRITTEN, RESULT):
+        yield settled(f"MOV32I R{number}, {value:#x}")
+
+
+def _store_row_before_volta() -> Iterator[Instruction]:
+    """The four flags take the places of the uniform registers and predicates."""
+    yield settled("P2R R20, PR, RZ, 0x7f")
+    yield from map(settled, ("CSET.HS.AND R18, CC, PT", "CSET.OFT.AND R19, CC, PT"))
+    yield from map(settled, ("CSET.EQU.AND R21, CC, PT", "CSETP.SFT.AND P0, PT, CC, PT"))
+    yield settled("@P0 IADD32I R21, R21, 0x2")
+    for offset in range(0, OUTPUTS, 2):
+        yield stored(f"ST.E.64 [R2+{4 * offset:#x}], R{RESULT + offset}")
     yield settled("EXIT")
 
 

@@ -27,8 +27,8 @@ _FLAGS = (RegisterFile.PREDICATE, RegisterFile.UNIFORM_PREDICATE)
 class _Warps:
     """The harness's registers: as much of a machine as arithmetic asks for."""
 
-    def __init__(self, inputs: Words, case: Operation) -> None:
-        self.constants = constants_of(inputs)
+    def __init__(self, inputs: Words, case: Operation, target: str) -> None:
+        self.constants, self.first_constant = constants_of(inputs), constant_offset(0, target)
         columns = inputs.T.reshape(inputs.shape[1], -1, LANES if case.mnemonic in ACROSS_LANES else 1).copy()
         self.registers: dict[tuple[RegisterFile, int], Lanes] = {}
         for file in _DATA:
@@ -39,6 +39,7 @@ class _Warps:
         for byte, file in enumerate(_FLAGS):
             bits = columns[PREDICATES]
             self.registers |= {(file, n): bits >> 8 * byte + n & 1 != 0 for n in range(7)}
+        self.registers[RegisterFile.CONDITION, 0] = np.zeros_like(columns[0])
         self.before = dict(self.registers)
         self.registers |= {key: value[:, :1] for key, value in self.before.items() if key[0] in _UNIFORM}
         self.present = np.ones(columns[0].shape, np.bool_)
@@ -59,7 +60,7 @@ class _Warps:
         )
 
     def constant(self, bank: int, offset: int, size: int) -> Sequence[Lanes]:
-        return split(self.constants[(offset - constant_offset(0)) // 8].reshape(1, 1))[: size // 4]
+        return split(self.constants[(offset - self.first_constant) // 8].reshape(1, 1))[: size // 4]
 
     def outputs(self) -> Words:
         data = [self.read(file, RESULT + n) for file in _DATA for n in range(2)]
@@ -70,11 +71,11 @@ class _Warps:
         return np.stack([np.broadcast_to(each, self.active.shape).ravel() for each in (*data, *changes)])
 
 
-def evaluate(case: Operation, inputs: Words) -> Words:
+def evaluate(case: Operation, inputs: Words, target: str = TARGET) -> Words:
     """The outputs that the semantics give, in the recorder's layout. It may raise `Unmodelled`."""
-    warps: Any = _Warps(inputs, case)
+    warps: Any = _Warps(inputs, case, target)
     with np.errstate(all="ignore"):
-        bind(case, TARGET).execute(warps)
+        bind(case, target).execute(warps)
     outputs: Words = warps.outputs()
     return outputs
 

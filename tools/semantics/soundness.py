@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from random import Random
 
 import numpy as np
@@ -17,9 +17,18 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.operands import ZERO, Integer, Memory, Operand, Real, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 from sassmith.program.kernel import Kernel, Program
-from sassmith.rules import exchanges
+from sassmith.rules import exchanges, read_sum
+from sassmith.rules.sum_spelling import spell_at_once
+from sassmith.semantics import move_of
 from sassmith.targets import load_target
-from tools.semantics.cases import ACROSS_LANES, MNEMONICS, has_semantics, kind_of, plain_cases, varied_cases
+from tools.semantics.cases import (
+    ACROSS_LANES,
+    has_semantics,
+    kind_of,
+    mnemonics_of,
+    plain_cases,
+    varied_cases,
+)
 from tools.semantics.harness import FIRST_SOURCE, GUARD, RESULT, TARGET, straight_kernel
 from tools.semantics.inputs import make_inputs
 from tools.semantics.recorder import Batch, Words, launch
@@ -43,42 +52,42 @@ class Tally:
     """Those that were proved and that the emulator does not model, such as a read of a driver's word."""
 
 
-def try_mutants(count: int, seed: int = 0, mnemonics: Sequence[str] = MNEMONICS) -> Tally:
+def try_mutants(count: int, seed: int = 0, mnemonics: Sequence[str] = (), target: str = TARGET) -> Tally:
     """Takes the kinds of mutation in turn, until it has tried `count` mutants."""
-    mutator, tally = _Mutator(Random(seed), mnemonics), Tally()
+    mutator, tally = _Mutator(Random(seed), mnemonics or mnemonics_of(target), target), Tally()
     kinds = mutator.kinds()
     while tally.tried.total() < count:
         kind = list(kinds)[tally.tried.total() % len(kinds)]
         before, after = next(
             pair
             for pair in iter(kinds[kind], None)
-            if pair[0] != pair[1] and all(map(_runs, pair[0] + pair[1]))
+            if pair[0] != pair[1] and all(map(mutator.runs, pair[0] + pair[1]))
         )
         tally.tried[kind] += 1
-        kernels = [straight_kernel(body) for body in (before, after)]
-        if not find_difference(kernels[0], kernels[1], TARGET):
+        kernels = [straight_kernel(body, target) for body in (before, after)]
+        if not find_difference(kernels[0], kernels[1], target):
             tally.proved[kind] += 1
             inputs = [make_inputs(each, _ROWS, seed) for each in {kind_of(each) for each in before + after}]
             batch = Batch(before + after, np.vstack(inputs))
-            if not np.array_equal(_emulate(kernels[0], batch), _emulate(kernels[1], batch)):
+            if not np.array_equal(*(_emulate(kernel, batch, target) for kernel in kernels)):
                 tally.unsound.append(
                     " became ".join(f"`{'; '.join(map(str, each))}`" for each in (before, after))
                 )
     return tally
 
 
-def _emulate(kernel: Kernel, batch: Batch) -> Words:
-    return launch(emulator.load(lower(Program(TARGET, (kernel,)))).kernel(), batch, 0, 1)
+def _emulate(kernel: Kernel, batch: Batch, target: str) -> Words:
+    return launch(emulator.load(lower(Program(target, (kernel,)))).kernel(), batch, 0, 1)
 
 
-def _runs(operation: Operation) -> bool:
+def _runs(target: str, operation: Operation) -> bool:
     """Whether the operation is legal and has semantics."""
-    table = load_target(TARGET).table
+    table = load_target(target).table
     try:
         decoded = table.decode(table.encode(operation))
     except InstructionError:
         return False
-    return bool(decoded and has_semantics(decoded)) and all(
+    return bool(decoded and has_semantics(decoded, target)) and all(
         not each.index % each.alignment for each in table.accesses(operation)
     )
 
@@ -86,10 +95,10 @@ def _runs(operation: Operation) -> bool:
 class _Mutator:
     """Each kind of mutation draws a sequence of instructions and a changed copy, which may not be legal."""
 
-    def __init__(self, random: Random, mnemonics: Sequence[str]) -> None:
-        self.random = random
-        cases = {name: [*plain_cases(name), *varied_cases(name)] for name in mnemonics}
-        self.cases = [runnable for each in cases.values() if (runnable := list(filter(_runs, each)))]
+    def __init__(self, random: Random, mnemonics: Sequence[str], target: str) -> None:
+        self.random, self.target, self.runs = random, target, partial(_runs, target)
+        cases = {name: [*plain_cases(name, target), *varied_cases(name, target=target)] for name in mnemonics}
+        self.cases = [runnable for each in cases.values() if (runnable := list(filter(self.runs, each)))]
 
     def kinds(self) -> dict[str, Callable[[], tuple[Body, Body]]]:
         def of_one(change: Callable[[Operation], Operation]) -> Callable[[], tuple[Body, Body]]:
@@ -100,6 +109,7 @@ class _Mutator:
             "another modifier": of_one(self._change_modifiers),
             "another operand": of_one(self._change_operand),
             "the proof's own respelling": of_one(self._respell),
+            "a copy or a sum, spelled afresh": self._spell_afresh,
             "a look-alike": self._look_alikes,
             "a changed sequence": self._change_sequence,
         }
@@ -154,6 +164,15 @@ class _Mutator:
     def _respell(self, case: Operation) -> Operation:
         return self.random.choice([other for other, _ in exchanges(case)] or [case])
 
+    def _spell_afresh(self) -> tuple[Body, Body]:
+        """An instruction, and another one for what `move_of` or `read_sum` takes it to compute."""
+        case, target = self._simplify(self._case()), load_target(self.target)
+        total, move, result = read_sum(case), move_of(case), case.operands[0]
+        if move and isinstance(result, Register) and result.file is RegisterFile.GENERAL:
+            source = Integer(move.constant or 0) if move.source is None else case.operands[move.source]
+            return (case,), (Operation("MOV", (), (result, source), case.guard),)
+        return (case,), ((total and spell_at_once(total, target)) or case,)
+
     def _look_alikes(self) -> tuple[Body, Body]:
         group = self.random.choice(self._groups)
         return (self.random.choice(group),), (self.random.choice(group),)
@@ -164,8 +183,8 @@ class _Mutator:
         groups: dict[bytes, set[Operation]] = defaultdict(set)
         inputs = np.array([_HARMLESS] * 32, np.uint32)
         for case in (each for cases in self.cases for each in cases if each.mnemonic not in ACROSS_LANES):
-            for simple in filter(_runs, (self._simplify(case) for _ in range(_SIMPLE_VARIANTS))):
-                groups[evaluate(simple, inputs)[:, 0].tobytes()].add(simple)
+            for simple in filter(self.runs, (self._simplify(case) for _ in range(_SIMPLE_VARIANTS))):
+                groups[evaluate(simple, inputs, self.target)[:, 0].tobytes()].add(simple)
         kept = [sorted(group, key=str) for group in groups.values() if len(group) > 1]
         return [group for group in kept for _ in range(len(group).bit_length() - 1)]
 
