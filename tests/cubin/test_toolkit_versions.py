@@ -1,10 +1,12 @@
 """Cubins of older and newer toolkits than the `cuda` extra's."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 import sassmith
+from sassmith.binary.elf import read_elf, write_elf
 from tools.corpus.cases import CASES
 from tools.toolkits import NEWEST
 
@@ -71,3 +73,9 @@ def test_a_stack_of_unknown_size_may_be_used_without_a_frame(tmp_path):
     )
     module = sassmith.load(NEWEST.compile_file(source, "sm_120"))
     assert {each.severity for each in sassmith.check(module) if each.rule == "no-stack"} == {"warning"}
+
+
+def test_the_flag_that_cuda_8_sets_for_pascal_is_no_suffix():
+    elf = read_elf(sassmith.parse(".target sm_61\n.kernel k\nEXIT ;").to_cubin())
+    cubin = write_elf(replace(elf, header=replace(elf.header, flags=0x3D0D3D)))
+    assert ".target sm_61\n" in lifted_whole(cubin)

@@ -22,6 +22,7 @@ REGISTER_SHIFT = 24  # in a code section's info, above the index of its symbol
 SYMBOL_MASK = (1 << REGISTER_SHIFT) - 1
 
 _OLD_SPECIFIC, _NEW_SPECIFIC = 0x800, 0x8
+_FIRST_SPECIFIC = 90  # CUDA 8 sets the old dialect's bit in Pascal's cubins, with another meaning
 _ABI_AT, _FLAGS_AT = 8, 48  # in the ELF header
 
 
@@ -34,7 +35,7 @@ def target_of(elf: Elf) -> str:
     flags = elf.header.flags
     gpu = gpu_in(elf.header.abi_version, flags)
     if elf.header.abi_version == OLD_ABI:
-        return gpu + "a" * bool(flags & _OLD_SPECIFIC)
+        return gpu + "a" * bool(flags & _OLD_SPECIFIC and flags & 0xFF >= _FIRST_SPECIFIC)
     specific = flags & _NEW_SPECIFIC or any(
         attribute.code == SPECIFIC_TARGET and any(attribute.values)
         for section in elf.sections
