@@ -20,10 +20,10 @@ TWO_KERNELS = """
 .shared 4096
 .max_threads 128
 again:
-    [B------:R-:W0:-:S02]  LDC.64 R6, param[data] ;
-    [B0-----:R-:W-:-:S05]  BAR.SYNC.DEFER_BLOCKING 0x0 ;
-    [B------:R-:W-:-:S05]  @P0 BRA `(again) ;
-    [B------:R-:W-:-:S05]  EXIT ;
+    LDC.64 R6, param[data] ;
+    BAR.SYNC 0x0 ;
+    @P0 BRA `(again) ;
+    EXIT ;
 .kernel second
     [B------:R-:W-:-:S05]  EXIT ;
 """
@@ -35,10 +35,13 @@ def test_nvidias_tools_read_kernels_written_from_nothing(inspect, target):
     listing = inspect(cubin, "nvdisasm")
     number = int(target.strip("sm_a"))
     shared, data = (5120, 0x388) if number >= 100 else (5120, 0x218) if number == 90 else (4096, 0x168)
+    data, registers = (0x148, 8) if number < 70 else (data, 10)
     assert re.search(rf"\.target\s+{target}\n|EF_CUDA_SM{number} ", listing)
     assert f"LDC.64 R6, c[0x0][{data:#x}]" in listing
     usage = inspect(cubin, "cuobjdump", "-res-usage")
-    assert re.search(rf"first:\s+REG:10 STACK:0 SHARED:{shared} LOCAL:0 CONSTANT\[0\]:{data + 8}", usage)
+    assert re.search(
+        rf"first:\s+REG:{registers} STACK:0 SHARED:{shared} LOCAL:0 CONSTANT\[0\]:{data + 8}", usage
+    )
     assert "second" in inspect(cubin, "cuobjdump", "-elf")
     assert sassmith.parse(sassmith.load(cubin).to_text()).to_cubin() == cubin
 
@@ -50,6 +53,7 @@ def test_a_kernel_without_its_container_gets_the_attributes_that_ptxas_gave_it(c
         return sorted(
             re.sub(r"(?s)(PARAM_CBANK.*Value:\s+)\w+", r"\1", each).strip()
             for each in re.split("<0x.*>", info)
+            if "CRS_STACK" not in each  # before Volta, ptxas knows that this loop never diverges
         )
 
     cubin = compile_case("sgemm.cu", target)

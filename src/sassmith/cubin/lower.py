@@ -43,6 +43,7 @@ from sassmith.binary.symbols import (
 )
 from sassmith.cubin.calls import PAIR
 from sassmith.cubin.debug_tables import lower_frames, lower_live_ranges
+from sassmith.cubin.driver_records import with_driver_records
 from sassmith.cubin.encode import Encoded, KernelEncoder
 from sassmith.cubin.image import stored_name
 from sassmith.cubin.info import lower_info, parameter_attributes
@@ -73,7 +74,7 @@ from sassmith.targets.names import name_in_header
 
 def lower(program: Program) -> bytes:
     """The cubin. It keeps its second description only if nothing that this describes has changed."""
-    codes = encode_kernels(program)
+    codes = encode_kernels(_with_new_kernels_recorded(program))
     try:
         container = fit_container(program, codes)
         if not all(map(is_as_described, codes.values())):
@@ -89,6 +90,16 @@ def lower(program: Program) -> bytes:
         return write_elf(elf)
     except (struct.error, OverflowError) as error:
         raise SassmithError(f"a number in the cubin's metadata does not fit its field ({error})") from None
+
+
+def _with_new_kernels_recorded(program: Program) -> Program:
+    target, sections = load_target(program.target), program.container.sections if program.container else ()
+    old = {section.kernel for section in sections if section.role is SectionRole.CODE}
+    kernels = (
+        each if each.name in old else with_driver_records(each, each.instructions, target)
+        for each in program.kernels
+    )
+    return replace(program, kernels=tuple(kernels))
 
 
 def is_as_described(code: Encoded) -> bool:
