@@ -5,6 +5,7 @@ import pytest
 
 from sassmith import toolkit
 from sassmith.diagnostics import SassmithError, Severity
+from tools.toolkits import CUDA_11
 
 PTX = ".version 7.0\n.target sm_75\n.address_size 64\n.visible .entry nothing() {\n%s\nret;\n}\n"
 
@@ -112,3 +113,13 @@ def test_a_folder_that_a_shell_would_run_is_refused(monkeypatch, tmp_path, optio
     with pytest.raises(SassmithError, match="to a shell"):
         toolkit.compile_file("k.cu", "sm_90", [] if option == "TMPDIR" else [f"{option}{folder}"])
     assert not Path("ran").exists()
+
+
+def test_a_target_that_the_extra_lacks_such_as_sm_52_takes_the_users_toolkit(monkeypatch, tmp_path):
+    ptx = tmp_path / "nothing.ptx"
+    ptx.write_text(PTX.replace("sm_75", "sm_52") % "")
+    monkeypatch.setenv("CUDA_HOME", str(toolkit.find_tool("nvcc").parents[1]))
+    with pytest.raises(SassmithError, match=r"(?s)does not know sm_52.*CUDA_HOME.*11\.8"):
+        toolkit.compile_file(ptx, "sm_52")
+    monkeypatch.setenv("CUDA_HOME", str(CUDA_11.find_tool("nvcc").parents[1]))
+    assert toolkit.compile_file(ptx, "sm_52") == CUDA_11.compile_file(ptx, "sm_52")

@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Literal
 
 from sassmith.diagnostics import SassmithError
+from sassmith.targets import TARGETS
 
+_EXTRA = 130
 Tool = Literal["nvcc", "ptxas", "nvdisasm", "cuobjdump"]
 
 
@@ -26,6 +28,12 @@ def find_tool(name: Tool) -> Path:
 def find_build_nvcc() -> Path:
     """The nvcc for a user's build: their own, from CUDA_HOME or else PATH, before that of the wheels."""
     return Path(_in_cuda_home("nvcc") or shutil.which("nvcc") or find_tool("nvcc"))
+
+
+def release_needed(target: str) -> str | None:
+    """A release of CUDA that compiles for the target, if that of the `cuda` extra does not."""
+    version = TARGETS[target].cubin.api_version if target in TARGETS else _EXTRA
+    return None if version == _EXTRA else f"{version // 10}.{version % 10}"
 
 
 def _ask_pathfinder(name: Tool) -> str | None:

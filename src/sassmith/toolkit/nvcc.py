@@ -15,7 +15,7 @@ from typing import Literal, TextIO
 
 from sassmith.diagnostics import Diagnostic, Location, SassmithError
 from sassmith.targets.names import parse_name
-from sassmith.toolkit.locate import find_tool
+from sassmith.toolkit.locate import find_build_nvcc, find_tool, release_needed
 from sassmith.toolkit.messages import explain_failure
 from sassmith.toolkit.profile import read_profile
 from sassmith.toolkit.shell import is_plain_source, refuse_shell_syntax
@@ -71,6 +71,8 @@ def _compile(
     _require_source(source, directory)
     # `-arch=sm_90a` also runs a plain sm_90 pass, which rejects wgmma; -gencode names one target.
     generation, suffix = parse_name(target)
+    release = release_needed(target)
+    nvcc = find_build_nvcc() if release else find_tool("nvcc")
     gencode = f"-gencode=arch=compute_{generation}{suffix},code={target}"
     with tempfile.TemporaryDirectory(prefix="sassmith-") as scratch:
         cubin = Path(scratch, "out.cubin")
@@ -81,10 +83,13 @@ def _compile(
         arguments = ["-cubin", gencode, *options, name, "-o", str(cubin)]
         # If the source itself has a block, a plain run is known to fail. One in a header costs that run.
         is_inline = ptxas and _INLINE_SASS.encode() in _read(directory / source)
-        status, output = (1, f"'{_INLINE_SASS}'") if is_inline else _run_nvcc(arguments, directory)
+        status, output = (1, f"'{_INLINE_SASS}'") if is_inline else _run_nvcc(nvcc, arguments, directory)
         if ptxas and status and f"'{_INLINE_SASS}'" in output:
-            status, output = _run_with(ptxas, arguments, directory, scratch)
+            status, output = _run_with(ptxas, nvcc, arguments, directory, scratch)
         output = output.replace(str(given), str(source))
+        if status != 0 and release and "Unsupported gpu architecture" in output:
+            advice = f"set CUDA_HOME to a toolkit that does, such as CUDA {release}"
+            raise SassmithError(Diagnostic(f"{nvcc} does not know {target}", Location(str(source)), advice))
         if status != 0:
             raise SassmithError(explain_failure(output, status, source, directory))
         made = cubin.read_bytes() if cubin.exists() else b""
@@ -103,9 +108,11 @@ def _read(source: Path) -> bytes:
         raise SassmithError(Diagnostic(f"cannot read: {error.strerror}", Location(str(source)))) from error
 
 
-def _run_with(ptxas: Ptxas, arguments: list[str], directory: Path, scratch: str) -> tuple[int, str]:
+def _run_with(
+    ptxas: Ptxas, nvcc: Path, arguments: list[str], directory: Path, scratch: str
+) -> tuple[int, str]:
     """Has nvcc keep the PTX and print its steps. If ptxas, the last, fails, that step is run again."""
-    status, output = _run_nvcc(["--verbose", "--keep", "--keep-dir", scratch, *arguments], directory)
+    status, output = _run_nvcc(nvcc, ["--verbose", "--keep", "--keep-dir", scratch, *arguments], directory)
     if status and (step := _PTXAS_STEP.search(output)):
         real = shutil.which("ptxas", path=read_profile(output).get("PATH")) or "ptxas"
         if ptxas([real, *shlex.split(step[1])], log := io.StringIO()):
@@ -135,8 +142,7 @@ def _require_source(source: Path, directory: Path) -> None:
         raise SassmithError(Diagnostic(problem, Location(str(source))))
 
 
-def _run_nvcc(arguments: list[str], directory: Path) -> tuple[int, str]:
-    nvcc = find_tool("nvcc")
+def _run_nvcc(nvcc: Path, arguments: list[str], directory: Path) -> tuple[int, str]:
     refuse_shell_syntax([str(nvcc), *arguments], directory)
     try:
         result = subprocess.run(
