@@ -33,7 +33,7 @@ PTXAS_11 = OldPtxas(
     ".ptxas118", Wheel("nvidia-cuda-nvcc-cu11", "11.8.89", "*/bin/ptxas"), "7.8", "sm_(7.|8[0679]|90)"
 )
 PTXAS_12 = OldPtxas(
-    ".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?![356]|88|107|110).*"
+    ".ptxas129", Wheel("nvidia-cuda-nvcc-cu12", "12.9.86", "*/bin/ptxas"), "8.8", "sm_(?!3|88|107|110).*"
 )
 
 

@@ -23,7 +23,11 @@ LIBRARIES = {
 }
 _LAST_FOR_VOLTA = {"torch": Wheel("torch", "2.8.0", "torch/lib/libtorch_cuda.so")}
 # Earlier wheels have NVIDIA's closed libraries linked into this one.
-_BEFORE_VOLTA = {"torch": Wheel("torch", "2.0.1", "torch/lib/libtorch_cuda.so"), "cupy": LIBRARIES["cupy"]}
+_BEFORE_VOLTA = {
+    "torch": Wheel("torch", "2.0.1", "torch/lib/libtorch_cuda.so"),
+    "torchvision": Wheel("torchvision", "0.8.2", "torchvision/_C.so", python="3.8"),
+    "cupy": LIBRARIES["cupy"],
+}
 
 
 def build(part: str, targets: Sequence[str]) -> None:

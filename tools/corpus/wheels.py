@@ -18,6 +18,8 @@ class Wheel:
     version: str
     members: str = "*"
     """Patterns for the files that are wanted from it, with spaces between them."""
+    python: str = ""
+    """The version of Python to ask for, if the project has no wheel for those that sassmith runs on."""
 
     @property
     def name(self) -> str:
@@ -28,7 +30,8 @@ class Wheel:
         pattern = f"{self.name}-*.whl"
         if not any(folder.glob(pattern)):
             pip = (sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary=:all:")
-            run(*pip, "--dest", folder, f"{self.project}=={self.version}")
+            older = ("--python-version", self.python) if self.python else ()
+            run(*pip, *older, "--dest", folder, f"{self.project}=={self.version}")
         return min(folder.glob(pattern))
 
     def extract(self, folder: Path) -> list[Path]:
