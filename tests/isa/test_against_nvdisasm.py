@@ -18,6 +18,7 @@ from tools.tables.__main__ import LEFT_OUT
 from tools.tables.effects import (
     can_be_probed,
     is_load_condition,
+    is_narrowed_swap,
     missed_effects,
     probe_guard,
     registers_of,
@@ -126,7 +127,7 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
                 word = word & ~mask | generator.choice(codes)
         return word & ~form.guard_mask | probe_guard(form)
 
-    forms = [form for form in table.forms() if can_be_probed(form)]
+    forms = [form for form in table.forms() if can_be_probed(form) and not is_narrowed_swap(form)]
     operations = [
         form.decode(random_word(form, generator, lambda w, f=form: in_straight_line(f, w))) for form in forms
     ]
@@ -199,7 +200,7 @@ def test_a_table_has_every_instruction_that_nvdisasm_reads_in_the_words_of_other
     oracle.show_descriptors(words)
     known = {(form.mnemonic, *form.shape) for form in table.forms()}
     missing = {outline(reading) for reading in oracle.read(words) if reading} - known
-    assert {mnemonic for mnemonic, *_ in missing} == LEFT_OUT.get(target, set())
+    assert {mnemonic for mnemonic, *_ in missing} == LEFT_OUT.get(target, load_target(target).lacks)
 
 
 def test_the_learner_finds_a_form_that_is_several_bits_from_any_other():

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from sassmith.isa.codec import Codec
 from sassmith.isa.form import Form
-from sassmith.isa.table import table_path
+from sassmith.isa.table import read_table, table_path
 from sassmith.isa.table_file import write_table
 from sassmith.targets import TARGETS, load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
 from tools import corpus
 from tools.tables.effects import add_effects
+from tools.tables.followers import without_overflow
 from tools.tables.learning import Learner
 from tools.tables.oracle import Oracle
 from tools.tables.preferences import prefer_compiled
@@ -34,7 +35,6 @@ LEFT_OUT = {"sm_90": {"USETMAXREG"}}
 # The open-source wheels hold little code for these targets, and a neighbour's words are as good a start.
 _ALSO_SEEDED_FROM = {
     "sm_52": ("sm_50", "sm_60"),
-    "sm_61": ("sm_50", "sm_60"),
     "sm_89": ("sm_86",),
     "sm_90a": ("sm_90",),
     "sm_103": ("sm_100", "sm_100a"),
@@ -62,7 +62,7 @@ def regenerate(target: str) -> None:
 
 def extend(target: str) -> None:
     """Add the forms that the table lacks and keep those that it has, which needs no corpus."""
-    known = list(load_target(target).table.forms())
+    known = list(read_table(target, load_target(target).codec.format).forms())
     # The tables stand in for compiled code in deciding the bits that the text does not show.
     usual = Counter(tabled_words(known[0].format))
     usual.update(dict.fromkeys(map(example_of, known), len(usual)))
@@ -84,7 +84,7 @@ def _learn(target: str, compiled: Counter[int], known: Sequence[Form] = ()) -> l
     finally:
         oracle.save()
     wanted = (form for form in forms if form.mnemonic not in LEFT_OUT.get(target, ()))
-    new = [with_one_reuse_flag(form) for form in wanted if form not in known]
+    new = [without_overflow(with_one_reuse_flag(form)) for form in wanted if form not in known]
     log.info("%s: %d new forms; asking what they read and write", target, len(new))
     return new
 

@@ -143,9 +143,22 @@ def corrected(form: Form) -> Form:
     kept = [e for e in form.effects if not (e.written and is_load_condition(form, e.operand or 0))]
     if form.mnemonic in _MOVE_PREDICATES:
         kept = [e for e in kept if e.operand is not None]
+    if is_narrowed_swap(form):
+        kept = [e if e.operand == 1 else _as_wide_as_its_type(form, e) for e in kept]
     shown = {(e.written, e.operand) for e in kept}
     missed = [e for e in missed_effects(form) if (e.written, e.operand) not in shown]
     return replace(form, effects=(*kept, *missed))
+
+
+def is_narrowed_swap(form: Form) -> bool:
+    """Kepler's ATOM.CAS.64, of whose values nvdisasm shows only the first register."""
+    return form.format is KEPLER_WORDS and form.mnemonic == "ATOM" and "64" in form.ranks
+
+
+def _as_wide_as_its_type(form: Form, effect: RegisterEffect) -> RegisterEffect:
+    choice = next(each for each in form.choices if "64" in each.names)
+    spans = {code: (0, 2) if "64" in names else _ONE for code, names in choice.spellings.items()}
+    return replace(effect, mask=choice.mask, spans=spans)
 
 
 def missed_effects(form: Form) -> Iterator[RegisterEffect]:
@@ -360,10 +373,9 @@ class Study:
             return is_vector and use in uses and replace(use, index=use.index - 1) in uses
 
         spans: Spans = {}
+        guard = None if FAMILIES[self.form.format].is_narrow else self.form.guard
         for use in sorted(use for use in uses if use.file is not RegisterFile.CONDITION):
-            if continues_run(use) or (
-                use.file is self.form.guard and not use.written and use.index == PROBE_GUARD
-            ):
+            if continues_run(use) or (use.file is guard and not use.written and use.index == PROBE_GUARD):
                 continue
             width = 1
             while continues_run(replace(use, index=use.index + width)):

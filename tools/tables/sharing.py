@@ -1,6 +1,12 @@
-"""Checks that nvdisasm reads words alike on targets that share a table: `python -m tools.tables.sharing`."""
+"""Checks that nvdisasm reads words alike on targets that share a table.
+
+python -m tools.tables.sharing [TABLE...]
+"""
 
 from __future__ import annotations
+
+import re
+import sys
 
 from sassmith.targets import TARGETS, load_target
 from sassmith.targets.gpus import DISTINCT_TARGETS
@@ -20,12 +26,14 @@ def probes(table: str) -> list[int]:
 
 def main() -> None:
     different = 0
-    for table in DISTINCT_TARGETS:
+    for table in sys.argv[1:] or DISTINCT_TARGETS:
         if sharers := [target for target in TARGETS if TARGETS[target].table_name == table != target]:
             words = probes(table)
             own = Oracle(table).texts(words)
             for target in sharers:
-                count = sum(a != b for a, b in zip(own, Oracle(target).texts(words), strict=True))
+                pairs = zip(own, Oracle(target).texts(words), strict=True)
+                lacks = TARGETS[target].lacks
+                count = sum(a != b and lacks.isdisjoint(re.split(r"\W", a)) for a, b in pairs)
                 print(
                     f"{target} against {table}: {count} of {len(words):,} words read differently", flush=True
                 )

@@ -47,8 +47,8 @@ class Codec(ABC):
     trap = idle
     """The control code of the branch to itself that comes before the padding."""
 
-    def __init__(self, table_name: str) -> None:
-        self._table_name = table_name
+    def __init__(self, table_name: str, lacks: frozenset[str]) -> None:
+        self._table_name, self._lacks = table_name, lacks
         self.encoding_bytes = self.format.encoding_bytes
         self.control_mask = self.format.control_mask
         self.branch_origin = self.format.word_bytes
@@ -56,7 +56,7 @@ class Codec(ABC):
 
     @cached_property
     def table(self) -> Table:
-        return read_table(self._table_name, self.format)
+        return read_table(self._table_name, self.format, self._lacks)
 
     @abstractmethod
     def address_of(self, position: int) -> int:

@@ -24,8 +24,8 @@ __all__ = ["Access", "Table", "read_table", "table_path"]
 
 
 class Table:
-    def __init__(self, text: str, format: WordFormat) -> None:
-        self._file = TableFile(text, format)
+    def __init__(self, text: str, format: WordFormat, lacks: frozenset[str]) -> None:
+        self._file = TableFile(text, format, lacks)
         self.encoder = Encoder(self._file)
         self.decoder = Decoder(self._file, self.encoder)
         self.decode = self.decoder.decode
@@ -95,6 +95,6 @@ def table_path(name: str) -> Path:
 
 
 @cache
-def read_table(name: str, format: WordFormat) -> Table:
-    """The table in the file of this name. A target's own is `load_target(target).table`."""
-    return Table(table_path(name).read_text(encoding="utf-8"), format)
+def read_table(name: str, format: WordFormat, lacks: frozenset[str] = frozenset()) -> Table:
+    """The table of this name, without the mnemonics in `lacks`. A target's own is `Target.table`."""
+    return Table(table_path(name).read_text(encoding="utf-8"), format, lacks)

@@ -30,7 +30,7 @@ _FIELD_OPTIONS = ("shift", "signed", "invert", "bias", "has_zero", "format")
 class TableFile:
     """Finds forms by opcode or mnemonic, and builds each only when it is first asked for."""
 
-    def __init__(self, text: str, format: WordFormat) -> None:
+    def __init__(self, text: str, format: WordFormat, lacks: frozenset[str]) -> None:
         self.format = format
         self._by_opcode: dict[int, list[int]] = {}
         self.by_mnemonic: dict[str, list[int]] = {}
@@ -44,6 +44,8 @@ class TableFile:
                 self._part_records[name] = record
             elif kind == "form":
                 mnemonic, record = record.split(" ", 1)
+                if mnemonic in lacks:
+                    continue
                 opcode, _, free = name.partition("/")
                 for code in codes_of(int(free, 16)) if free else (0,):
                     self._by_opcode.setdefault(int(opcode, 16) | code, []).append(len(self._records))

@@ -128,17 +128,24 @@ SM_50 = replace(
     timing=TimingModel("sm_50", MAXWELL_QUEUES, untimed=("double",), core=MAXWELL),
 )
 SM_52 = replace(
-    SM_50, generation=52, table_name="sm_52", multiprocessor=SM_50.multiprocessor._replace(shared_kib=96)
+    SM_50,
+    generation=52,
+    table_name="sm_52",
+    # nvdisasm reads these, but half-precision arithmetic came with sm_53.
+    lacks=frozenset({"HADD2", "HADD2_32I", "HFMA2", "HFMA2_32I", "HMUL2", "HMUL2_32I", "HSET2", "HSETP2"}),
+    multiprocessor=SM_50.multiprocessor._replace(shared_kib=96),
 )
 SM_53 = replace(
     SM_52,
     generation=53,
+    lacks=frozenset(),
     multiprocessor=SM_50.multiprocessor._replace(registers_per_block=32768),
 )
 SM_60 = replace(
     SM_50,
     generation=60,
-    table_name="sm_52",
+    table_name="sm_61",
+    lacks=frozenset({"IDP"}),
     constants=SM_50.constants._replace(
         others={
             **SM_50.constants.others,
@@ -153,7 +160,7 @@ SM_60 = replace(
 SM_61 = replace(
     SM_60,
     generation=61,
-    table_name="sm_52",
+    lacks=frozenset(),
     multiprocessor=SM_52.multiprocessor,
     timing=SM_60.timing._replace(untimed=("double",)),
 )

@@ -124,6 +124,8 @@ class Target:
     suffix: Suffix = Suffix.PLAIN
     table_name: str
     """The instruction table, which targets share where nvdisasm reads every word alike."""
+    lacks: frozenset[str] = frozenset()
+    """The mnemonics of that table which this GPU does not have."""
     codec_class: type[Codec] = InlineControlCodec
     registers: Mapping[RegisterFile, int]
     """How many registers of each file code may name, without RZ, URZ, PT and UPT."""
@@ -169,7 +171,7 @@ class Target:
     @cached_property
     def codec(self) -> Codec:
         """Turns bytes into instructions and back, and gives their addresses."""
-        return self.codec_class(self.table_name)
+        return self.codec_class(self.table_name, self.lacks)
 
     @cached_property
     def table(self) -> Table:

@@ -43,7 +43,7 @@ _USE = re.compile(
     rf"|{_NAME}(?:{_SUBSCRIPT})?(?:\.(?P<word>lo|hi|[xyzw])\b)?"
 )
 _SPACES = ("gdesc", "idesc", "tmem")
-_WITH_ATTRIBUTES = re.compile(r"\b(?:ALD|AST|IPA|LDTRAM)\b")  # a[0x10] is a shader's attribute
+_WITH_ATTRIBUTES = re.compile(r"\b(?:ALD|AST|IPA|LDTRAM|VILD)\b")  # a[0x10] and v[0x10] are a shader's
 _MNEMONIC = re.compile(r"\s*(?:@\S+\s+)?([\w.]*)")
 
 
@@ -154,7 +154,7 @@ class Names:
         bracket_follows = match.string.startswith("[", match.end())
         if name in _SPACES and (bracket_follows if variable else bracket_follows or subscript):
             return None
-        if name == "a" and _WITH_ATTRIBUTES.search(match.string):
+        if name in ("a", "v") and _WITH_ATTRIBUTES.search(match.string):
             return None
         if variable is None:
             self._refuse_undeclared(match)
