@@ -141,16 +141,36 @@ def test_an_edit_takes_the_subroutine_names_and_line_numbers_of_the_new_build(tm
     assert sassmith.load(cubin).to_text() == sassmith.load(plain).to_text().replace(", 1.5 ;", ", 2.5 ;")
 
 
-def test_an_edit_that_reads_a_constant_which_has_moved_is_refused(tmp_path, edit_dump):
+def test_an_edit_follows_a_constant_that_moves_but_not_one_that_changes_its_size(tmp_path, edit_dump):
     source = SOURCE.replace("{1, 2};", "{1, 2}, more[2] = {3, 4};").replace("table[n]", "table[n] + more[n]")
     edit = edit_of(source, tmp_path, edit_dump)
     edit.write_text(re.sub(r", 2.5 ;", ", c[0x3][0x8] ;", edit.read_text()))
     hook = Hook(optimize=False, edits=edit.parent)
     assert results(hook(build(source.replace("{3, 4}", "{5, 4}")), "a")) == 3 * 3 + 5
+    assert results(hook(build(source.replace("table[2]", "table[4]")), "a")) == 3 * 3 + 3
     with pytest.raises(
-        SassmithError, match=r"it changes scale, which reads (more|table), and that has moved"
+        SassmithError, match="it changes scale, which reads more, and that has moved or changed"
     ):
-        hook(build(source.replace("table[2]", "table[4]")), "a")
+        hook(build(source.replace("more[2]", "more[4]")), "a")
+
+
+def test_an_edit_outlives_variables_that_are_added_before_its_own(tmp_path, edit_dump):
+    edit = edit_of(DIVIDING, tmp_path, edit_dump)
+    added = '__constant__ float k[3]; __device__ float v; extern "C" __global__ void more() { v = k[1]; }\n'
+    plain = build(added + DIVIDING)
+    expected = sassmith.load(plain, kernel="scale").to_text().replace(", 1.5 ;", ", 2.5 ;")
+    assert {"c[0x3][0x10]", "c[0x4][0x8]"} <= set(re.findall(r"c\[0x[34]\]\[\w+\]", expected))
+    cubin = Hook(optimize=False, edits=edit.parent)(plain, "a")
+    assert sassmith.load(cubin, kernel="scale").to_text() == expected
+
+
+def test_an_edit_that_indexes_a_bank_is_refused_when_anything_in_it_moves(tmp_path, edit_dump):
+    edit = edit_of(DIVIDING, tmp_path, edit_dump)
+    edit.write_text(
+        re.sub(r"U?LDC U?R\d+, c\[0x3\]\[0x4\]", "LDC R20, c[0x3][R1]", edit.read_text(), count=1)
+    )
+    with pytest.raises(SassmithError, match="which reads table, and that has moved"):
+        Hook(optimize=False, edits=edit.parent)(build("__constant__ float k[3];" + DIVIDING), "a")
 
 
 @pytest.mark.parametrize(

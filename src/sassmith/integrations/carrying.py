@@ -19,6 +19,7 @@ from sassmith.diagnostics import SassmithError
 from sassmith.integrations.builds import SeenBuild
 from sassmith.integrations.edited import EditedCubin, EditedText, refuse_hazards
 from sassmith.integrations.origins import DigestedCubin, Origins
+from sassmith.integrations.shared_constants import LostConstant, with_constants_of
 from sassmith.integrations.usage import SettingUsage
 from sassmith.program.instruction import SourceLine
 from sassmith.program.kernel import Kernel, Program
@@ -49,16 +50,26 @@ class _Edit:
             return f"it adds {shown}, which only the build that was dumped can take"
         if name not in new.digests:
             return f"it changes {shown}, which is gone"
-        if not self.origins.holds(name, new):
+        try:
+            self.fitted_to(new.program, [name])
+        except LostConstant as lost:
+            return f"it changes {shown}, which reads {demangle(lost.args[0])}, and that has moved or changed"
+        if not self.origins.holds(name, new, self.cubin):
             return f"it changes {shown}, whose source, options or compiler changed since"
         # Within one cubin, ptxas fits a function and its callers to each other's registers.
         if new.summary.elf.header.type != RELOCATABLE:
             for other in _call_partners(name, new):
-                if not self.origins.holds(other, new):
+                if not self.origins.holds(other, new, self.cubin):
                     return f"it changes {shown}, and {demangle(other)}, which is built with it, changed"
-        if moved := self.cubin.moved_constant(name, new):
-            return f"it changes {shown}, which reads {demangle(moved)}, and that has moved"
         return None
+
+    def fitted_to(self, build: Program, names: Sequence[str]) -> Program:
+        """The edit, with these kernels reading the shared constants where the build has them."""
+        own = self.cubin.program
+        kernels = (
+            with_constants_of(each, own, build) if each.name in names else each for each in own.kernels
+        )
+        return replace(own, kernels=tuple(kernels))
 
 
 def carry_over(
@@ -93,7 +104,10 @@ def carry_over(
             with text.blamed():
                 refuse_other_parameters(new.summary, edit.cubin.summary, names)
                 whole = lift(cubin)
-                cubin = with_kernels_of(whole, _fitted(edit.cubin.program, names, whole))
+                fitted = edit.fitted_to(whole, names)
+                cubin = with_kernels_of(whole, _fitted(fitted, names, whole))
+                if fitted != edit.cubin.program:  # a wide read may have lost its alignment
+                    refuse_hazards(replace(edit.module, program=select(lift(cubin), names)))
     return EditedCubin(cubin, kernels=applied)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,12 +17,12 @@ from sassmith.binary.attributes import DESCRIBED_CODE, kind_named
 from sassmith.binary.elf import ALLOCATED, SECOND_DESCRIPTION, read_elf
 from sassmith.binary.summary import CubinSummary
 from sassmith.checks.equivalence.interface import constants_of
-from sassmith.checks.hazards.addresses import index_registers
 from sassmith.cubin.lift import lift
+from sassmith.cubin.lower import lower
 from sassmith.cubin.select import select
-from sassmith.isa.operands import Memory
+from sassmith.integrations.shared_constants import LostConstant, places_in, with_constants_of
 from sassmith.isa.operation import Operation
-from sassmith.program.container import Relocation, Section, SectionRole, joined
+from sassmith.program.container import Section, SectionRole, joined
 from sassmith.program.instruction import MarkKind
 from sassmith.program.kernel import Kernel
 from sassmith.program.references import references_in
@@ -30,9 +31,6 @@ _KERNEL = re.compile(r"^\s*//\s*sassmith kernel:\s*(\S+)\s+([0-9a-f]+)\s+(\w+)",
 _DATA = re.compile(r"^\s*//\s*sassmith data:\s*(\w+)", re.MULTILINE)
 _EDITED = "edited"
 """This stands for the digest of what came from an edit, so that a dump of an edit is an edit too."""
-_BANK = re.compile(r"\.nv\.constant(\d+)")
-_BANK_BYTES = 0x10000
-_WIDEST_READ = 16
 _ABOUT_LABELS = (MarkKind.DEBUG, MarkKind.LABEL, MarkKind.TARGETS)
 
 
@@ -63,22 +61,27 @@ class DigestedCubin:
     def data_digest(self) -> str:
         """A digest of the variables and the constants that the kernels share."""
         return _digest(
-            [(each.name, each.size, *joined(each.items), *self._places(each)) for each in self._data]
+            [
+                (each.name, each.size, *joined(each.items), *places_in(each, self.program))
+                for each in self._data
+            ]
         )
 
     def with_callees(self, name: str) -> set[str]:
         return {kernel.name for kernel in select(self.program, [name]).kernels}
 
-    def moved_constant(self, name: str, other: DigestedCubin) -> str | None:
-        """A shared constant or address that this kernel reads, and that is not in its place in `other`."""
-        banks, theirs = self._banks, other._banks
-        for bank, span in _constant_reads(self._kernels[name]):
-            if bank in banks:
-                there = set(other._places(theirs[bank])) if bank in theirs else set()
-                for place in self._places(banks[bank]):
-                    if place not in there and place.start < span.stop and span.start < place.stop:
-                        return place.name
-        return None
+    def digest_beside(self, name: str, other: DigestedCubin) -> str | None:
+        """The digest that a kernel would have if the shared constants were where `other` has them."""
+        if name not in self._kernels:
+            return None
+        try:
+            moved = with_constants_of(self._kernels[name], self.program, other.program)
+        except LostConstant:
+            return None
+        if moved == self._kernels[name]:
+            return self.digests[name]
+        kernels = tuple(moved if each.name == name else each for each in self.program.kernels)
+        return DigestedCubin(lower(replace(self.program, kernels=kernels))).digests[name]
 
     @cached_property
     def _sections(self) -> tuple[Section, ...]:
@@ -92,34 +95,6 @@ class DigestedCubin:
             if each.flags & (ALLOCATED | SECOND_DESCRIPTION) == ALLOCATED
             and each.role in (SectionRole.DATA, SectionRole.SPACE)
         ]
-
-    @cached_property
-    def _banks(self) -> dict[int, Section]:
-        return {int(bank[1]): each for each in self._data if (bank := _BANK.fullmatch(each.name))}
-
-    def _places(self, section: Section) -> list[_Place]:
-        """The section's variables and addresses. One that has neither is known by its contents."""
-        symbols = self.program.container.symbols if self.program.container else ()
-        places = [
-            _Place(each.name, each.value, each.value + each.size)
-            for each in symbols
-            if each.section == section.name and isinstance(each.value, int) and isinstance(each.size, int)
-        ]
-        places += (
-            _Place(item.symbol, item.offset, item.offset + 1, item.addend)
-            for each in self._sections
-            if each.role is SectionRole.RELOCATIONS and each.info == section.name
-            for item in each.items
-            if isinstance(item, Relocation)
-        )
-        return places or [_Place(section.name, 0, _BANK_BYTES, tuple(joined(section.items)))]
-
-
-class _Place(NamedTuple):
-    name: str
-    start: int
-    stop: int
-    detail: object = None
 
 
 class Origins(NamedTuple):
@@ -152,9 +127,9 @@ class Origins(NamedTuple):
             name for name, each in digests if name not in self.kernels or self.kernels[name].dumped != each
         ]
 
-    def holds(self, name: str, build: DigestedCubin) -> bool:
-        """Whether ptxas has made this kernel as it did for the dump."""
-        return name in self.kernels and self.kernels[name].built == build.digests.get(name)
+    def holds(self, name: str, build: DigestedCubin, dump: DigestedCubin) -> bool:
+        """Whether ptxas has made this kernel as it did for the dump, but for where the constants are."""
+        return name in self.kernels and self.kernels[name].built == build.digest_beside(name, dump)
 
     def __str__(self) -> str:
         return "".join(
@@ -185,21 +160,3 @@ def _beside_the_code(kernel: Kernel) -> Iterator[object]:
                 label = labels.get(reference.label)
                 yield position, labels.get(reference.name, reference.name), reference.addend, label
         yield from ((position, mark) for mark in instruction.marks if mark.kind not in _ABOUT_LABELS)
-
-
-def _constant_reads(kernel: Kernel) -> set[tuple[int, range]]:
-    """Each bank that the kernel reads at a place that no linker fills in, with the bytes that it may read."""
-    operations = {each.operation for each in kernel.instructions if isinstance(each.operation, Operation)}
-    reads = set()
-    for operand in (each for operation in operations for each in operation.operands):
-        if (
-            isinstance(operand, Memory)
-            and isinstance(operand.selector, int)
-            and isinstance(operand.offset, int)
-        ):
-            start = operand.offset % _BANK_BYTES
-            # A read is aligned to its width.
-            width = min(start & -start or _WIDEST_READ, _WIDEST_READ)
-            span = range(_BANK_BYTES) if index_registers(operand) else range(start, start + width)
-            reads.add((operand.selector, span))
-    return reads
