@@ -32,10 +32,18 @@ def help_for(target, text):
         ("sm_120", "MOV R0, c[0x0][0x380]", "LDC"),
         ("sm_75", "LDG.E R0, desc[UR4][R2.64]", "LDG.E with no descriptor, as in [R2]"),
         ("sm_90", "MOV32I R0, 0x1", "MOV"),
+        ("sm_90", "ISCADD R0, R1, R2, 0x2", "LEA"),
+        ("sm_90", "SHL R0, R1, 0x1", "SHF.L.U32 with RZ as its last source"),
+        ("sm_80", "SHR R0, R1, R2", "SHF.R.S32.HI with the sources RZ, the count and the value"),
+        ("sm_75", "LOP32I.XOR R0, R1, 0x1", "LOP3.LUT with RZ, 0x3c and !PT after the two sources"),
     ],
 )
 def test_another_targets_spelling_is_known(target, written, meant):
     assert help_for(target, written).endswith(f"here, write {meant}")
+
+
+def test_a_long_immediate_before_volta_is_sent_to_the_opcode_that_takes_it():
+    assert help_for("sm_52", "FADD R0, R1, 0.1") == "FADD32I takes all 32 bits"
 
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_120"])

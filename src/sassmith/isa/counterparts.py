@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 
 from sassmith.isa.defaults import ACCESSES
-from sassmith.isa.operands import ZERO, Memory, Register, RegisterFile, Style
+from sassmith.isa.operands import ZERO, Integer, Memory, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
 from sassmith.isa.suggest import types_in
 
@@ -24,6 +24,7 @@ _SAME = (
     ("BSSY.RECONVERGENT", "BSSY"),
     ("BSYNC.RECONVERGENT", "BSYNC"),
     ("BAR.SYNC.DEFER_BLOCKING", "BAR.SYNC"),
+    ("ISCADD", "LEA"),
     ("MOV32I", "MOV"),
     ("FADD32I", "FADD"),
     ("FMUL32I", "FMUL"),
@@ -31,6 +32,8 @@ _SAME = (
 )
 """The names in a row mean the same, with whichever other modifiers."""
 _ROWS = [[tuple(name.split(".")) for name in row] for row in _SAME]
+_SHIFTS = {"SHL": ("L", "U32"), "SHR": ("R", "S32", "HI"), "SHR.U32": ("R", "U32", "HI")}
+_TRUTH_TABLES = {"LOP.AND": 0xC0, "LOP.OR": 0xFC, "LOP.XOR": 0x3C}
 _MOST_STEPS = 2
 _GENERAL_ZERO = Register(RegisterFile.GENERAL, ZERO)
 
@@ -80,6 +83,7 @@ def _with_other_operands(operation: Operation) -> Iterator[_Step]:
             replace(operation, mnemonic="IADD3", operands=(*operands, _GENERAL_ZERO)),
             " with RZ as its last source",
         )
+    yield from _in_later_form(operation)
     for position, operand in enumerate(operands):
         if not isinstance(operand, Memory):
             continue
@@ -93,3 +97,20 @@ def _with_other_operands(operation: Operation) -> Iterator[_Step]:
             uniform = Register(RegisterFile.UNIFORM, 4, operand.style)
             said = " with a uniform register, into which LDCU has loaded the constant"
             yield replace(operation, operands=(*before, uniform, *after)), said
+
+
+def _in_later_form(operation: Operation) -> Iterator[_Step]:
+    """What sm_70 has for the shifts and the logic of earlier targets."""
+    if len(operation.operands) != 3:
+        return
+    result, a, b = operation.operands
+    if shift := _SHIFTS.get(operation.name):
+        is_left = "L" in shift
+        operands = (result, a, b, _GENERAL_ZERO) if is_left else (result, _GENERAL_ZERO, b, a)
+        said = " with RZ as its last source" if is_left else " with the sources RZ, the count and the value"
+        yield replace(operation, mnemonic="SHF", modifiers=shift, operands=operands), said
+    if table := _TRUTH_TABLES.get(operation.name.replace("32I", "")):
+        never = Register(RegisterFile.PREDICATE, ZERO, Style("!"))
+        longer = (result, a, b, _GENERAL_ZERO, Integer(table), never)
+        said = f" with RZ, {table:#x} and !PT after the two sources"
+        yield replace(operation, mnemonic="LOP3", modifiers=("LUT",), operands=longer), said

@@ -65,8 +65,20 @@ class Encoder:
                 help="each is legal alone: change one",
             )
         if errors:
-            raise max(errors, key=lambda error: -1 if error.operand is None else error.operand)
+            furthest = max(errors, key=lambda error: -1 if error.operand is None else error.operand)
+            raise self._with_longer_form(furthest, operation)
         raise why_no_form(operation, self._file)
+
+    def _with_longer_form(self, error: InstructionError, operation: Operation) -> InstructionError:
+        """Before sm_70 an immediate has 20 bits, and an opcode that takes 32 has a name of its own."""
+        longer = replace(operation, mnemonic=f"{operation.mnemonic}32I")
+        if not self._forms_for(longer):
+            return error
+        try:
+            self.search(longer)
+        except InstructionError:
+            return error
+        return InstructionError(error.message, help=f"{longer.name} takes all 32 bits", operand=error.operand)
 
     def with_followers(self, operation: Operation) -> Operation:
         """The operation with `Form.with_followers` applied, which stand-in registers need to be encoded."""
