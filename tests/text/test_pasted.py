@@ -79,6 +79,10 @@ def test_a_tables_columns_are_found_by_name(head):
     assert (module.kernels[0].name, operations(module)) == ("add", [["FADD R1, R2, R3"]])
 
 
+def test_a_listing_may_be_quoted_by_a_spreadsheet():
+    assert operations(bare('"  /*0000*/  FADD R1, R2, R3 ";""')) == [["FADD R1, R2, R3"]]
+
+
 def test_a_long_instruction_wraps_in_ncus_table():
     ruler = f"{'-' * 14} {'-' * 12} ---"
     rows = [

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 _HEADER = re.compile(r'(?i)(?:^|([,;\t|]))[" ]*(?:source|sass)[" ]*(?:([,;\t|])|$)')
 _HEADLESS_ROW = re.compile(r'"?0[xX][0-9a-fA-F]+"?([,;])')
+_QUOTED_LINE = re.compile(r'"(\s*/\*[0-9a-fA-F]{4,8}\*/[^"]*)"[,;"\s]*$')  # a listing saved by a spreadsheet
 _RULER = re.compile(r"-{3,}(?: -+)+\s*")
 _KERNEL = re.compile(
     r'(?i)\W*Kernel Name\b[\s",;|:]*([^"\t|;]*)|"?([\w:]++)[^"]{0,999}?"?[,;\t|][" ]*Kernel Name\W*$'
@@ -25,6 +26,8 @@ def _delimited(lines: Sequence[str]) -> Iterator[str]:
     for line in lines:
         if kernel := _KERNEL.match(line):
             yield f"Kernel Name: {kernel[1] or kernel[2] or ''}"
+        elif quoted := _QUOTED_LINE.match(line):
+            yield quoted[1]
         elif (header := _HEADER.search(line)) and (found := header[1] or header[2]):
             delimiter, columns = found, _columns([cell.lower() for cell in _cells(line, found)])
             yield ""
