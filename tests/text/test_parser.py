@@ -123,3 +123,14 @@ def test_a_damaged_text_gives_an_error_or_a_cubin_but_never_a_crash(compile_case
 def test_a_file_of_the_first_format_still_gives_the_same_cubin():
     cubin = sassmith.load(Path(__file__).with_name("format_1.sass")).to_cubin()
     assert hashlib.sha256(cubin).hexdigest().startswith("71386e8bd50c5545")
+
+
+@pytest.mark.parametrize(
+    ("declaration", "has", "lacks"),
+    [(".ureg u pin=UR79", "sm_120", "sm_90"), (".reg x bank=3", "sm_52", "sm_90")],
+)
+def test_pins_and_banks_are_the_targets(declaration, has, lacks):
+    text = f".kernel k\n{declaration}\nEXIT ;"
+    assert sassmith.parse(text, arch=has).kernels[0].variables
+    with pytest.raises(SassmithError, match=":2:"):
+        sassmith.parse(text, arch=lacks)

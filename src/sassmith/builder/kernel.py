@@ -26,8 +26,8 @@ from sassmith.program.launch_values import find_launch_value
 from sassmith.program.parameters import lay_out_parameters
 from sassmith.program.usage import MAX_REGISTERS
 from sassmith.program.uses import UseFinder
-from sassmith.program.variables import FILE_SIZES, Variable
-from sassmith.targets import load_target
+from sassmith.program.variables import Variable
+from sassmith.targets import Target, load_target
 
 Sides = int | tuple[int, ...]
 _CONSTANT_BANK, _BANK_BYTES = 2, 1 << 16
@@ -240,7 +240,7 @@ class RawBuilder:
         value = Value(
             file, self._variables.next_index, tuple(_within(side, "a length", 1, 1 << 16) for side in shape)
         )
-        pinned = None if pin is None else _first_of_run(value, pin)
+        pinned = None if pin is None else _first_of_run(value, pin, self._target)
         variable = Variable(
             self._register_names.take(name), file, value.index, value.width, 1, pinned, bank, consecutive
         )
@@ -372,8 +372,8 @@ def _parameter(name: str, kind: str | Struct) -> Parameter:
     return Parameter(name, str(kind))
 
 
-def _first_of_run(value: Value, pin: Value) -> int:
-    last = FILE_SIZES[value.file] - value.width
+def _first_of_run(value: Value, pin: Value, target: Target) -> int:
+    last = target.registers.get(value.file, 0) - value.width
     if not isinstance(pin, Value) or pin.file is not value.file or not 0 <= pin.index <= last:
         advice = f"it can start at {value.file}[0] to {value.file}[{last}]" if last >= 0 else "declare fewer"
         raise misuse(f"a tuple of {value.width} cannot be pinned to {pin!r}", advice)

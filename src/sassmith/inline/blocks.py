@@ -30,8 +30,8 @@ from sassmith.program.kernel import Kernel
 from sassmith.program.references import references_in
 from sassmith.program.registers import members
 from sassmith.program.variables import (
-    FILE_SIZES,
     FIRST_VARIABLE,
+    VARIABLE_FILES,
     Variable,
     Variables,
     registers_of,
@@ -189,7 +189,7 @@ def _marked(instruction: Instruction, variables: Variables) -> Instruction:
     operation = rename_operation(instruction.operation, lambda each: _physical(each, variables))
     operands = (*operation.operands, *filter(None, [operation.guard]))
     named = [each for operand in operands for each in registers_of(operand) if each.index != ZERO]
-    declared = [variables.covering(each.file, each.index) for each in named if each.file in FILE_SIZES]
+    declared = [variables.covering(each.file, each.index) for each in named if each.file in VARIABLE_FILES]
     fixed = {
         MarkKind.FIXED_CODE: instruction.control or any(each.style.reuse for each in named),
         MarkKind.FIXED_REGISTERS: any(

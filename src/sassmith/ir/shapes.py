@@ -16,8 +16,8 @@ from sassmith.isa.slot import field_ties
 from sassmith.machine.model import Machine
 from sassmith.program.uses import Use, UseFinder
 from sassmith.program.variables import (
-    FILE_SIZES,
     FIRST_VARIABLE,
+    VARIABLE_FILES,
     Variable,
     Variables,
     registers_of,
@@ -32,7 +32,7 @@ _MOST_REMEMBERED = 1 << 16
 _PLACEHOLDERS = Variables(
     Variable(f"operand{slot}", file, FIRST_VARIABLE + slot * _SLOT_STEP, _SLOT_STEP)
     for slot in range(_MOST_SLOTS)
-    for file in FILE_SIZES
+    for file in VARIABLE_FILES
 )
 
 

@@ -16,14 +16,14 @@ FIRST_VARIABLE = 1024
 VARIABLE_STEP = 8
 """Every variable's index is a multiple of this, so that its words are as aligned as their offsets."""
 
-FILE_SIZES = {
-    RegisterFile.GENERAL: 255,
-    RegisterFile.UNIFORM: 63,
-    RegisterFile.PREDICATE: 7,
-    RegisterFile.UNIFORM_PREDICATE: 7,
-    RegisterFile.BARRIER: 16,
-}
-"""The files that may hold a variable, without their RZ or PT."""
+VARIABLE_FILES = (
+    RegisterFile.GENERAL,
+    RegisterFile.UNIFORM,
+    RegisterFile.PREDICATE,
+    RegisterFile.UNIFORM_PREDICATE,
+    RegisterFile.BARRIER,
+)
+"""The files that may hold a variable."""
 
 WORD_NAMES = {2: ("lo", "hi"), 4: ("x", "y", "z", "w")}
 

@@ -13,6 +13,7 @@ from sassmith.program.instruction import Instruction, Intent
 from sassmith.program.kernel import END, TYPE_BYTES, Declared, Kernel, Parameter
 from sassmith.program.parameters import MAX_PARAMETER_BYTES, lay_out_parameters
 from sassmith.program.usage import MAX_BARRIERS, MAX_REGISTERS
+from sassmith.targets import Target
 from sassmith.text.directive import Directive
 from sassmith.text.items import ATTRIBUTES, DATA, read_item
 from sassmith.text.names import DECLARATIONS, Names
@@ -76,7 +77,7 @@ class KernelReader:
     def labels(self) -> set[str]:
         return set(self._labels)
 
-    def read(self, directive: Directive, line: int) -> None:
+    def read(self, directive: Directive, line: int, target: Target) -> None:
         name, kernel = directive.name, self.kernel
         if name in self._given:
             raise directive.error(f"{kernel.name} has .{name} twice", help="delete one of them")
@@ -88,7 +89,7 @@ class KernelReader:
         if name in DATA:
             self._read_constant(directive, line)
         elif name in DECLARATIONS:
-            self.names.declare(directive, line)
+            self.names.declare(directive, line, target)
         elif name in ATTRIBUTES:
             self.kernel = replace(kernel, attributes=(*kernel.attributes, read_item(directive)))
         elif name == "param":

@@ -13,8 +13,8 @@ from sassmith.isa.operation import Operation
 from sassmith.isa.reference import REFERENCE
 from sassmith.program.launch_values import find_launch_value
 from sassmith.program.uses import UseFinder
-from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable, Variables
-from sassmith.targets import load_target
+from sassmith.program.variables import FIRST_VARIABLE, WORD_NAMES, Variable, Variables
+from sassmith.targets import Target, load_target
 from sassmith.text.directive import Directive
 from sassmith.text.values import Token, read_number
 
@@ -55,7 +55,7 @@ class Names:
         self._lines: dict[str, int] = {}
         self._next = FIRST_VARIABLE
 
-    def declare(self, directive: Directive, line: int) -> None:
+    def declare(self, directive: Directive, line: int, target: Target) -> None:
         """Declares the directive's variables, even on a faulty line, so that one error causes no others."""
         file, tokens = DECLARATIONS[directive.name], directive.tokens
         errors = []
@@ -80,7 +80,7 @@ class Names:
                     latest = self._new(directive, token, file, align or 4)
                     self._lines[latest.name], self._next = line, latest.next_index
                 elif latest:
-                    latest = _with_option(latest, directive, token)
+                    latest = _with_option(latest, directive, token, target)
                 else:
                     raise directive.error("an option comes after the name that it is for", token)
                 self.variables[latest.name] = latest
@@ -206,17 +206,17 @@ def _launch_value(name: str, span: tuple[int, int], target: str) -> str:
         raise InstructionError(error.message, help=error.help, span=span) from None
 
 
-def _with_option(variable: Variable, directive: Directive, token: Token) -> Variable:
+def _with_option(variable: Variable, directive: Directive, token: Token, target: Target) -> Variable:
     file = variable.file
     if not token.key:
         return replace(variable, consecutive=True)
     if token.key == "bank" and file is RegisterFile.GENERAL:
-        return replace(variable, bank=directive.bounded(token, 1))
+        return replace(variable, bank=directive.bounded(token, target.banks - 1))
     if token.key != "pin":
         options = f"pin={file}4, {'bank=1, ' * (file is RegisterFile.GENERAL)}consecutive"
         raise directive.error(f".{directive.name} has no option {token.key}", token, f"it has {options}")
     physical = _PHYSICAL.fullmatch(str(token.value))
-    last = FILE_SIZES[file] - variable.width
+    last = target.registers.get(file, 0) - variable.width
     if not physical or physical[1] != file or int(physical[2]) > last:
         advice = f"it can start at {file}0 to {file}{last}" if last >= 0 else "it is longer than the file"
         raise directive.error(f"{variable.name} cannot be pinned to {token.value!s}", token, advice)

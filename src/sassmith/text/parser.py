@@ -314,7 +314,7 @@ class _Parser:
         elif self.reader:
             if name not in kernel_reader.DIRECTIVES:
                 raise directive.unknown((*kernel_reader.DIRECTIVES, *_TOP_LEVEL), "in a kernel")
-            self.reader.read(directive, number)
+            self.reader.read(directive, number, load_target(self.target or _ANY_TARGET))
         elif self.sections:
             section, items = self.sections[-1]
             if name not in ALLOWED.get(section.role, ()):

@@ -14,7 +14,7 @@ from sassmith.ir.lowering import to_instructions
 from sassmith.isa.operands import Keyword, Memory, RegisterFile
 from sassmith.program.kernel import Kernel
 from sassmith.program.parameters import lay_out_parameters
-from sassmith.program.variables import FILE_SIZES, FIRST_VARIABLE, WORD_NAMES, Variable
+from sassmith.program.variables import FIRST_VARIABLE, VARIABLE_FILES, WORD_NAMES, Variable
 
 _STACK_POINTER = RegisterFile.GENERAL, STACK_POINTER
 _DATA_FILES = RegisterFile.GENERAL, RegisterFile.UNIFORM
@@ -45,7 +45,7 @@ def with_telling_names(function: Function, keeps: Callable[[int], bool]) -> Kern
     instruction uses without naming it, stay physical.
     """
     loose = [
-        home._replace(pin=None) if home.file in FILE_SIZES and home[:2] != _STACK_POINTER else home
+        home._replace(pin=None) if home.file in VARIABLE_FILES and home[:2] != _STACK_POINTER else home
         for home in function.homes
     ]
     roles, counts = _roles(function), Counter[str]()
