@@ -19,6 +19,7 @@ from sassmith.cubin.lift import lift
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import ZERO, ZERO_NAMES, Integer, Memory, Operand, Register, RegisterFile, Style
 from sassmith.isa.operation import Operation
+from sassmith.isa.reference import Reference
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Program
 from sassmith.targets import load_target
@@ -27,6 +28,8 @@ from tools.semantics.soundness import Tally
 
 _THREADS = 1024
 _KINDS = ("a move", "a move", "a deletion", "another guard", "another operand")
+_KINDS_BEFORE_VOLTA = (*_KINDS, "another label", "a dropped suffix")
+"""There labels also fill the warp's stack, and `.S`, `.X` and `.CC` pop it and pass the carry."""
 _FARTHEST_MOVE = 12
 # The waits that registers explain are not the proof's to judge, and some kernels prefetch past their data.
 _IGNORED = (emulator.Fault.NOT_WAITED, emulator.Fault.UNWRITTEN)
@@ -40,8 +43,11 @@ def try_mutants(workloads: Iterable[Workload], count: int, seed: int = 0) -> Tal
         program = lift(workload.cubin)
         [kernel] = [each for each in program.kernels if each.name == workload.name]
         original = emulator.load(Module(program)).kernel(kernel.name)
+        kinds = _KINDS_BEFORE_VOLTA if load_target(program.target).is_pre_volta else _KINDS
+        if sum(len(each.labels) for each in kernel.instructions) < 2:
+            kinds = tuple(each for each in kinds if each != "another label")
         for number in range(count):
-            kind = _KINDS[number % len(_KINDS)]
+            kind = kinds[number % len(kinds)]
             while not (change := _mutate(kernel.instructions, kind, random, program.target)):
                 pass
             mutant = replace(kernel, instructions=change[0])
@@ -96,6 +102,14 @@ def _mutate(
         position = random.randrange(len(operands))
         operands[position] = _nearby(operands[position], random)
         new = replace(old, operands=tuple(operands))
+    elif kind == "another label":
+        label = Reference(random.choice([label for each in lines for label in each.labels]))
+        is_label = old.operands and isinstance(old.operands[-1], Reference)
+        new = replace(old, operands=(*old.operands[:-1], label)) if is_label else old
+    elif kind == "a dropped suffix":
+        dropped = random.choice((".CC", *old.modifiers))
+        modifiers = tuple(each for each in old.modifiers if each != dropped)
+        new = replace(old, modifiers=modifiers, operands=tuple(_without(each, dropped) for each in old.operands))
     try:
         accesses = load_target(target).table.accesses(new)
     except SassmithError:
@@ -104,6 +118,12 @@ def _mutate(
         return None
     changed[at] = replace(lines[at], operation=new)
     return tuple(changed), f"`{old}` at {at} became `{new}`"
+
+
+def _without(operand: Operand, suffix: str) -> Operand:
+    if isinstance(operand, Register) and operand.style.suffix == suffix:
+        return Register(operand.file, operand.index)
+    return operand
 
 
 def _nearby(operand: Operand, random: Random) -> Operand:
