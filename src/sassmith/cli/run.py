@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sassmith.cli.garbage import collect_seldom
 from sassmith.cli.options import (
     Arch,
     Block,
@@ -60,6 +61,7 @@ def run(
     """Launch a kernel on the GPU, or on the CPU. The files given as arguments are not changed."""
     # Starting NumPy's threads, for which there is no work, would take a tenth of a small run.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    collect_seldom()
     from sassmith import gpu
     from sassmith.api.loading import load_for_launch
     from sassmith.cli.kernel_arguments import files_among, read_argument, read_extent
