@@ -77,6 +77,11 @@ def test_some_lanes_arrive_at_a_barrier_for_their_whole_warp(run):
     assert (run(f"SSY `(a) | @P1 SYNC | BAR.SYNC 0x0 | SYNC | a: | {BALLOT}") == ALL).all()
 
 
+def test_a_full_block_may_use_all_of_its_64_registers():
+    module = sassmith.parse(".target sm_52\n.kernel k\nMOV R63, RZ ;\nEXIT ;")
+    assert emulator.load(module).kernel().launch(grid=1, block=1024).thread_instructions == 2048
+
+
 def test_stopping_at_a_label_lets_the_other_path_get_there(run):
     stopped = run("@P0 BRA `(done) | MOV32I R4, 0x5", stop_at="done")
     assert np.array_equal(stopped.register("R4")[0], np.where(LANES % 2, 0, 5))

@@ -109,7 +109,9 @@ def _mutate(
     elif kind == "a dropped suffix":
         dropped = random.choice((".CC", *old.modifiers))
         modifiers = tuple(each for each in old.modifiers if each != dropped)
-        new = replace(old, modifiers=modifiers, operands=tuple(_without(each, dropped) for each in old.operands))
+        new = replace(
+            old, modifiers=modifiers, operands=tuple(_without(each, dropped) for each in old.operands)
+        )
     try:
         accesses = load_target(target).table.accesses(new)
     except SassmithError:

@@ -75,7 +75,7 @@ class Footprints:
         self._target = load_target(program.target)
         self._callees = recorded_callees(program.container) if program.container else {}
         self._kernels = {kernel.name: kernel for kernel in program.kernels}
-        self._meter = UsageMeter(self._target.table)
+        self._meter = UsageMeter(self._target)
 
     def of(self, kernel: Kernel, launch: KnownLaunch) -> Footprint:
         called = reachable([kernel.name], self._callees) & self._kernels.keys()

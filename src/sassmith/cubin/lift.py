@@ -145,7 +145,7 @@ class _Lifter:
                 draft.subroutines.setdefault(symbol.value, name)
 
     def _kernels(self) -> Iterator[Kernel]:
-        meter = UsageMeter(self.table, load_target(self.target).spare_registers)
+        meter = UsageMeter(load_target(self.target))
         for draft in self.drafts.values():
             usage = meter.measure(draft.instructions)
             count = self.registers.get(draft.name, 0)

@@ -30,7 +30,7 @@ class Resources(NamedTuple):
 
 def settle_resources(codes: Mapping[str, Encoded], container: Container, target: str) -> dict[str, Resources]:
     """A kernel is launched with what its callees need too. In a relocatable cubin the linker sees to that."""
-    meter = UsageMeter(load_target(target).table, load_target(target).spare_registers)
+    meter = UsageMeter(load_target(target))
     own = {name: _own(code.kernel, meter.measure(code.kernel.instructions)) for name, code in codes.items()}
     if container.header.type == RELOCATABLE:
         return own

@@ -109,7 +109,7 @@ class Kernel:
         self._types = types
         sizes = [each.size for each in function.parameters]
         self.parameters = () if module.from_listing else describe_parameters(name, sizes, types)
-        usage = UsageMeter(load_target(target).table).measure(function.instructions)
+        usage = UsageMeter(load_target(target)).measure(function.instructions)
         self.registers = settle(function.registers, 0 if usage.sets_register_limit else usage.registers)
         bounds = (
             function.attribute("max_threads") or function.attribute("required_threads") or (MOST_THREADS,)

@@ -53,7 +53,7 @@ class LaunchPlan:
 
 
 def registers_of(kernel: Kernel, machine: Machine) -> int:
-    usage = UsageMeter(machine.table).measure(kernel.instructions)
+    usage = UsageMeter(machine.target).measure(kernel.instructions)
     return settle(kernel.registers, 0 if usage.sets_register_limit else usage.registers)
 
 
@@ -95,7 +95,7 @@ def plan_launch(kernel: Kernel, machine: Machine, bounds: Bounds) -> LaunchPlan:
     else:
         free = budget_keeping(kernel, machine, sizes, bounds.shared_memory)
         budget = max(min(free, stated_budget(kernel, target)), registers)
-    if UsageMeter(machine.table).measure(kernel.instructions).sets_register_limit:
+    if UsageMeter(machine.target).measure(kernel.instructions).sets_register_limit:
         budget = registers
     size, shared = threads or _USUAL_BLOCK, kernel.shared + bounds.shared_memory
     fitting = max(occupancy(target, registers=budget, threads=size, shared=shared).blocks, 1)
@@ -125,7 +125,7 @@ def budget_of_next_step(kernel: Kernel, machine: Machine, launch: Observed) -> i
     budgets = range((registers - 1) // step * step, round(_SMALLEST_SHARE * registers) - 1, -step)
     if (
         launch.blocks <= resident
-        or UsageMeter(machine.table).measure(kernel.instructions).sets_register_limit
+        or UsageMeter(machine.target).measure(kernel.instructions).sets_register_limit
     ):
         return None
     fitting = (occupancy(target, registers=each, threads=launch.threads, shared=shared) for each in budgets)

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import Integer, Keyword, Memory, Operand, Register, RegisterFile
 from sassmith.isa.operation import Operation
-from sassmith.isa.table import Table
 from sassmith.program.instruction import Instruction, Raw
 from sassmith.program.kernel import Declared
 from sassmith.semantics import Scope, properties_of
+from sassmith.targets import Target
 
 MAX_REGISTERS = 255
 MAX_BARRIERS = 16
@@ -31,9 +31,9 @@ class Usage(NamedTuple):
 
 
 class UsageMeter:
-    def __init__(self, table: Table, spare_registers: int = SPARE_REGISTERS) -> None:
-        self._table = table
-        self._spare_registers = spare_registers
+    def __init__(self, target: Target) -> None:
+        self._table = target.table
+        self._spare_registers = target.spare_registers
 
     def measure(self, instructions: Iterable[Instruction]) -> Usage:
         """What the instructions need. Only those whose `_bound` could change the result are looked at."""

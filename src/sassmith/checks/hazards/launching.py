@@ -89,7 +89,7 @@ def _registers(code: Code) -> Iterator[_Problem]:
     count = kernel.registers.count if kernel.registers else 0
     if limit < MOST_REGISTERS and not limit_changes(code):
         count = settle(
-            kernel.registers, UsageMeter(code.machine.table).measure(kernel.instructions).registers
+            kernel.registers, UsageMeter(code.machine.target).measure(kernel.instructions).registers
         )
     if count > limit:
         whose = f"each of its {threads} threads" if limit < MOST_REGISTERS else "a thread"
