@@ -1,4 +1,4 @@
-// Faults that only a profile can show, since they depend on addresses.
+// Faults of addresses, and two loops whose trip counts only a profile shows.
 
 extern "C" __global__ void accesses(const float* in, float* out, int cold_steps, int hot_steps) {
     __shared__ float tile[32][32];

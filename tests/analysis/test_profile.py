@@ -31,7 +31,7 @@ def test_the_samples_of_a_taken_branch_stay_in_its_loop(build, report):
 
 def test_findings_are_ranked_by_what_ran(build, report):
     assumed = [each.rule for each in analyze(build("accesses")).findings]
-    assert assumed == ["accidental-fp64", "signed-division"]
+    assert assumed[:2] == ["accidental-fp64", "signed-division"]
     measured = analyze(build("accesses"), profile=report).findings
     assert (measured[0].rule, measured[-1].rule, measured[-1].share) == (
         "signed-division",
@@ -44,7 +44,7 @@ def test_faults_of_addresses_are_found_on_their_lines(build, report):
     analysis = analyze(build("accesses"), profile=report)
     findings = {each.rule: each for each in analysis.findings}
     conflict, scatter = findings["shared-bank-conflict"], findings["uncoalesced-access"]
-    assert (conflict.location.line, "32.0 times" in conflict.message) == (7, True)
+    assert (conflict.location.line, "32 ways" in conflict.message) == (7, True)
     assert (scatter.location.line, "8.0 times" in scatter.message) == (6, True)
     assert "32.0 times the wavefronts" in analysis.to_text(listing=True)
 

@@ -121,7 +121,7 @@ def test_the_moves_of_an_unoptimised_build_are_counted(compile_case):
 
 
 def test_equal_vectors_before_wide_stores_are_found(build):
-    (finding,) = analyze(build("wide_stores", target="sm_86")).findings
+    _, finding = analyze(build("wide_stores", target="sm_86")).findings  # its rows meet in banks too
     assert (finding.rule, len(finding.offsets)) == ("repeated-vector", 12)
 
 
@@ -146,9 +146,9 @@ def test_arithmetic_idioms_are_told_from_their_look_alikes(build, target):
 
 def test_wgmmas_that_are_each_waited_for_are_found(build):
     assert found(build("wgmma", "-DWAIT_EACH", target="sm_90a")) == [("serialised-wgmma", 13)]
-    assert found(build("wgmma", "-DTOUCH", target="sm_90a")) == [("serialised-wgmma", 11)]
+    assert found(build("wgmma", "-DTOUCH", target="sm_90a")) == [("serialised-wgmma", 15)]
     pipelined = analyze(build("wgmma", target="sm_90a"))
-    assert (pipelined.findings, pipelined.kernels[0].bound) == ((), "unknown")
+    assert (pipelined.findings, pipelined.kernels[0].bound) == ((), "pipe")
 
 
 def test_a_well_tuned_kernel_gets_few_findings(build):

@@ -54,3 +54,15 @@ def test_diff_fails_on_a_regression_only_if_asked(sassmith):
     result = sassmith("diff", "fast.cubin", "slow.cubin", *LAUNCH, "--fail-on-regression", "--json", status=1)
     assert json.loads(result.stdout)["kernels"][0]["loops"][1]["slowdown"] > 2
     sassmith("diff", "slow.cubin", "fast.cubin", *LAUNCH, "--fail-on-regression", "--summary")
+
+
+def test_chosen_rules_fail_a_build_and_sarif_is_written_all_the_same(sassmith, tmp_path):
+    sassmith("analyze", "slow.cubin", *LAUNCH, "--fail-on", "spill,bank-conflict")
+    failed = sassmith(
+        "analyze", "slow.cubin", *LAUNCH, "--fail-on", "warning", "--sarif", "out.sarif", status=1
+    )
+    assert "fails on serial-chains" in failed.stderr
+    assert (
+        json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"][0]["ruleId"] == "serial-chains"
+    )
+    assert "no rule 'spills'" in sassmith("analyze", "slow.cubin", "--fail-on", "spills", status=2).stderr

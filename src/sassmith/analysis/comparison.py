@@ -109,6 +109,10 @@ def _regressions(
         if change.after and (change.slowdown or 0) > tolerance:
             where = f"the loop at {change.after.offset:#x}" if change.after.depth else "it"
             yield f"{where} takes {change.slowdown:.0%} more cycles"
+        if change.before and change.after and change.before.stages:
+            old, new = change.before.stages, round((change.after.stages or 1) * max(change.unrolling, 1))
+            if new < old:
+                yield f"the pipeline of the loop at {change.after.offset:#x} fell from {old} stages to {new}"
     is_faster = any((change.slowdown or 0) < -tolerance for change in judged)
     if (
         after.entry

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -38,9 +37,6 @@ _MINOR_SHARE = 0.1
 """Code that is less of the work than this is simulated with one warp. Outside loops, all its loads miss."""
 _LONG_TRIP = 128
 """The trip count from which the remainder of an unrolled loop is reckoned, if no profile gives one."""
-_COLUMNS = re.compile(r"64x(\d+)x\d+")
-_COLUMNS_A_CYCLE = 2
-"""The tensor cores compute this many columns of a wgmma in a cycle, at their rated speed."""
 _BUSY_LANES = (Lane.ALU, Lane.HEAVY, Lane.TENSOR, Lane.SPECIAL, Lane.MEMORY)
 
 
@@ -60,8 +56,6 @@ class Outline:
     taken: tuple[tuple[bool, ...], ...]
     """With a profile, whether each block of each loop runs in most iterations. Without one it is empty."""
     minor: tuple[bool, ...]
-    covered: tuple[bool, ...]
-    """Whether the tensor cores' time hides whatever else each loop does."""
     has_traffic: bool
     """Whether the kernel moves much to or from DRAM for each instruction. Bandwidth is not modelled."""
     has_wgmma: bool
@@ -151,7 +145,6 @@ def outline_of(
         tuple(trips),
         tuple(taken),
         tuple(each < _MINOR_SHARE * sum(work) for each in work),
-        tuple(has_wgmma and 2 * len(path) <= _wgmma_cycles(kernel, path) for path in paths),
         has_traffic,
         has_wgmma,
         any(each.barrier is Scope.BLOCK for each in properties),
@@ -178,8 +171,8 @@ def forecast(
         for order, (loop, share) in enumerate(shares):
             is_as_profiled = len(taken) == len(loop.blocks) and not rare_labels
             path = _positions(compress(loop.blocks, taken)) if is_as_profiled else _usual_path(loop, rare)
-            if not path or outline.covered[number]:
-                times = [_wgmma_cycles(kernel, path)] * len(row)
+            if not path:
+                times = [0.0] * len(row)
             else:
                 is_minor = outline.minor[number] or (order > 0 and share < _MINOR_SHARE)
                 times = _times(kernel, machine, path, workloads, bool(loop.depth), is_minor)
@@ -272,14 +265,6 @@ def _bound(loop: PreparedLoop) -> float:
     busy[Lane.HEAVY] += busy[Lane.BOTH]
     cores = busy[Lane.EITHER] / loop.machine.core.arithmetic_rate
     return max(len(loop.costs) - loop.pairs, cores, *(busy[lane] for lane in _BUSY_LANES))
-
-
-def _wgmma_cycles(kernel: Kernel, path: Iterable[int]) -> float:
-    products = (
-        each for each in _operations(kernel, path) if properties_of(each).wgmma is WgmmaStep.MULTIPLIES
-    )
-    shapes = (_COLUMNS.fullmatch(modifier) for each in products for modifier in each.modifiers)
-    return sum(int(shape[1]) for shape in shapes if shape) / _COLUMNS_A_CYCLE
 
 
 def _trip_count(loop: Loop, flow: Flow, executed: Sequence[int]) -> float:

@@ -40,6 +40,8 @@ class Profile:
 
     device: str
     launch: KnownLaunch
+    block: tuple[int, ...]
+    """The three sides of a block."""
     seconds: float
     scheduler_cycles: float
     """The cycles of all the GPU's schedulers together."""
@@ -167,6 +169,7 @@ def _profile(action: Any, kernel: Kernel, codec: Codec) -> Profile | None:
             int(_number(action, "launch__shared_mem_per_block_dynamic")),
             -(-blocks // multiprocessors) if blocks and multiprocessors else None,
         ),
+        block=tuple(int(_number(action, f"launch__block_dim_{axis}")) for axis in "xyz"),
         seconds=_number(action, _DURATION) / 1e9,
         scheduler_cycles=_number(action, *_ACTIVE_CYCLES) * multiprocessors * SCHEDULERS,
         pipes={pipe[1]: busy / 100 for pipe in pipes if (busy := _number(action, pipe[0]))},

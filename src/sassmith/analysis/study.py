@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 
+from sassmith.analysis.addresses import block_of, count_accesses
 from sassmith.analysis.dataflow import live_registers
 from sassmith.analysis.footprint import Footprint
 from sassmith.analysis.prediction import Bottleneck, Prediction, Predictor
@@ -46,13 +47,27 @@ class Study:
     """One kernel in one launch: its SSA form, its regions with their predictions, and any profile."""
 
     def __init__(
-        self, kernel: Kernel, machine: Machine, footprint: Footprint, level: Level, profile: Profile | None
+        self,
+        kernel: Kernel,
+        machine: Machine,
+        footprint: Footprint,
+        level: Level,
+        profile: Profile | None,
+        block: Sequence[int] = (),
     ) -> None:
+        """`block` has the sides of a block, if they are known."""
         self.kernel, self.footprint, self.profile = kernel, footprint, profile
         self.code = Code(kernel, machine)
         self.address_of = machine.target.codec.address_of
         self.function = build_function(kernel, machine, self.code.flow)
-        self.predictor = Predictor(self.code, footprint.warps_per_scheduler, footprint.blocks, level)
+        self.block, self.is_block_assumed = block_of(self.code, footprint.threads, block, profile)
+        self.accesses = count_accesses(self.function, self.code, self.block)
+        self.has_measured_accesses = bool(profile and (profile.wavefronts or profile.sectors))
+        if profile and self.has_measured_accesses:
+            self.accesses = self.accesses.as_measured(profile)
+        self.predictor = Predictor(
+            self.code, footprint.warps_per_scheduler, footprint.blocks, level, self.accesses
+        )
         executed = profile.executed if profile and any(profile.executed) else None
         self._nest = Nest(self.function, executed)
         self.assumed_runs = self._nest.assumed_runs()

@@ -7,13 +7,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from sassmith.analysis.prediction import Bottleneck
+from sassmith.analysis.addresses import AccessCount
+from sassmith.analysis.prediction import Bottleneck, Prediction
 from sassmith.analysis.profile import Profile, Traffic
 from sassmith.analysis.rules.loops import small_grid_notes
 from sassmith.analysis.sources import frames
 from sassmith.analysis.study import RegionStudy, Study
 from sassmith.isa.operation import Operation
 from sassmith.program.instruction import SourceLine
+from sassmith.semantics import Copying
 from sassmith.targets.occupancy import Occupancy
 
 _DIGITS = 2
@@ -52,6 +54,22 @@ class InstructionSummary:
     """The author's line. `frames` has it too, with the headers inlined into it and the calls around it."""
     frames: tuple[SourcePlace, ...]
     measured: Measured | None
+    shared_passes: tuple[float, float] | None
+    """For one warp's access, the passes that it takes and those that it would at best."""
+    global_sectors: tuple[float, float] | None
+    reads: tuple[str, ...] | None
+    """For an asynchronous instruction, which names only the first of each, the ranges of its registers."""
+    writes: tuple[str, ...] | None
+
+
+@dataclass(frozen=True, slots=True)
+class TensorCoreUse:
+    """How the tensor cores spend a loop's cycles."""
+
+    cycles: float
+    share: float
+    waits: Mapping[str, float]
+    """Their idle cycles, by what the warp that ends the idleness was doing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +97,11 @@ class LoopSummary:
     chain: tuple[int, ...]
     chain_cycles: int
     spills: int
+    warps: int
+    """How many of a scheduler's warps run it."""
+    tensor_cores: TensorCoreUse | None
+    stages: int | None
+    """The buffers that its asynchronous copies, or its waits for them, go round."""
     mix: Mapping[str, int]
     path: tuple[int, ...]
 
@@ -151,6 +174,8 @@ def _notes(study: Study) -> Iterable[str]:
     footprint, code = study.footprint, study.code
     if footprint.threads_assumed and study.kernel.entry:
         yield f"{footprint.threads} threads a block are assumed; --threads gives the real number"
+    if study.is_block_assumed and (study.accesses.passes or study.accesses.sectors):
+        yield f"a block of {study.block[0]} by {study.block[1]} is assumed; --threads X,Y gives its shape"
     if footprint.most_threads and footprint.threads > footprint.most_threads:
         yield f"its launch bounds allow only {footprint.most_threads} threads a block"
     if not footprint.blocks:
@@ -197,6 +222,10 @@ def _loop(study: Study, part: RegionStudy, spills: set[int]) -> LoopSummary:
         chain=tuple(map(study.address_of, prediction.chain.positions)),
         chain_cycles=prediction.chain.cycles,
         spills=len(spills.intersection(positions)),
+        warps=prediction.warps,
+        tensor_cores=_tensor_cores(prediction),
+        stages=max((study.accesses.buffers.get(n, 0) for n in positions), default=0) * bool(region.depth)
+        or None,
         mix=dict(Counter(study.code.operations[position].mnemonic for position in region.path).most_common()),
         path=tuple(map(study.address_of, region.path)),
     )
@@ -223,7 +252,36 @@ def _instructions(study: Study) -> Iterable[InstructionSummary]:
             line=source.line if source else None,
             frames=places[instruction.source],
             measured=_measured(study.profile, position) if study.profile and study.profile.executed else None,
+            shared_passes=_pair(study.accesses.passes.get(position)),
+            global_sectors=_pair(study.accesses.sectors.get(position)),
+            reads=_ranges(study, position, written=False),
+            writes=_ranges(study, position, written=True),
         )
+
+
+def _tensor_cores(prediction: Prediction) -> TensorCoreUse | None:
+    if not (busy := prediction.tensor_cycles):
+        return None
+    return TensorCoreUse(
+        round(busy, _DIGITS), round(busy / prediction.cycles, 4), _ranked(prediction.tensor_waits)
+    )
+
+
+def _pair(count: AccessCount | None) -> tuple[float, float] | None:
+    return (round(count.needed, _DIGITS), round(count.ideal, _DIGITS)) if count else None
+
+
+def _ranges(study: Study, position: int, *, written: bool) -> tuple[str, ...] | None:
+    does = study.code.properties[position]
+    if not (does.copies is Copying.BULK or does.wgmma or does.uses_tensor_memory):
+        return None
+    accesses = sorted(study.code.traits[position].accesses, key=lambda each: each.operand or 0)
+    names = (
+        f"{each.file}{each.index}" + f"-{each.file}{each.index + each.width - 1}" * (each.width > 1)
+        for each in accesses
+        if each.written == written and each.operand is not None
+    )
+    return tuple(dict.fromkeys(names)) or None
 
 
 def _profile(profile: Profile) -> ProfileSummary:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +61,12 @@ class Analysis:
             raise SassmithError(f"the page shows cycles, and {self.target} has no model; use text or JSON")
         return analysis_page(self.filename, self.to_json(), self.kernels, self._files)
 
+    def to_sarif(self) -> dict[str, Any]:
+        """The findings in SARIF 2.1.0, for CI."""
+        from sassmith.report.sarif import sarif_document
+
+        return sarif_document(self.filename, self.findings)
+
     def _repr_html_(self) -> str | None:
         from sassmith.report.notebook import framed
 
@@ -109,7 +116,7 @@ class Diff:
 def analyze(
     module: Module,
     *,
-    threads: int | None = None,
+    threads: int | Sequence[int] | None = None,
     shared_memory: int | None = None,
     blocks_per_sm: int | None = None,
     memory: str = "L2",
@@ -118,18 +125,19 @@ def analyze(
 ) -> Analysis:
     """Predict every kernel's cycles, and find what wastes them. It needs no GPU.
 
-    A launch has `threads` in a block, each block has `shared_memory` bytes of dynamic shared memory, and the
-    grid gives a multiprocessor at most `blocks_per_sm`. Global loads are served by `memory`: L1, L2 or DRAM.
-    `profile` names an Nsight Compute report, which gives the launch and what really ran.
+    A launch has `threads` in a block, as a number or as its sides. Each block has `shared_memory` bytes of
+    dynamic shared memory, and the grid gives a multiprocessor at most `blocks_per_sm`. Global loads are
+    served by `memory`: L1, L2 or DRAM. `profile` names an Nsight Compute report, which gives the launch and
+    what really ran.
 
     A source file is shown if it lies in the working directory or in one of `source_dirs`, or has the size
     and time that the line table records.
     """
     files = module._source_files(source_dirs)
-    launch = KnownLaunch(threads, shared_memory, blocks_per_sm)
+    launch, block = _launch_of(threads, shared_memory, blocks_per_sm)
     if module.tableless and profile is None:
         return _without_timing(module, launch, memory, files)
-    studies = _Studies(module, launch, memory)
+    studies = _Studies(module, launch, memory, block)
     entries = [kernel for kernel in studies.kernels.values() if kernel.entry]
     profiles = (
         {} if profile is None else read_profiles(Path(profile), entries, load_target(module.target).codec)
@@ -169,7 +177,7 @@ def diff(
     before: Module,
     after: Module,
     *,
-    threads: int | None = None,
+    threads: int | Sequence[int] | None = None,
     shared_memory: int | None = None,
     blocks_per_sm: int | None = None,
     memory: str = "L2",
@@ -178,8 +186,8 @@ def diff(
     """Compare the kernels of one name, or the only two. `tolerance` is the part by which cycles may grow."""
     if not tolerance >= 0:
         raise SassmithError("the tolerance cannot be negative")
-    launch = KnownLaunch(threads, shared_memory, blocks_per_sm)
-    old, new = _Studies(before, launch, memory), _Studies(after, launch, memory)
+    launch, block = _launch_of(threads, shared_memory, blocks_per_sm)
+    old, new = _Studies(before, launch, memory, block), _Studies(after, launch, memory, block)
     names = [(name, name) for name in old.kernels | new.kernels]
     if len(old.kernels) == len(new.kernels) == 1:
         names = list(zip(old.kernels, new.kernels, strict=True))
@@ -204,13 +212,24 @@ def _notes_json(notes: Sequence[str]) -> dict[str, list[str]]:
     return {"notes": list(notes)} if notes else {}
 
 
+def _launch_of(
+    threads: int | Sequence[int] | None, shared_memory: int | None, blocks_per_sm: int | None
+) -> tuple[KnownLaunch, tuple[int, ...]]:
+    """The launch, and the sides of its blocks if they are given."""
+    if not isinstance(threads, Sequence):
+        return KnownLaunch(threads, shared_memory, blocks_per_sm), ()
+    if not 1 <= len(threads) <= 3 or min(threads) < 1:
+        raise SassmithError(f"a block has one to three sides of at least 1, not {threads}")
+    return KnownLaunch(prod(threads), shared_memory, blocks_per_sm), tuple(threads)
+
+
 class _Studies:
-    def __init__(self, module: Module, launch: KnownLaunch, memory: str) -> None:
+    def __init__(self, module: Module, launch: KnownLaunch, memory: str, block: Sequence[int] = ()) -> None:
         if memory.upper() not in Level.__members__:
             raise SassmithError(f"there is no memory {memory}; the levels are {', '.join(Level)}")
         program = module.completed().program
         self.kernels = {kernel.name: kernel for kernel in program.kernels if kernel.instructions}
-        self._launch, self._level = launch, Level[memory.upper()]
+        self._launch, self._level, self._block = launch, Level[memory.upper()], block
         self._machine, self._footprints = load_machine(program.target), Footprints(program)
 
     def of(self, kernel: Kernel, profile: Profile | None = None, *, like: Study | None = None) -> Study:
@@ -219,7 +238,7 @@ class _Studies:
         footprint = self._footprints.of(kernel, launch)
         if like and (like.code.machine, like.footprint, like.kernel) == (self._machine, footprint, kernel):
             return like
-        return Study(kernel, self._machine, footprint, self._level, profile)
+        return Study(kernel, self._machine, footprint, self._level, profile, self._block)
 
 
 def _rank(finding: CostFinding, profiles: Mapping[str, Profile]) -> tuple[float, bool, float]:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import sassmith
-from sassmith.cli.launch_options import BlocksPerSm, MemoryLevel, SharedMemory, Threads
+from sassmith.cli.launch_options import BlocksPerSm, MemoryLevel, SharedMemory, Threads, read_threads
 from sassmith.cli.options import Arch, KernelPattern
 from sassmith.cli.output import json_text, wants_color, write_standard_output
 
@@ -35,7 +35,7 @@ def diff(
     result = sassmith.diff(
         sassmith.load(a, arch=arch, kernel=kernel),
         sassmith.load(b, arch=arch, kernel=kernel),
-        threads=threads,
+        threads=read_threads(threads),
         shared_memory=shared_memory,
         blocks_per_sm=blocks_per_sm,
         memory=memory,

@@ -5,8 +5,10 @@ from typing import Annotated
 import typer
 
 Threads = Annotated[
-    int | None,
-    typer.Option("--threads", metavar="N", help="Threads in a block. Default: the launch bounds, or 256."),
+    str | None,
+    typer.Option(
+        "--threads", metavar="X,Y,Z", help="Threads in a block. Default: the launch bounds, or 256."
+    ),
 ]
 SharedMemory = Annotated[
     int | None, typer.Option("--shared-memory", metavar="BYTES", help="Dynamic shared memory of a block.")
@@ -22,3 +24,9 @@ BlocksPerSm = Annotated[
 MemoryLevel = Annotated[
     str, typer.Option("--memory", metavar="LEVEL", help="What serves global loads: L1, L2 or DRAM.")
 ]
+
+
+def read_threads(word: str | None) -> tuple[int, ...] | None:
+    from sassmith.cli.kernel_arguments import read_extent
+
+    return None if word is None else read_extent("--threads", word)

@@ -16,6 +16,8 @@ from sassmith.targets.measurements import cycles_in, figures_like, measurements,
 from sassmith.targets.units import Pipe, unit_of
 
 _GENERAL = WHOLE_FILE[RegisterFile.GENERAL]
+SECTORS_A_CYCLE = 2
+"""What a multiprocessor can take from L2: 64 bytes. It is served one pass of shared memory a cycle."""
 _DEEPER = 2
 """How much later than the other pipes the tensor lane delivers; a matrix product adds its interval."""
 
@@ -57,7 +59,8 @@ def cost_of(operation: Operation, machine: Machine, level: Level, broadcast: boo
     return _cost(machine, operation.mnemonic, operation.modifiers, words, reads_general, level, broadcast)
 
 
-def _beyond_l1(level: Level) -> int:
+def beyond_l1(level: Level) -> int:
+    """How much longer a load takes from this level than from L1."""
     return cycles_in(measurements()["memory"], level) - cycles_in(measurements()["memory"], Level.L1)
 
 
@@ -89,7 +92,7 @@ def _cost(
     # Lanes that index a constant differently are served one after another, and a table may miss the cache.
     is_far = unit_of(operation).name in ("global", "texture") or properties.uses_textures
     if is_far or (properties.loads_constant and reads_general):
-        write_latency += _beyond_l1(level)
+        write_latency += beyond_l1(level)
     results: tuple[int, ...] = ()
     if words and not queued and model.is_measured:
         first = _DEEPER + interval * unit.by_word if lane is Lane.TENSOR else 0

@@ -12,17 +12,50 @@ from sassmith.diagnostics import Diagnostic, SassmithError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import name_in
 from sassmith.isa.operation import Operation
-from sassmith.machine.costs import Cost, Level, cost_of, issue_cycles
+from sassmith.machine.asynchronous import (
+    BULK_LATENCY,
+    COPY_LATENCY,
+    L2_BYTES_A_CYCLE,
+    WGMMA_LATENCY,
+    GroupKind,
+    Work,
+    wgmma_cycles,
+    wgmma_issue_cycles,
+    wgmma_passes,
+)
+from sassmith.machine.costs import Cost, Level, beyond_l1, cost_of, issue_cycles
 from sassmith.machine.implied_waits import with_implied_waits
 from sassmith.machine.model import Machine
-from sassmith.machine.outstanding import emptied_by
+from sassmith.machine.outstanding import counted_wait, emptied_by
 from sassmith.machine.ports import PASS_CYCLES, Demand, Read, banks_in, demand_of, passes_of
-from sassmith.machine.warp_scheduler import GATHERING, HOLDS, IN_ORDER, MEETS, WIDE_LOAD, Cause, Issue
+from sassmith.machine.warp_scheduler import (
+    GATHERING,
+    HOLDS,
+    IN_ORDER,
+    MEETS,
+    PRODUCTS,
+    STARTS,
+    WIDE_LOAD,
+    Cause,
+    Issue,
+)
 from sassmith.program.instruction import Raw
 from sassmith.program.kernel import Kernel
 from sassmith.program.registers import members
-from sassmith.semantics import BarrierUse, Properties, Scope, Transfer, is_conditional, properties_of
+from sassmith.semantics import (
+    BarrierUse,
+    Copying,
+    MbarrierStep,
+    Properties,
+    Scope,
+    Transfer,
+    WgmmaStep,
+    is_conditional,
+    properties_of,
+)
+from sassmith.semantics.wgmma_groups import closes_group, groups_left_by
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
+from sassmith.targets.occupancy import SCHEDULERS, WARP
 from sassmith.targets.timing import FrontEnd
 
 _ALIGNMENT_CYCLES = 1
@@ -35,6 +68,18 @@ class MissRates(NamedTuple):
 
     l1: float = 1
     l2: float = 1
+
+
+class KnownTraffic(NamedTuple):
+    """What the addresses say of a loop's accesses. By default each is taken to be without fault."""
+
+    passes: Mapping[int, float] = {}
+    """By position, the passes of shared memory that a warp's access takes."""
+    sectors: Mapping[int, float] = {}
+    bulk_bytes: float = 0
+    """What TMA loads in an iteration, for each warp."""
+    stages: int = 1
+    """The buffers that those loads go round."""
 
 
 class PreparedLoop:
@@ -55,6 +100,7 @@ class PreparedLoop:
         broadcast: bool = True,
         repeats: bool = True,
         misses: Mapping[int, MissRates] | None = None,
+        traffic: KnownTraffic | None = None,
     ) -> None:
         count = len(kernel.instructions)
         if not path or min(path) < 0 or max(path) >= count:
@@ -65,6 +111,8 @@ class PreparedLoop:
         self._decoded = _decoder(machine, broadcast).of_each(written)
         self.costs = [each.cost for each in self._decoded]
         """The cost of each instruction on the path if its data is in L1."""
+        self.tensor_cycles = sum(each.tensor_cycles for each in self._decoded)
+        """The cycles for which one warp's iteration holds the tensor core."""
         self.unmodelled = tuple(
             sorted({at for at, cost in zip(path, self.costs, strict=True) if not cost.known})
         )
@@ -77,6 +125,17 @@ class PreparedLoop:
         self._far: dict[int, Operation] = {}
         """By the number of its issue, each instruction that may wait for memory beyond L1."""
         issues = self._translate()
+        if traffic:
+            self._add_conflicts(issues, traffic)
+        self.is_asynchronous = any(each.properties.is_asynchronous for each in self._decoded)
+        if self.is_asynchronous:
+            self._add_asynchronous_work(issues, traffic or KnownTraffic())
+        passes = [wgmma_passes(each.operation) for each in self._decoded if each.issue.lane == PRODUCTS]
+        pairs = zip(self.costs, self._decoded, strict=True) if passes else ()
+        self.shared_cycles = sum(passes) + sum(
+            cost.interval for cost, each in pairs if cost.lane is Lane.MEMORY and not each.properties.copies
+        )
+        """Where wgmmas read shared memory, the cycles for which they and the other accesses hold it."""
         self._issues = {Level.L1: issues}
         self.pairs = sum(not each.pause for each in issues) if machine.core.dual_issue else 0
         """How many of the instructions are meant to issue together with the next."""
@@ -87,6 +146,12 @@ class PreparedLoop:
             issues = self._issues[level] = self._issues[Level.L1].copy()
             for number, operation in self._far.items():
                 issue = issues[number]
+                if issue.work:
+                    further = beyond_l1(level) - beyond_l1(Level.L2)
+                    issues[number] = issue._replace(
+                        work=issue.work._replace(latency=issue.work.latency + further)
+                    )
+                    continue
                 rates = self._misses.get(issue.position, MissRates())
                 l2, last = (
                     cost_of(operation, self.machine, each, self._broadcast).write_latency
@@ -103,6 +168,53 @@ class PreparedLoop:
         """Whether the level that serves loads makes any difference."""
         return bool(self._far)
 
+    def _add_conflicts(self, issues: list[Issue], traffic: KnownTraffic) -> None:
+        """Shared memory serves the four schedulers a pass a cycle, and L1 four sectors."""
+        steps = {position: step for step, position in enumerate(self.path)}
+        for number, issue in enumerate(issues):
+            at = issue.position
+            cycles = round(max(SCHEDULERS * traffic.passes.get(at, 0), traffic.sectors.get(at, 0)))
+            if (more := cycles - issue.interval) > 0 and issue.lane == Lane.MEMORY:
+                issues[number] = issue._replace(interval=cycles, write_latency=issue.write_latency + more)
+                self.costs[steps[at]] = replace(self.costs[steps[at]], interval=cycles)
+
+    def _add_asynchronous_work(self, issues: list[Issue], traffic: KnownTraffic) -> None:
+        decoded = dict(zip(self.path, self._decoded, strict=True))
+        bulk = [
+            at for at in self.path if decoded[at].properties.copies is Copying.BULK and traffic.bulk_bytes
+        ]
+        committed = {
+            each.write for each in issues if decoded[each.position].properties.commits is Copying.PER_THREAD
+        }
+        started = 0
+        for number, issue in enumerate(issues):
+            operation, does = decoded[issue.position].operation, decoded[issue.position].properties
+            work, awaited = None, None
+            if does.wgmma is WgmmaStep.MULTIPLIES:
+                work = Work(GroupKind.WGMMA, wgmma_cycles(operation), WGMMA_LATENCY, closes_group(operation))
+            elif does.wgmma is WgmmaStep.WAITS:
+                awaited = GroupKind.WGMMA.leaving(groups_left_by(operation))
+            elif does.copies is Copying.PER_THREAD:
+                size = 32 * traffic.sectors.get(issue.position, 0) or WARP * does.width
+                work = Work(GroupKind.COPIES, SCHEDULERS * size / L2_BYTES_A_CYCLE, COPY_LATENCY)
+            elif does.commits is Copying.PER_THREAD:
+                work = Work(GroupKind.COPIES, closes=True)
+            elif does.waits_for_scoreboards and (wait := counted_wait(operation)).scoreboard in committed - {
+                None
+            }:
+                awaited = GroupKind.COPIES.leaving(wait.most)
+            elif issue.position in bulk:
+                started += 1
+                cycles = SCHEDULERS * traffic.bulk_bytes / len(bulk) / L2_BYTES_A_CYCLE
+                work = Work(GroupKind.BULK, cycles, BULK_LATENCY, closes=True)
+                self._far[number] = operation
+            elif does.mbarrier is MbarrierStep.TESTS and bulk:
+                awaited = GroupKind.BULK.leaving(max(len(bulk) * (traffic.stages - 2) + started, 0))
+            if work:
+                issues[number] = issue._replace(work=work, flags=issue.flags | STARTS)
+            elif awaited:
+                issues[number] = issue._replace(waits=(awaited, *issue.waits))
+
     def _translate(self) -> list[Issue]:
         path, instructions, scoreboards = (
             self.path,
@@ -114,8 +226,10 @@ class PreparedLoop:
         cached: dict[int, int] = {}
         stalled = 0
         for position, following, decoded in zip(path, [*path[1:], path[0]], self._decoded, strict=True):
-            issue, _, operation, properties, passes, keeps, is_far = decoded
-            _, lane, interval, _, _, written, _, read, results, _, cold, late, pause, cause, _, flags = issue
+            issue, _, operation, properties, passes, keeps, is_far, _ = decoded
+            _, lane, interval, _, _, written, _, read, results, _, cold, late, pause, cause, _, flags, _ = (
+                issue
+            )
             control = instructions[position].control
             if control is None or scoreboards in (control.write, control.read):
                 raise _untimed(self._kernel, position, scoreboards)
@@ -193,6 +307,7 @@ class _Decoded(NamedTuple):
     """Whether one of them stays there."""
     is_far: bool
     """Whether the instruction may wait for memory beyond L1."""
+    tensor_cycles: int
 
 
 @cache
@@ -209,7 +324,12 @@ def _decode(machine: Machine, broadcast: bool, operation: Operation | Raw) -> _D
     lane, interval, pause, cause, flags, is_far = int(cost.lane), cost.interval, 0, Cause.STALL, 0, False
     cold: Demand = ()
     late: tuple[int, ...] = ()
-    if lane in QUEUE_DEPTHS:
+    if properties.wgmma is WgmmaStep.MULTIPLIES:
+        lane, interval, pause, cause, passes = PRODUCTS, 0, wgmma_issue_cycles(operation), Cause.WGMMA, ()
+        cost = replace(cost, interval=wgmma_cycles(operation), results=(), known=True)
+    elif lane in QUEUE_DEPTHS:
+        if properties.mbarrier or properties.commits or properties.copies:
+            cost = replace(cost, known=True)
         late, passes = tuple([read.bank for reads in passes for read in reads]), ()
         if traits.writes or properties.copies:
             is_far = cost_of(operation, machine, Level.L2, broadcast).write_latency > cost.write_latency
@@ -233,7 +353,8 @@ def _decode(machine: Machine, broadcast: bool, operation: Operation | Raw) -> _D
         0, lane, interval, (), None, cost.write_latency, None, cost.read_latency, cost.results,
         cold, cold, late, pause, cause, False, flags,
     )  # fmt: skip
-    return _Decoded(issue, cost, operation, properties, passes, bool(traits.kept), is_far)
+    tensor_cycles = cost.interval * (properties.multiplies_matrices and cost.known)
+    return _Decoded(issue, cost, operation, properties, passes, bool(traits.kept), is_far, tensor_cycles)
 
 
 def _fetch_interval(front_end: FrontEnd, size: int) -> float:

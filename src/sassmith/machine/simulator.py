@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, field
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from sassmith.diagnostics import SassmithError
@@ -24,6 +24,7 @@ _EFFORT = 4000
 _STEADY = 0.005
 """Two rounds whose cycles differ by no more than this part show a steady state."""
 _MOST_ROUNDS = 4
+_PIPELINE_EFFORT, _MOST_PIPELINE_ROUNDS = 3, 12
 _SHORTEST_LEAD_IN = 64
 
 
@@ -41,6 +42,10 @@ class Simulation:
     """False for a target whose model never ran on hardware."""
     unmodelled: tuple[int, ...]
     """The positions of the instructions whose cost is a guess."""
+    tensor_cycles: float = 0
+    """The cycles in which the tensor core multiplies matrices."""
+    tensor_idle: Mapping[int, Mapping[Cause, float]] = field(default_factory=dict)
+    """Its other cycles, by what issued next. An instruction's own cycle counts as a stall."""
 
     def lost_to(self, cause: Cause) -> float:
         return sum(causes.get(cause, 0) for causes in self.lost.values())
@@ -101,32 +106,54 @@ def simulate(
 def simulate_prepared(loop: PreparedLoop, workload: Workload, effort: int) -> Simulation:
     """`simulate` for a loop that is already prepared. `effort` is as for `pace_of`."""
     counts: Lost = defaultdict(int)
-    pace = pace_of(loop, workload, effort, counts)
-    share = (pace.cycles - pace.issued) / (sum(counts.values()) or 1)
-    lost: dict[int, dict[Cause, float]] = {}
+    idle: Lost = defaultdict(int)
+    busy = loop.tensor_cycles * workload.warps
+    pace = pace_of(loop, workload, effort, counts, idle if busy else None)
+    return Simulation(
+        pace.cycles,
+        pace.issued,
+        _scaled(counts, pace.cycles - pace.issued),
+        loop.machine.target.timing.is_measured,
+        loop.unmodelled,
+        busy,
+        _scaled(idle, pace.cycles - busy),
+    )
+
+
+def _scaled(counts: Lost, total: float) -> dict[int, dict[Cause, float]]:
+    """The counts by position, in such a unit that they have this total."""
+    share = total / (sum(counts.values()) or 1)
+    scaled: dict[int, dict[Cause, float]] = {}
     for (position, cause), count in sorted(counts.items()):
-        lost.setdefault(position, {})[cause] = count * share
-    return Simulation(pace.cycles, pace.issued, lost, loop.machine.target.timing.is_measured, loop.unmodelled)
+        scaled.setdefault(position, {})[cause] = count * share
+    return scaled
 
 
-def pace_of(loop: PreparedLoop, workload: Workload, effort: int, lost: Lost | None = None) -> Pace:
+def pace_of(
+    loop: PreparedLoop, workload: Workload, effort: int, lost: Lost | None = None, idle: Lost | None = None
+) -> Pace:
     """Plays a lead-in and one round, and then more until they are steady or `effort` issues are spent.
 
-    `lost` receives the idle cycles of the rounds that count.
+    `lost` and `idle` are as for `play`, and receive the rounds that count.
     """
     issues = loop.issues(workload.level)
     played, issued = len(issues) * workload.warps, (len(issues) - loop.pairs) * workload.warps
-    start = _lead_in(issues) if loop.repeats and 2 * played > effort else 0
-    rounds = play(issues, workload.warps, workload.blocks, loop.machine.core, start, lost)
+    start = _lead_in(issues) if loop.repeats and 2 * played > effort and not loop.is_asynchronous else 0
+    rounds = play(issues, workload.warps, workload.blocks, loop.machine.core, start, lost, idle)
     tallies = [Tally(0, 0), next(rounds)]
     count = 1
     if loop.repeats:
-        if lost:
-            lost.clear()
-        for count in range(1, _MOST_ROUNDS + 1):
+        # Pipelines take some rounds to fill, and their warps some more to find a rhythm.
+        fewest = (
+            min(max(_PIPELINE_EFFORT * effort // played, 2), _MOST_PIPELINE_ROUNDS) * loop.is_asynchronous
+        )
+        tallies += islice(rounds, fewest)
+        for each in filter(None, (lost, idle)):
+            each.clear()
+        for count in range(1, max(_MOST_ROUNDS, fewest) + 1):
             tallies.append(next(rounds))
             earlier, later = (b.cycles - a.cycles for a, b in pairwise(tallies[-3:]))
-            if abs(later - earlier) <= _STEADY * later or (count + 2) * played > effort:
+            if count >= fewest and (abs(later - earlier) <= _STEADY * later or (count + 2) * played > effort):
                 break
     cycles, halted = (
         (last - first) / count for first, last in zip(tallies[-1 - count], tallies[-1], strict=True)
@@ -135,7 +162,11 @@ def pace_of(loop: PreparedLoop, workload: Workload, effort: int, lost: Lost | No
     if lost is not None and loop.fetch_cycles > cycles:
         for position in loop.path:
             lost[position, Cause.FETCH] += (loop.fetch_cycles - cycles) * count / len(loop.path)
-    return Pace(max(cycles, loop.fetch_cycles), issued, halted)
+    return Pace(
+        max(cycles, loop.fetch_cycles, max(loop.tensor_cycles, loop.shared_cycles) * workload.warps),
+        issued,
+        halted,
+    )
 
 
 def _lead_in(issues: Sequence[Issue]) -> int:

@@ -15,6 +15,7 @@ from enum import StrEnum
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
+from sassmith.machine.asynchronous import MOST_GROUPS, AsynchronousUnits, GroupKind, Work
 from sassmith.machine.ports import IDLE, WINDOW, Demand, fetcher_of
 from sassmith.targets.cores import Core
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
@@ -26,13 +27,15 @@ _SECOND_MATRIX_PASS = 4
 _WIDE_LOAD_LEAD, _WIDE_LOAD_HALT = 4, 2
 """Shortly before it finishes, a 128-bit load takes the banks' write ports from a scheduler that is busy."""
 _HEAVY, _LIGHT, _EITHER, _BOTH = map(int, (Lane.HEAVY, Lane.LIGHT, Lane.EITHER, Lane.BOTH))
+_TENSOR = int(Lane.TENSOR)
 _QUEUED = tuple(map(int, QUEUE_DEPTHS))
 
-GATHERING = len(Lane)
-"""The lane that convergence barriers hold."""
-MEETS, HOLDS, WIDE_LOAD, IN_ORDER = 1, 2, 4, 8
+GATHERING, PRODUCTS = len(Lane), len(Lane) + 1
+"""The lane that convergence barriers hold, and the queue of wgmmas."""
+MEETS, HOLDS, WIDE_LOAD, IN_ORDER, STARTS = 1, 2, 4, 8, 16
 """The flags of an `Issue`: it waits for the other warps of its block; the warp's next issue must be the
-scheduler's next; it loads 128 bits; it finishes no earlier than the warp's last one with this flag."""
+scheduler's next; it loads 128 bits; it finishes no earlier than the warp's last one with this flag; it has
+`work` for an asynchronous unit."""
 
 
 class Cause(StrEnum):
@@ -43,6 +46,8 @@ class Cause(StrEnum):
     SCOREBOARD = "scoreboard"
     PIPE = "pipe"  # or the queue in front of it
     BANK = "bank"  # the register file's read ports
+    WGMMA = "wgmma"  # a wait for a group of them, or the issue slots in which they use their registers
+    COPIES = "copies"  # a wait for cp.async or TMA
     RESULT_BUS = "result bus"  # a slower instruction's result has the cycle that this one's would take
 
 
@@ -71,6 +76,7 @@ class Issue(NamedTuple):
     """What the pause is blamed on."""
     yields: bool
     flags: int
+    work: Work | None = None
 
 
 class Tally(NamedTuple):
@@ -96,19 +102,32 @@ Lost = MutableMapping[tuple[int, Cause], float]
 
 
 def play(
-    issues: Sequence[Issue], warps: int, blocks: int, core: Core, start: int, lost: Lost | None
+    issues: Sequence[Issue],
+    warps: int,
+    blocks: int,
+    core: Core,
+    start: int,
+    lost: Lost | None,
+    idle: Lost | None = None,
 ) -> Iterator[Tally]:
     """Runs the issues round and round from number `start`, and yields after each round.
 
     A round is as many issues as take every warp to the end once, though some warps may be ahead of others.
-    The cycles in which nothing issues are added to `lost`, by position and cause.
+    The cycles in which nothing issues are added to `lost`, by position and cause. Those in which the tensor
+    core has no work are added to `idle` in the same way, with an issue's own cycle as a stall.
     """
     count, fetch, light_cycles = len(issues), fetcher_of(core), core.light_cycles
     scoreboards = 1 + max([max((*each.waits, each.write or 0, each.read or 0)) for each in issues])
     plain: list[tuple[Any, ...]] = list(map(tuple, issues))  # Python unpacks these several times as fast
+    units, multiplying = AsynchronousUnits(), 0  # the tensor core is busy with wgmmas until then
+    if is_asynchronous := any(each.work for each in issues):
+        scoreboards = max(GroupKind) + MOST_GROUPS
     everyone = [_Warp(start, issues[start], number % blocks, scoreboards) for number in range(warps)]
     waiting = everyone.copy()
-    opens = [0] * (GATHERING + 1)  # when each lane takes another instruction
+    if is_asynchronous:  # blocks start at different times, and their waits do not bring them together
+        for each in everyone:
+            each.ready = each.earliest = each.block * sum(issue.pause for issue in issues) // blocks
+    opens = [0] * (PRODUCTS + 1)  # when each lane takes another instruction
     free = [0] * len(Lane)  # when the unit behind each queue can start on another
     queues = {int(lane): deque([0] * depth, depth) for lane, depth in QUEUE_DEPTHS.items()}
     bus: set[int] = set()
@@ -151,10 +170,13 @@ def play(
         else:
             (
                 position, lane, interval, _, write, write_latency, read, read_latency, results,
-                demand, cold_demand, late_banks, pause, _, yields, flags,
+                demand, cold_demand, late_banks, pause, _, yields, flags, work,
             ) = plain[warp.at]  # fmt: skip
             if lost is not None and when > now:
                 _blame(lost, warp, issues, now, when, warp.waited - halted, opens[lane])
+            if idle is not None and (since := max(now, multiplying - halted, opens[_TENSOR])) <= when:
+                _blame(idle, warp, issues, since, when, warp.waited - halted, opens[lane])
+                idle[position, Cause.STALL] += 1
             cycle = when + halted
             if lane in queues:
                 if free[lane] > cycle:
@@ -212,6 +234,9 @@ def play(
             written = cycle + write_latency
             warp.ready = ready = when + pause
             if flags:
+                if flags & STARTS:
+                    written = max(written, units.start(work, cycle, falls))
+                    multiplying, opens[PRODUCTS] = units.products[-1], units.products[0] - halted
                 if flags & IN_ORDER:
                     warp.loaded = written = max(written, warp.loaded)
                 if flags & WIDE_LOAD:
@@ -235,6 +260,11 @@ def play(
             warp.waited = waited
             warp.earliest = waited - halted if waited - halted > ready else ready
             now, last = when + 1, warp
+            if when + halted < multiplying and cold_demand:
+                # The tensor core takes every other cycle, to read and write its sums.
+                now += 1 + halt
+                if lost is not None:
+                    lost[position, Cause.WGMMA] += 1 + halt
             if not pause:
                 if warp.earliest <= when and opens[warp.lane] <= when:
                     now, is_held = when, True
@@ -276,15 +306,23 @@ def _blame(
     lost: Lost, warp: _Warp, issues: Sequence[Issue], now: int, when: int, waited: int, opens: int
 ) -> None:
     """Charges idle cycles to the instruction that ends them, and to its obstacles in turn."""
-    position = issues[warp.at].position
+    position, waits = issues[warp.at].position, issues[warp.at].waits
+    awaited = max(waits, key=warp.falls.__getitem__, default=0)
     for cause, until in (
         (issues[warp.at - 1].paused_by, warp.ready),
-        (Cause.SCOREBOARD, waited),
+        (
+            Cause.SCOREBOARD
+            if awaited < GroupKind.WGMMA
+            else Cause.WGMMA
+            if awaited < GroupKind.COPIES
+            else Cause.COPIES,
+            waited,
+        ),
         (Cause.PIPE, opens),
         (Cause.RESULT_BUS, when),
     ):
         if until > now:
             lost[position, cause] += until - now
-            if until == when:
+            if until >= when:
                 return
             now = until

@@ -80,7 +80,7 @@ def _loop(change: LoopChange, pen: Pen) -> Iterator[str]:
             which = "first" if old else "second"
             yield pen(f"  {title_of(only)}: only in the {which} build, {amount(only.cycles)} cycles")
         return
-    if old.cycles == new.cycles and not change.mix:
+    if old.cycles == new.cycles and old.stages == new.stages and not change.mix:
         return
     cycles = f"{amount(old.cycles)} -> {amount(new.cycles)} cycles"
     if change.unrolling != 1:
@@ -92,6 +92,10 @@ def _loop(change: LoopChange, pen: Pen) -> Iterator[str]:
     if change.mix:
         mix = ", ".join(f"{name} {more:+}" for name, more in islice(change.mix.items(), _MOST_MNEMONICS))
         yield f"    {old.instructions:,} -> {new.instructions:,} instructions: {mix}"
+    if old.stages != new.stages:
+        yield f"    {old.stages or 'no'} -> {new.stages or 'no'} stages"
+    if old.tensor_cores and new.tensor_cores:
+        yield f"    the tensor cores are busy {old.tensor_cores.share:.0%} -> {new.tensor_cores.share:.0%}"
     if old.spills != new.spills:
         yield f"    {old.spills:,} -> {new.spills:,} spill instructions"
 

@@ -66,12 +66,11 @@ def bound_of(loop: LoopSummary) -> str:
         Bottleneck.CHAIN: "dependency chains",
         Bottleneck.BANKS: "register banks",
         Bottleneck.BARRIER: "barriers",
+        Bottleneck.COPIES: "asynchronous copies",
+        Bottleneck.WGMMA_WAITS: "waits for wgmma",
+        Bottleneck.UNKNOWN: "tensor memory's products, which are not modelled",
     }
-    return (
-        "wgmma, which is not modelled"
-        if loop.bound is Bottleneck.UNKNOWN
-        else names.get(loop.bound, loop.bound)
-    )
+    return names.get(loop.bound, loop.bound)
 
 
 def title_of(loop: LoopSummary) -> str:
@@ -112,6 +111,12 @@ def _loop(kernel: KernelAnalysis, loop: LoopSummary, pen: Pen) -> Iterator[str]:
     if loop.share < _DETAILED_SHARE:
         return
     yield from _row("    lost to", _amounts(loop.lost))
+    if use := loop.tensor_cores:
+        waits = ", ".join(islice(_amounts(use.waits), _MOST_LISTED))
+        busy = f"busy {amount(use.cycles)} cycles, {percent(use.share)}"
+        yield from _row("    tensor", [busy + f"; they wait for {waits}" * bool(waits)])
+    if loop.stages:
+        yield from _row("    stages", [str(loop.stages)])
     yield from _row("    pipes", _amounts(loop.pipes))
     if loop.dual_issue is not None:
         yield from _row("    pairs", [f"{loop.dual_issue:.0%} of the instructions are dual-issued"])
@@ -159,18 +164,19 @@ def _listing(kernel: KernelAnalysis, files: SourceFiles, pen: Pen) -> Iterator[s
         yield (
             f"{each.offset:>#8x} {each.share:>6.1%} {each.live:>4}  "
             f"{pen(f'{causes:<25}', 'red' if lost >= _HOT_CYCLES else '')} "
-            f"{pen(each.control, 'dim')}  {pen(each.text)}{pen(_measured(each), 'cyan')}"
+            f"{pen(each.control, 'dim')}  {pen(each.text)}{pen(_remarks(each), 'cyan')}"
         )
 
 
-def _measured(instruction: InstructionSummary) -> str:
-    measured = instruction.measured
-    if not measured:
-        return ""
-    facts = [f"run {measured.executed:,} times"]
-    total = sum(measured.stalls.values())
-    facts += islice(_parts({reason: count / total for reason, count in measured.stalls.items()}), 2)
-    for name, traffic in (("wavefronts", measured.shared_wavefronts), ("sectors", measured.global_sectors)):
-        if traffic and traffic.needed > traffic.ideal > 0:
-            facts.append(f"{traffic.needed / traffic.ideal:.1f} times the {name}")
-    return f"  // {', '.join(facts)}"
+def _remarks(instruction: InstructionSummary) -> str:
+    facts = []
+    if measured := instruction.measured:
+        total = sum(measured.stalls.values())
+        facts.append(f"run {measured.executed:,} times")
+        facts += islice(_parts({reason: count / total for reason, count in measured.stalls.items()}), 2)
+    for name, counts in (("wavefronts", instruction.shared_passes), ("sectors", instruction.global_sectors)):
+        if counts and counts[0] > counts[1] > 0:
+            facts.append(f"{counts[0] / counts[1]:.1f} times the {name}")
+    for verb, ranges in (("reads", instruction.reads), ("writes", instruction.writes)):
+        facts += [f"{verb} {', '.join(ranges)}"] if ranges else []
+    return f"  // {', '.join(facts)}" * bool(facts)

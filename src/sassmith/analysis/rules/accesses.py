@@ -1,54 +1,66 @@
-"""Rules that find faults in the pattern of addresses, which only a profile shows."""
+"""Rules that find faults in the pattern of addresses, as a profile or else the code shows it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from sassmith.analysis.addresses import AccessCount
 from sassmith.analysis.finding import Waste
-from sassmith.analysis.profile import Traffic
 from sassmith.analysis.study import Study
+from sassmith.machine.costs import SECTORS_A_CYCLE
 from sassmith.targets.occupancy import SCHEDULERS
 
 _EXCESS = 1.25
-_SECTORS_A_CYCLE = 2
-"""What a multiprocessor can take from L2: 64 bytes. It is served one shared-memory wavefront a cycle."""
+_LEAST_SHARE = 0.02
+"""An access that no profile has seen must be predicted to cost this much."""
 
 
 def shared_bank_conflicts(study: Study) -> Iterator[Waste]:
-    for ratio, cycles in _excesses(study, study.profile.wavefronts if study.profile else {}, 1):
-        yield Waste(
+    return _excesses(
+        study,
+        study.accesses.passes,
+        1,
+        Waste(
             "shared-bank-conflict",
-            f"lanes meet in a bank of shared memory, so this access takes {ratio:.1f} times as many passes",
-            "pad the rows by one element, or swizzle the column with the row",
-            cycles,
-        )
+            "lanes meet in a bank of shared memory, {:.3g} ways: this access takes so many times its passes",
+            "pad each row by the width of one lane's access, or swizzle the column with the row",
+            {},
+        ),
+    )
 
 
 def uncoalesced_accesses(study: Study) -> Iterator[Waste]:
-    for ratio, cycles in _excesses(study, study.profile.sectors if study.profile else {}, _SECTORS_A_CYCLE):
-        yield Waste(
+    return _excesses(
+        study,
+        study.accesses.sectors,
+        SECTORS_A_CYCLE,
+        Waste(
             "uncoalesced-access",
-            f"this global access touches {ratio:.1f} times as many 32-byte sectors as its data fills",
+            "this global access touches {:.1f} times as many 32-byte sectors as its data fills",
             "let neighbouring lanes take neighbouring addresses",
-            cycles,
-        )
+            {},
+        ),
+    )
 
 
-def _excesses(
-    study: Study, traffic: Mapping[int, Traffic], rate: int
-) -> Iterator[tuple[float, dict[int, float]]]:
+def _excesses(study: Study, counts: Mapping[int, AccessCount], rate: int, like: Waste) -> Iterator[Waste]:
+    """A multiprocessor serves `rate` of the things that are counted in a cycle."""
     wasteful = [
         [position]
-        for position, (needed, ideal) in sorted(traffic.items())
-        if ideal and needed >= _EXCESS * ideal and study.runs[position] and position in study.regions
+        for position, count in sorted(counts.items())
+        if count.ideal and count.needed >= _EXCESS * count.ideal
+        if study.runs[position] and position in study.regions
     ]
     for _, positions in study.by_line(wasteful):
-        ratio = sum(traffic[n].needed for n in positions) / sum(traffic[n].ideal for n in positions)
-        # The four schedulers share the unit, so each of its cycles is one of all four.
-        yield (
-            ratio,
-            {
-                n: (traffic[n].needed - traffic[n].ideal) / rate * SCHEDULERS / study.runs[n]
-                for n in positions
-            },
+        needed, ideal = (
+            sum(study.runs[n] * getattr(counts[n], name) for n in positions) for name in ("needed", "ideal")
+        )
+        is_assumed = all(counts[n].is_assumed for n in positions)
+        yield like._replace(
+            message=like.message.format(needed / ideal)
+            + ", if its sizes are large and all lanes come here" * is_assumed,
+            # The four schedulers share the unit, so each of its cycles is one of all four.
+            cycles={n: (counts[n].needed - counts[n].ideal) / rate * SCHEDULERS for n in positions},
+            least_share=0 if study.has_measured_accesses else _LEAST_SHARE,
+            is_conditional=is_assumed,
         )

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from math import ceil
 from typing import NamedTuple
 
-from sassmith.analysis.prediction import Bottleneck
 from sassmith.analysis.study import RegionStudy, Study
 from sassmith.targets.occupancy import register_limit, warps_on_a_scheduler
 
@@ -30,7 +29,10 @@ class StarvedLaunch(NamedTuple):
 def starved_launches(study: Study, loop: RegionStudy) -> Iterator[StarvedLaunch]:
     """Yields the study's launch and then, if the grid is not known, a lone block, if they starve the loop."""
     footprint, prediction = study.footprint, loop.prediction
-    if not footprint.blocks or study.is_unoptimised or prediction.bound is Bottleneck.UNKNOWN:
+    # No order or unrolling hides the waits of asynchronous products.
+    does = map(study.code.properties.__getitem__, loop.region.path)
+    is_asynchronous = any(each.multiplies_matrices and each.is_asynchronous for each in does)
+    if not footprint.blocks or study.is_unoptimised or is_asynchronous:
         return
     launches = [(footprint.blocks, study.predictor.warps, "")]
     if not footprint.grid_known:

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import groupby, pairwise
 from operator import or_
 
 from sassmith.analysis.dataflow import is_register_copy
 from sassmith.analysis.finding import Waste
 from sassmith.analysis.locality import is_global_load
 from sassmith.analysis.rules.launches import StarvedLaunch, starved_launches
-from sassmith.analysis.rules.words import count
 from sassmith.analysis.study import RegionStudy, Study
-from sassmith.isa.operands import Integer
-from sassmith.semantics import Scope, WgmmaStep
-from sassmith.targets.units import WGMMA, Pipe
+from sassmith.semantics import Scope
+from sassmith.targets.units import Pipe
 
 _SERIAL = 2
 """Chains run one after another if one warp takes this many times as long as it would in the best order."""
@@ -25,8 +22,6 @@ _VERY_SERIAL = 3
 _WORTH_INTERLEAVING = 0.2
 _BUNCH = 3
 _NOTABLE_BUNCH = 0.1
-_WGMMA_DRAIN = 64
-"""A guess, not a measurement, at the cycles for which the tensor cores idle around a wait."""
 
 
 def debug_build(study: Study) -> Iterator[Waste]:
@@ -134,33 +129,3 @@ def _matrix_steps_without(study: Study, path: Sequence[int], bunches: list[list[
         sum(count for needs, count in stretch_of[bunch[0]].items() if not needs >> number & 1)
         for number, bunch in enumerate(bunches)
     ]
-
-
-def serialised_wgmma(study: Study) -> Iterator[Waste]:
-    """Finds like wgmmas in a row that are each waited for, and so do not overlap. One alone is ordinary."""
-    code = study.code
-    for part in study.parts:
-        events = [n for n in part.region.path if code.traits[n].unit is WGMMA or _drains_wgmma(study, n)]
-        groups = [
-            list(run) for is_wait, run in groupby(events, lambda n: _drains_wgmma(study, n)) if not is_wait
-        ]
-        waited = {
-            position
-            for first, second in pairwise(groups)
-            if len(first) == len(second) == 1
-            and code.operations[first[0]].modifiers == code.operations[second[0]].modifiers
-            for position in (*first, *second)
-        }
-        if waited:
-            yield Waste(
-                "serialised-wgmma",
-                f"each of {count(len(waited), 'wgmma instruction')} is waited for before the next one starts",
-                "issue them all, and then commit and wait once; ptxas serialises them if an accumulator is "
-                "touched, spilled or passed to a call in between, and `-Xptxas -v` says which",
-                dict.fromkeys(sorted(waited), _WGMMA_DRAIN),
-            )
-
-
-def _drains_wgmma(study: Study, position: int) -> bool:
-    waits = study.code.properties[position].wgmma is WgmmaStep.WAITS
-    return waits and study.code.operations[position].operands[-1] == Integer(0)

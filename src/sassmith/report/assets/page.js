@@ -93,15 +93,18 @@ function describe(each) {
     `${each.live} registers live`,
     total(each.lost) > 0 && `cycles lost to ${ranked(each.lost, amount)}`,
   ];
+  const traffic = (name, pair) => pair && `${amount(pair[0])} ${name} (at best ${amount(pair[1])})`;
+  facts.push(
+    traffic("shared wavefronts", each.shared_passes),
+    traffic("global sectors", each.global_sectors),
+    each.reads && `reads ${each.reads.join(", ")}`,
+  );
   const measured = each.measured;
   if (measured) {
     const samples = total(measured.stalls);
-    const traffic = (name, pair) => pair && `${amount(pair[0])} ${name} (at best ${amount(pair[1])})`;
     facts.push(
       `run ${amount(measured.executed)} times`,
       samples > 0 && `measured ${ranked(measured.stalls, (count) => percent(count / samples))}`,
-      traffic("shared wavefronts", measured.shared_wavefronts),
-      traffic("global sectors", measured.global_sectors),
     );
   }
   return facts.filter(Boolean).join("  ·  ");
@@ -170,6 +173,8 @@ function partCard(part) {
     "", part.title, part.share, choose,
     make("div", "stack", ...slots.map(([name, cycles]) => swatch("span", name, cycles))),
     make("p", "", `${amount(part.instructions)} instructions in ${amount(part.cycles)} cycles${measured}, bound by ${part.bound}`),
+    part.tensor_cores && make("p", "", `tensor cores: ${percent(part.tensor_cores.share)} busy`),
+    part.tensor_cores && total(part.tensor_cores.waits) > 0 && make("p", "dim", `they wait for ${ranked(part.tensor_cores.waits, amount)}`),
     make("p", "dim", `critical chain: ${amount(part.chain_cycles)} cycles, marked on a click`),
     part.measured_stalls && make("p", "dim", `measured: ${ranked(part.measured_stalls, percent)}`),
   );

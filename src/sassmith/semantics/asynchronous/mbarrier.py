@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sassmith.isa.operands import Register
+from sassmith.isa.operation import Operation
 from sassmith.semantics.asynchronous.outstanding import Finish, Outstanding
 from sassmith.semantics.binding import Bound
 from sassmith.semantics.entry import Evaluate, define
@@ -192,6 +193,17 @@ def _synchronize(op: Bound) -> Evaluate:
     """
     actions = {"EXCH": _exchange, "ARRIVE": _arrive, "PHASECHK": _check_phase, "CCTL": _invalidate}
     return op.choice(actions)(op)
+
+
+def expected_bytes(operation: Operation) -> Register | None:
+    """The register with the bytes that an arrival tells its mbarrier to expect, if it does."""
+    announces = "ARRIVE" in operation.modifiers and operation.modifiers[-1] not in (
+        "A0T1",
+        "A0TX",
+        "A1T0",
+        "ART0",
+    )
+    return last if announces and isinstance(last := operation.operands[-1], Register) else None
 
 
 def _exchange(op: Bound) -> Evaluate:

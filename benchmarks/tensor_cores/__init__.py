@@ -1,0 +1,1 @@
+"""Tensor-core kernels and their launches, for the simulator's accuracy, `trace`, `opt` and `tune`."""
