@@ -43,11 +43,18 @@ def find_regions(function: Function, blocks: Iterable[int], *, across_barriers: 
 
 
 def find_dependences(
-    function: Function, region: range, registers: Mapping[int, Hashable], *, keep_sequences: bool = True
+    function: Function,
+    region: range,
+    registers: Mapping[int, Hashable],
+    *,
+    keep_sequences: bool = True,
+    frees_wgmma: bool = False,
 ) -> Dependences:
     """The edges for values, for memory and asynchronous work, and for what a user's pass asked.
 
-    `registers` has a key for each value that shares its register, and these stay in order too.
+    `registers` has a key for each value that shares its register, and these stay in order too. With
+    `frees_wgmma`, a wgmma is taken to be done at once, and its fences and waits get no edges: the caller
+    places them anew.
     """
     defined, in_flight, start = definitions(function).positions, _of_wgmmas(function), region.start
     edges: Dependences = []
@@ -56,11 +63,14 @@ def find_dependences(
     for number, (shape, results, sources, instruction) in enumerate(function.nodes[start : region.stop]):
         uses = [registers[value] for value in sources if value in registers]
         changes = [registers[value] for value in results if value in registers]
-        if shape.effect is not ARITHMETIC:
+        if frees_wgmma and shape.properties.wgmma:
+            uses += [Shared.LANES] * bool(results)
+            changes += [*Shared.MEMORY] * bool(results)
+        elif shape.effect is not ARITHMETIC:
             used, changed = _resources(shape.properties)
             uses += used
             changes += changed
-        if in_flight and not in_flight.isdisjoint(results + sources):
+        if in_flight and not frees_wgmma and not in_flight.isdisjoint(results + sources):
             uses.append(Shared.LANES)  # so it passes no wgmma, and no wait for one
         if instruction.marks and instruction.mark(MarkKind.INLINE):
             changes.append(MarkKind.INLINE)

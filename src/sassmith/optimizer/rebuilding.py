@@ -15,6 +15,7 @@ from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.coalesce import coalesce
 from sassmith.codegen.commute_operands import commute_operands
 from sassmith.codegen.inline_blocks import changed_block, gather_blocks
+from sassmith.codegen.overlap_products import Overlap, overlap_products
 from sassmith.codegen.place_texture_waits import place_texture_waits
 from sassmith.codegen.registers.limits import OverBudgetError
 from sassmith.codegen.schedule import schedule
@@ -36,6 +37,8 @@ from sassmith.program.kernel import Kernel, Program
 
 _MARGINS = (1 / 20, 1 / 6)
 """Of the budget: what the scheduler leaves free, since vectors and banks do not pack tightly."""
+_AROUND_WGMMA = ((1, True), (6, True), (6, False), (16, False))
+"""The registers that a schedule for wgmmas leaves free, in turn, and whether it renumbers uniform ones."""
 _SPARE_FOR_CALLS = (1 / 5, 1)
 _FREED = ((0, False), (2, False), (5, False), (2, True), (7, True))
 """The registers to free beyond a budget that is below ptxas's, in turn, and whether to insist on them."""
@@ -120,6 +123,8 @@ class Rebuilder:
         if self._machine.target.is_pre_volta:
             # The other steps write Volta's instructions, or change where a warp in lockstep reconverges.
             plan = Plan(tidies=plan.tidies, hiding=plan.hiding, seed=plan.seed)
+        if plan.overlap:
+            return self._build_overlapped(self.shaper.shape(plan), plan, plan.overlap)
         spare = 0
         # Pairs pack badly around the registers of a subroutine, and shorter rows of slow paths keep fewer.
         for share in _SPARE_FOR_CALLS if plan.flattens else ():
@@ -144,6 +149,19 @@ class Rebuilder:
                 scheduled = self._scheduled(function, plan.hiding, round(margin * budget), plan.rotation)
                 return self._finish_once(scheduled, plan.tidies, insist=scheduled is function)
         return self._finish_once(function, plan.tidies)
+
+    def _build_overlapped(self, function: Function, plan: Plan, overlap: Overlap) -> Kernel:
+        """The scheduler then only polishes the stretches between the steps of the wgmmas."""
+        budget = self._launch.budget
+        for margin, frees_uniforms in _AROUND_WGMMA:
+            overlapped = overlap_products(function, budget, margin, overlap, frees_uniforms=frees_uniforms)
+            if plan.hiding:
+                overlapped = self._scheduled(
+                    overlapped, plan.hiding, max(margin, round(_MARGINS[0] * budget)), 0
+                )
+            with suppress(OverBudgetError):
+                return self._finish_once(overlapped, plan.tidies, insist=False)
+        return self._finish_once(overlapped, plan.tidies, insist=False)
 
     def _schedule(self, function: Function, hiding: int, margin: int, rotation: float) -> Function:
         if rotation:

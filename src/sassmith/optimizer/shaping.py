@@ -7,6 +7,7 @@ from functools import cache
 from itertools import compress
 
 from sassmith.codegen.coalesce import Copies, coalesce
+from sassmith.codegen.overlap_products import Overlap
 from sassmith.codegen.registers.limits import registers_in_use, usable_registers
 from sassmith.ir import Function
 from sassmith.passes.balance_pipes import balance_pipes
@@ -65,6 +66,8 @@ class Plan:
     """The warps that the scheduler counts on to cover latencies; 0 keeps the order."""
     rotation: float = 0
     """The share of a scheduled loop that is then moved into the iteration before."""
+    overlap: Overlap | None = None
+    """How to schedule around wgmmas, if their fences and waits are to be placed anew."""
     seed: int | None = None
     """For a random order and random registers."""
 

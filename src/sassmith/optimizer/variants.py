@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from sassmith.codegen.overlap_products import Overlap
 from sassmith.diagnostics import SassmithError
 from sassmith.ir import Function, build_function
 from sassmith.isa.operation import Operation
@@ -162,5 +163,6 @@ def _plan_of(variant: Variant) -> Plan:
         balances=variant.balances,
         hiding=variant.hiding,
         rotation=variant.rotation / 100,
+        overlap=Overlap(variant.overlaps, variant.defers) if variant.overlaps else None,
         seed=variant.seed,
     )

@@ -49,6 +49,10 @@ class Variant:
     uses_uniforms: bool = False
     widens: bool = False
     prefetches: bool = False
+    overlaps: int = 0
+    """How many wgmmas start together once their operands are there, or 0 if their fences and waits stay."""
+    defers: bool = False
+    """Whether arithmetic that no wgmma needs is put off until they run."""
 
     def __str__(self) -> str:
         warps = f"{self.hiding} warp{'s' * (self.hiding > 1)}"
@@ -63,6 +67,8 @@ class Variant:
         words += ["loads pipelined"] * self.pipelines + ["loads widened"] * self.widens
         words += ["loads prefetched"] * self.prefetches
         words += ["strength reduced"] * self.reduces + ["uniform registers used"] * self.uses_uniforms
+        words += [f"wgmmas overlapped {self.overlaps} at a time"] * bool(self.overlaps)
+        words += ["other work deferred"] * self.defers
         if self.yields_every is not None:
             words.append(f"yield every {self.yields_every}" if self.yields_every else "no yields")
         return ", ".join(words)

@@ -23,6 +23,7 @@ Each also checks that no uniform or barrier register is overwritten by other thr
 
 - `waits`: a scoreboard wait that orders memory is still there.
 - `placement`: wgmma's registers in flight, `setmaxnreg`'s limits, and the registers of collectives.
+- `wgmma_waits`: where the fences and waits of wgmmas differ, each is done in time.
 - `interface`: parameters, shared memory, constants and jump tables.
 
 What is assumed

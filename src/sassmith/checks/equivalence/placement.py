@@ -41,17 +41,18 @@ class _Clash(NamedTuple):
     complaint: str
 
 
-def check_wgmma(pairing: Pairing) -> None:
+def check_wgmma(pairing: Pairing, *, is_strict: bool = False) -> None:
     """Raises `UnprovedError` if B uses a register of a running wgmma.
 
-    A clash that A has in the same place lies on a path that its author knows is never taken.
+    A clash that A has in the same place lies on a path that its author knows is never taken. That says
+    nothing of a B with other waits, for which `is_strict` allows no clash.
     """
     before, after = pairing.before, pairing.after
     if not any(step.shape.properties.wgmma for step in after.steps):
         return
     clashes = list(_clashes(after))
     allowed: Counter[Hashable] = Counter()
-    for clash in _clashes(before) if clashes else ():
+    for clash in _clashes(before) if clashes and not is_strict else ():
         for latest in [None] if clash.latest is None else pairing.partners.get(clash.latest, ()):
             allowed[latest, before.steps[clash.position].shape.label] += clash.registers.bit_count()
     for clash in clashes:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
 
 from sassmith.checks.equivalence.blocks import BlockGraph, UnknownFlowError
 from sassmith.checks.equivalence.difference import (
@@ -19,6 +21,7 @@ from sassmith.checks.equivalence.simulation import prove_by_simulation
 from sassmith.checks.equivalence.simulation.regions import Regions
 from sassmith.checks.equivalence.steps import steps_for
 from sassmith.checks.equivalence.waits import check_waits
+from sassmith.checks.equivalence.wgmma_waits import check_wgmmas_done, synchronises_differently, without_waits
 from sassmith.isa.errors import InstructionError
 from sassmith.isa.table import Table
 from sassmith.program.garbage import paused_collector
@@ -49,18 +52,41 @@ def find_difference(
             table = load_target(target).table
             graphs = _graph(before, table, is_after=False), _graph(after, table, is_after=True)
             with paused_collector():
-                # The quick proof needs no help, and a general one that fails costs more than the detour.
-                middle = between() if between and len(graphs[0].blocks) != len(graphs[1].blocks) else None
-                joined = (
-                    _prove_in_steps(*graphs, middle, load_target(target), any_for_undefined)
-                    if middle
-                    else None
-                )
-                pairing = joined or _prove(*graphs, load_target(target), any_for_undefined)
-                _check_warps(pairing, load_target(target))
+                _prove_graphs(*graphs, load_target(target), any_for_undefined, between)
     except UnprovedError as unproved:
         return unproved.difference
     return None
+
+
+def _prove_graphs(
+    before: BlockGraph,
+    after: BlockGraph,
+    target: Target,
+    any_for_undefined: bool,
+    between: Callable[[], Kernel | None] | None,
+) -> None:
+    # The quick proof needs no help, and a general one that fails costs more than the detour.
+    kernel = between() if between and len(before.blocks) != len(after.blocks) else None
+    middle = None
+    with suppress(UnprovedError):
+        middle = _graph(kernel, target.table, is_after=True) if kernel else None
+
+    def pair(view: Callable[[BlockGraph], BlockGraph]) -> Pairing:
+        a, b = view(before), view(after)
+        joined = _prove_in_steps(a, b, view(middle), target, any_for_undefined) if middle else None
+        return replace(joined or _prove(a, b, target, any_for_undefined), before=before, after=after)
+
+    refusal = None
+    if synchronises_differently(before, after):
+        try:
+            check_wgmmas_done(pairing := pair(without_waits))
+            return _check_warps(pairing, target)
+        except UnprovedError as unproved:
+            refusal = unproved
+    try:
+        _check_warps(pair(lambda graph: graph), target)
+    except UnprovedError as unproved:
+        raise refusal or unproved from None
 
 
 def _is_same_code(before: Kernel, after: Kernel) -> bool:
@@ -126,7 +152,7 @@ def _prove(before: BlockGraph, after: BlockGraph, target: Target, any_for_undefi
 
 
 def _prove_in_steps(
-    before: BlockGraph, after: BlockGraph, middle: Kernel, target: Target, any_for_undefined: bool
+    before: BlockGraph, after: BlockGraph, middle: BlockGraph, target: Target, any_for_undefined: bool
 ) -> Pairing | None:
     """Pairs the effects of two kernels through those of a third, or returns None.
 
@@ -134,9 +160,8 @@ def _prove_in_steps(
     that orders memory in A may in the middle kernel look like one for a register.
     """
     try:
-        graph = _graph(middle, target.table, is_after=True)
-        second = _prove(graph, after, target, any_for_undefined)
-        first = prove_in_lockstep(before, graph, target, any_for_undefined=any_for_undefined)
+        second = _prove(middle, after, target, any_for_undefined)
+        first = prove_in_lockstep(before, middle, target, any_for_undefined=any_for_undefined)
     except UnprovedError:
         return None
     idle = {at for at, partners in first.partners.items() if not partners.isdisjoint(second.ignored_before)}

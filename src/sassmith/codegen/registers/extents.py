@@ -28,7 +28,7 @@ def extended_spans(function: Function) -> list[list[Span]]:
     extra: dict[int, list[Span]] = defaultdict(list)
     for position, (shape, results, sources, _) in enumerate(function.nodes):
         if shape.properties.wgmma is WgmmaStep.MULTIPLIES:
-            held, values = points_of(_in_flight(function, position)), results + sources
+            held, values = points_of(in_flight(function, position)), results + sources
         elif results and not shape.properties.may_overwrite_sources and not shape.implicit:
             held, values = [(2 * position, 2 * position + 2)], results + sources
         else:
@@ -93,7 +93,7 @@ def cooling_spans(function: Function) -> dict[int, list[Span]]:
     return cooling
 
 
-def _in_flight(function: Function, wgmma: int) -> set[int]:
+def in_flight(function: Function, wgmma: int) -> set[int]:
     """The positions from the WARPGROUP.ARRIVE before a wgmma to the wait for its group."""
     nodes, steps = function.nodes, function.steps
     before = reach(
