@@ -116,7 +116,6 @@ def test_the_tables_list_every_register_that_an_evaluation_reads_or_writes(targe
                     compared += 1
                     if not listed >= {(name in bound.results, file, each) for each in words}:
                         complaints.add(f"{name} of {operation}")
-    complaints = {each for each in complaints if target != "sm_35" or "ATOM.E.CAS.64" not in each}
     assert not complaints, "\n".join(sorted(complaints))
     assert compared > 500
 

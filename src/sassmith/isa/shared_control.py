@@ -64,12 +64,13 @@ class SharedControlCodec(Codec):
         """A group that is not full is filled with NOPs, as the GPU fetches all of it."""
         filled = list(encodings)
         filled += [self._NOP | self.control_bits(self.idle)] * (-len(filled) % self.group)
-        words = []
-        for start in range(0, len(filled), self.group):
-            members = filled[start : start + self.group]
-            shares = [each >> _WORD_BITS << at for each, at in zip(members, self._shares, strict=True)]
-            words.append(sum(shares, self._frame))
-            words += [each & _WORD_MASK for each in members]
+        controls = [self._frame] * (len(filled) // self.group)
+        words = [0] * (len(controls) + len(filled))
+        for place, at in enumerate(self._shares):
+            members = filled[place :: self.group]
+            words[place + 1 :: self.group + 1] = [each & _WORD_MASK for each in members]
+            controls = [old | each >> _WORD_BITS << at for old, each in zip(controls, members, strict=True)]
+        words[:: self.group + 1] = controls
         return struct.pack(f"<{len(words)}Q", *words)
 
     def spell(self, operation: Operation) -> str:

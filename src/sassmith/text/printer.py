@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from itertools import compress, count
 from operator import attrgetter
 
 from sassmith.binary.attributes import Attribute
@@ -51,6 +52,9 @@ class _Printer:
         """Whether the current kernel needs a column for control codes."""
         self._sources = Memo[SourceLine, str](lambda source: f" {print_source(source, self.files)}")
         self._controls = Memo[Control | None, str](lambda control: f"{_INDENT}{control or _NO_CONTROL}  ")
+        self._opens_pair = Memo[Control | None, bool](
+            lambda control: control is not None and self._codec.issues_with_next(control)
+        )
         self._operations = Memo(partial(_print_operation, self._codec), 1 << 22)
 
     def add(self, kernel: Kernel) -> None:
@@ -72,31 +76,30 @@ class _Printer:
         instructions, subroutines = kernel.instructions, set(kernel.subroutines)
         parts = [""] * (2 * len(instructions))
         parts[::2] = self._controls.of_each(map(attrgetter("control"), instructions))
-        parts[1::2] = texts = self._operations.of_each(map(attrgetter("operation"), instructions))
-        braces = self._braces(instructions) if self._codec.issues_pairs else {}
-        for position in braces:
-            texts[position] = ""
+        texts = self._operations.of_each(map(attrgetter("operation"), instructions))
+        if self._codec.issues_pairs:
+            self._add_braces(instructions, texts)
+        parts[1::2] = texts
         for position, each in enumerate(instructions):
             if each.marks or each.source or each.ptx_line or each.intent or names or not texts[position]:
-                line = self._line(each, names, braces.get(position, ""))
-                parts[2 * position : 2 * position + 2] = "", line + "\n"
+                parts[2 * position : 2 * position + 2] = "", self._line(each, names, texts[position]) + "\n"
             if each.labels:
                 labels = [_label(label, subroutines) for label in each.labels]
                 parts[2 * position] = "\n".join([*labels, parts[2 * position]])
         parts[-1] = parts[-1][:-1]
         return "".join(parts)
 
-    def _braces(self, instructions: Sequence[Instruction]) -> dict[int, str]:
-        """The brace of each instruction that is one of a dual-issued pair."""
-        braces: dict[int, str] = {}
-        for position, each in enumerate(instructions[:-1]):
-            if each.control and self._codec.issues_with_next(each.control) and position not in braces:
-                pair = instructions[position : position + 2]
-                if not any(isinstance(member.operation, Raw) for member in pair):
-                    braces |= {position: "{", position + 1: "}"}
-        return braces
+    def _add_braces(self, instructions: Sequence[Instruction], texts: list[str]) -> None:
+        """Puts braces around the texts of each dual-issued pair, unless one of the two is a raw word."""
+        second = -1
+        for first in compress(
+            count(), self._opens_pair.of_each(map(attrgetter("control"), instructions[:-1]))
+        ):
+            if first != second and texts[first] and texts[first + 1]:
+                second = first + 1
+                texts[first], texts[second] = f"{{ {texts[first]}", f"  {texts[second][:-1]} }}\n"
 
-    def _line(self, instruction: Instruction, names: NamedLines | None, brace: str) -> str:
+    def _line(self, instruction: Instruction, names: NamedLines | None, text: str) -> str:
         operation, control, source = instruction.operation, instruction.control, instruction.source
         tail = "".join(f" {print_mark(mark)}" for mark in instruction.marks) if instruction.marks else ""
         if names and tail:
@@ -115,10 +118,7 @@ class _Printer:
             return (
                 f"{self._controls[control] if self._has_codes else _INDENT}{names.spell(operation)} ;{tail}"
             )
-        head, text = self._controls[control], self._operations[operation][:-1]
-        if brace:
-            text = f"{{ {text}" if brace == "{" else f"  {text} }}"
-        return f"{head}{text}{tail}"
+        return f"{self._controls[control]}{text[:-1]}{tail}"
 
 
 def _print_operation(codec: Codec, operation: Operation | Raw) -> str:
