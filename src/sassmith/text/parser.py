@@ -122,6 +122,8 @@ class _Parser:
     def _read_printed(self, line: str) -> _Statement | None:
         """Reads a line that is laid out as `dis` prints it. None leaves the line to `_read_line`."""
         text, semicolon, after = line.partition(" ;")
+        if after[:2] == " }" and self.codec.issues_pairs:
+            after = after[2:]
         tail = self.tails.get(after)
         if not semicolon or tail is None or tail.marks or tail.order:
             return None
@@ -130,6 +132,8 @@ class _Parser:
             code, _, text = text.partition("]  ")
             if not (control := self.controls[code]):
                 return None
+            if text[:2] == "  " or (text[:2] == "{ " and self.codec.issues_with_next(control)):
+                text = text[2:]
         operation = self.operations.get(text)
         if operation is None:
             operation = read_printed(text)
