@@ -149,6 +149,7 @@ def test_reads_and_writes_agree_with_nvdisasm_life_ranges(target):
             ours, theirs = (each - {Use(RegisterFile.CONDITION, False, 0)} for each in (ours, theirs))
         if conditions := [op for n, op in enumerate(operation.operands) if is_load_condition(form, n)]:
             theirs -= {Use(conditions[0].file, True, conditions[0].index)} - ours
+            theirs |= {Use(conditions[0].file, False, conditions[0].index)} & ours
         for effect in missed_effects(form):
             ours -= {Use(effect.file, effect.written, operation.operands[0].index)} - theirs
         if ours != theirs:

@@ -154,6 +154,7 @@ def test_an_instruction_knows_what_it_reads_and_writes(text, reads, writes):
         ),
         ("sm_35", "ATOM.E.CAS.64 R0, [R2], R4, R6", "R2 R3 R4 R5 R6 R7", "R0 R1"),
         ("sm_35", "ATOM.CAS.64 R0, [R2], R4, RZ", "R2 R4 R5", "R0 R1"),
+        ("sm_35", "SULDGA.B.CA.32.Z.U8 R3, [R6], R10, P0", "R6 R7 R10 P0", "R3"),
         ("sm_90", "MOV R0, R1", "R1", "R0"),
         ("sm_90", "R2UR P0, UR4, R1", "R1", "P0 UR4"),
         ("sm_70", "LDG.E.SYS P1, R0, [R2]", "R2 R3", "P1 R0"),

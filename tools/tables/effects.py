@@ -32,6 +32,8 @@ _PUSHES = ("CAL", "JCAL", "PBK", "PCNT", "PEXIT", "PLONGJMP", "PRET", "SSY")
 _STEER = frozenset({*_PUSHES, "BRA", "BRK", "CONT", "EXIT", "KIL", "LONGJMP", "SYNC"})
 _MOVE_PREDICATES = ("P2R", "R2P")
 """Their last operand, a mask, decides which predicates and flags these use."""
+_SURFACE_ACCESSES = ("SULDGA", "SUSTGA")
+"""Kepler's end in a predicate that SUCLAMP or SUBFM made, which nvdisasm shows only as written."""
 _MERGES = frozenset({"MRG_H0", "MRG_H1"})
 _READ_THE_CARRY = frozenset({"X", "XLO", "XMED"})
 PROBE_GUARD = 6
@@ -141,6 +143,8 @@ def without_pop(form: Form) -> dict[int, list[int]]:
 def corrected(form: Form) -> Form:
     """Without what nvdisasm shows wrongly of the form's effects, and with what it misses."""
     kept = [e for e in form.effects if not (e.written and is_load_condition(form, e.operand or 0))]
+    if form.mnemonic in _SURFACE_ACCESSES and not any(e.operand == 3 for e in kept):
+        kept.append(RegisterEffect(False, RegisterFile.PREDICATE, 3, 0, 0, {0: _ONE}))
     if form.mnemonic in _MOVE_PREDICATES:
         kept = [e for e in kept if e.operand is not None]
     if is_narrowed_swap(form):
@@ -209,7 +213,7 @@ def is_load_condition(form: Form, position: int) -> bool:
     It is only a source: it can be negated, and ptxas computes it just before and never waits for it.
     """
     return (
-        form.mnemonic.startswith("LD")
+        form.mnemonic.startswith(("LD", *_SURFACE_ACCESSES))
         and any(shape.endswith("]") for shape in form.shape[:position])
         and form.shape[position] == "P"
     )
