@@ -95,3 +95,10 @@ def test_a_kernel_is_built_from_values_with_its_source_lines(inspect):
 def test_the_manuals_example_assembles(inspect):
     example = (Path(__file__).parents[2] / "docs/text-format.md").read_text().split("```")[1]
     assert "LDC R5, c[0x0][0x218]" in inspect(sassmith.parse(example).to_cubin(), "nvdisasm")
+
+
+def test_large_parameters_came_with_volta():
+    text = ".kernel k\n.param b8[5000] table\nEXIT ;"
+    assert sassmith.parse(text, arch="sm_75").to_cubin()
+    with pytest.raises(sassmith.SassmithError, match="more than 4352 bytes of parameters"):
+        sassmith.parse(text, arch="sm_61").to_cubin()

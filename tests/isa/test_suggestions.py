@@ -31,6 +31,10 @@ def help_for(target, text):
         ("sm_80", "VIADD R0, R1, 0x4", "IADD3 with RZ as its last source"),
         ("sm_120", "MOV R0, c[0x0][0x380]", "LDC"),
         ("sm_75", "LDG.E R0, desc[UR4][R2.64]", "LDG.E with no descriptor, as in [R2]"),
+        ("sm_35", "SYNC", "NOP.S"),
+        ("sm_52", "NOP.S", "SYNC"),
+        ("sm_35", "STG.E [R2], R0", "ST.E"),
+        ("sm_52", "LOP3.LUT R0, R1, R2, R3, 0xc0, !PT", "LOP3.LUT without its last operand"),
         ("sm_90", "MOV32I R0, 0x1", "MOV"),
         ("sm_90", "ISCADD R0, R1, R2, 0x2", "LEA"),
         ("sm_90", "SHL R0, R1, 0x1", "SHF.L.U32 with RZ as its last source"),
@@ -40,6 +44,18 @@ def help_for(target, text):
 )
 def test_another_targets_spelling_is_known(target, written, meant):
     assert help_for(target, written).endswith(f"here, write {meant}")
+
+
+@pytest.mark.parametrize(
+    ("target", "text"), [("sm_52", "HADD2 R0, R1, R2"), ("sm_60", "IDP.4A.S8.S8 R0, R1, R2, R3")]
+)
+def test_a_gpu_refuses_what_only_its_successor_has(target, text):
+    assert "later GPUs" in help_for(target, text)
+    assert load_target(f"sm_{int(target[3:]) + 1}").table.takes(parse_operation(text))
+
+
+def test_no_addition_without_a_carry_is_suggested_for_one_with():
+    assert "here, write" not in help_for("sm_90", "IADD R0.CC, R1, R2")
 
 
 def test_a_long_immediate_before_volta_is_sent_to_the_opcode_that_takes_it():

@@ -66,7 +66,7 @@ from sassmith.program.container import (
     Symbol,
 )
 from sassmith.program.kernel import Program
-from sassmith.program.parameters import MAX_PARAMETER_BYTES, lay_out_parameters
+from sassmith.program.parameters import MAX_PARAMETER_BYTES, SMALL_PARAMETER_BYTES, lay_out_parameters
 from sassmith.program.references import symbol_names
 from sassmith.targets import load_target
 from sassmith.targets.names import name_in_header
@@ -109,7 +109,9 @@ def is_as_described(code: Encoded) -> bool:
 
 def encode_kernels(program: Program) -> dict[str, Encoded]:
     """Raises one error with all that is wrong in the kernels."""
-    encoder = KernelEncoder(load_target(program.target), symbol_names(program))
+    target = load_target(program.target)
+    encoder = KernelEncoder(target, symbol_names(program))
+    most = SMALL_PARAMETER_BYTES if target.is_pre_volta else MAX_PARAMETER_BYTES
     codes = {}
     for kernel in program.kernels:
         problems = []
@@ -117,8 +119,8 @@ def encode_kernels(program: Program) -> dict[str, Encoded]:
             problems.append("is defined twice; rename one")
         if not kernel.instructions:
             problems.append("has no instructions; it needs at least an EXIT")
-        if lay_out_parameters(kernel, program.target).size > MAX_PARAMETER_BYTES:
-            problems.append(f"has more than {MAX_PARAMETER_BYTES} bytes of parameters; pass a pointer")
+        if lay_out_parameters(kernel, program.target).size > most:
+            problems.append(f"has more than {most} bytes of parameters; pass a pointer")
         encoder.errors += [Diagnostic(f"{kernel.name} {problem}", kernel.location) for problem in problems]
         codes[kernel.name] = encoder.encode(kernel)
     if encoder.errors:

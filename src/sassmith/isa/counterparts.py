@@ -29,6 +29,7 @@ _SAME = (
     ("FADD32I", "FADD"),
     ("FMUL32I", "FMUL"),
     ("IADD32I", "IADD", "VIADD"),
+    ("SYNC", "NOP.S"),
 )
 """The names in a row mean the same, with whichever other modifiers."""
 _ROWS = [[tuple(name.split(".")) for name in row] for row in _SAME]
@@ -36,6 +37,7 @@ _SHIFTS = {"SHL": ("L", "U32"), "SHR": ("R", "S32", "HI"), "SHR.U32": ("R", "U32
 _TRUTH_TABLES = {"LOP.AND": 0xC0, "LOP.OR": 0xFC, "LOP.XOR": 0x3C}
 _MOST_STEPS = 2
 _GENERAL_ZERO = Register(RegisterFile.GENERAL, ZERO)
+_NEVER = Register(RegisterFile.PREDICATE, ZERO, Style("!"))
 
 _Step = tuple[Operation, str]
 """An operation, and what has to be said of it besides its name."""
@@ -43,6 +45,8 @@ _Step = tuple[Operation, str]
 
 def advice_for(operation: Operation, fits: Callable[[Operation], bool]) -> str:
     """How to write the operation for the target whose forms `fits` tries, or nothing if that is not known."""
+    if any(isinstance(each, Register) and each.style.suffix == ".CC" for each in operation.operands):
+        return ""  # what writes the carry flag has no counterpart of one instruction
     tried, latest = {operation}, {operation: ""}
     for _ in range(_MOST_STEPS):
         latest = {
@@ -84,6 +88,10 @@ def _with_other_operands(operation: Operation) -> Iterator[_Step]:
             " with RZ as its last source",
         )
     yield from _in_later_form(operation)
+    if operation.mnemonic == "STG":
+        yield replace(operation, mnemonic="ST"), ""
+    if operation.mnemonic == "LOP3" and operands[-1:] == (_NEVER,):
+        yield replace(operation, operands=operands[:-1]), " without its last operand"
     for position, operand in enumerate(operands):
         if not isinstance(operand, Memory):
             continue
@@ -110,7 +118,6 @@ def _in_later_form(operation: Operation) -> Iterator[_Step]:
         said = " with RZ as its last source" if is_left else " with the sources RZ, the count and the value"
         yield replace(operation, mnemonic="SHF", modifiers=shift, operands=operands), said
     if table := _TRUTH_TABLES.get(operation.name.replace("32I", "")):
-        never = Register(RegisterFile.PREDICATE, ZERO, Style("!"))
-        longer = (result, a, b, _GENERAL_ZERO, Integer(table), never)
+        longer = (result, a, b, _GENERAL_ZERO, Integer(table), _NEVER)
         said = f" with RZ, {table:#x} and !PT after the two sources"
         yield replace(operation, mnemonic="LOP3", modifiers=("LUT",), operands=longer), said

@@ -31,9 +31,10 @@ def why_no_form(operation: Operation, file: TableFile) -> InstructionError:
 def _what_is_wrong(operation: Operation, file: TableFile) -> InstructionError:
     mnemonic = operation.mnemonic
     if mnemonic not in file.by_mnemonic:
-        return InstructionError(
-            f"this target has no instruction {mnemonic}", help=nearest(mnemonic, file.by_mnemonic)
-        )
+        help = nearest(mnemonic, file.by_mnemonic)
+        if mnemonic in file.lacks:
+            help = "only the later GPUs of its family have it"
+        return InstructionError(f"this target has no instruction {mnemonic}", help=help)
     forms = [file.form(number) for number in file.by_mnemonic[mnemonic]]
     known = sorted({name for form in forms for name in form.ranks})
     for modifier in operation.modifiers:

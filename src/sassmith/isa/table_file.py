@@ -31,7 +31,7 @@ class TableFile:
     """Finds forms by opcode or mnemonic, and builds each only when it is first asked for."""
 
     def __init__(self, text: str, format: WordFormat, lacks: frozenset[str]) -> None:
-        self.format = format
+        self.format, self.lacks = format, lacks
         self._by_opcode: dict[int, list[int]] = {}
         self.by_mnemonic: dict[str, list[int]] = {}
         self._records: list[tuple[str, str]] = []

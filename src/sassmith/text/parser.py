@@ -491,6 +491,11 @@ def _without_braces(parts: re.Match[str], control: Control | None, codec: Codec)
                 span=(first, first + 1),
             )
         line = f"{line[:first]} {line[first + 1 :]}"
-    if closing := _CLOSING_BRACE.match(line, last):
-        line = f"{line[: closing.end() - 1]} {line[closing.end() :]}"
-    return line
+    text = line[first:last].rstrip()
+    if text.endswith("}") and text.count("}") > text.count("{"):  # as nvdisasm has it, with no semicolon
+        end = first + len(text)
+    elif closing := _CLOSING_BRACE.match(line, last):
+        end = closing.end()
+    else:
+        return line
+    return f"{line[: end - 1]} {line[end:]}"
