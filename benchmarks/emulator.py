@@ -2,7 +2,7 @@
 
 card      compares each kernel with what an H200 computed; `record`, on a GPU, makes that recording
 targets   compares builds for other targets with sm_90's, before and after `opt`
-older     the same for sm_35, sm_52 and sm_61, also with a NOP before every instruction
+older     the same for sm_35, sm_52 and sm_61, also with a NOP before every instruction and in a random order
 speed     thread-instructions a second at 16,384 threads, by processor time
 start-up  the time of `sassmith run --cpu` on 32 threads
 """
@@ -29,12 +29,13 @@ from typing import Any
 import numpy as np
 
 import sassmith
-from benchmarks.edits import with_nops
+from benchmarks.edits import shuffled, with_nops
 from benchmarks.suite.build import ROOT, Cuda
 from benchmarks.suite.catalog import workload, workloads
 from benchmarks.suite.model import Arrays, Tag, Workload
 from benchmarks.suite.small import Small, small
 from sassmith import emulator, gpu
+from sassmith.diagnostics import SassmithError
 from sassmith.emulator.comparison import EmulatedOutcome
 from sassmith.gpu.comparison import are_close
 from sassmith.targets import load_target
@@ -50,8 +51,8 @@ _FIRST_GENERATIONS = {
     "tanh_network": 75,
     **dict.fromkeys(("bfloat2_lattice", "warp_collectives", "sgemm", "imma", "dmma"), 80),
 }
-_FOR_CUDA_12 = ("cub", "encodings", "waste")
-"""These sources need a later toolkit than the last that knows Kepler."""
+_FOR_TURING = "encodings"
+"""One kernel of this source needs sm_75, so ptxas refuses them all for an older target."""
 _SAMPLES = 24
 _TOLERANCE = 2e-3
 """For a kernel with MUFU, relative to its largest result. Some feed MUFU's results back many times."""
@@ -98,7 +99,7 @@ def build_for(entry: Workload, target: str) -> bytes | None:
     described = load_target(target)
     if described.generation < _FIRST_GENERATIONS.get(entry.name, 0):
         return None
-    if described.is_pre_volta and entry.source.path.stem in _FOR_CUDA_12:
+    if described.is_pre_volta and entry.source.path.stem == _FOR_TURING:
         return None
     return entry.for_target(target).cubin
 
@@ -111,6 +112,8 @@ def across_targets(entry: Workload, targets: Sequence[str] = TARGETS) -> dict[st
             builds[target] = cubin
             if load_target(target).is_pre_volta:  # no card has run their moved code
                 builds[f"{target} with NOPs"] = with_nops(cubin)
+                with contextlib.suppress(SassmithError):  # a kernel that `opt` would not rebuild
+                    builds[f"{target} in a random order"] = shuffled(cubin)
             module = sassmith.load(cubin)
             optimized = sassmith.optimize(module, threads=entry.block, blocks_per_sm=1, untested=True)
             if optimized != module:

@@ -95,7 +95,10 @@ class Workload:
 
     def for_target(self, target: str) -> Workload:
         """The workload of CUDA C++, compiled for another target."""
-        return replace(self, source=replace(self.source, target=target))
+        source = replace(self.source, target=target)
+        if isinstance(source, Cuda) and load_target(target).is_pre_volta:  # CUDA 11 lacks the attribute
+            source = replace(source, options=(*source.options, "-D__maxnreg__(count)="))
+        return replace(self, source=source)
 
     def new_arguments(self) -> tuple[Any, ...]:
         return self.make_arguments(Inputs(self.name))
