@@ -1,16 +1,18 @@
 """Picks the reference's examples from the corpus's builds of our own sources.
 
-Run it as `python -m tools.reference_examples`.
+Run it as `python -m tools.reference_examples [TARGET...]`. Named targets add to the examples that there are.
 """
 
 from __future__ import annotations
 
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 import sassmith
 from sassmith.isa.operands import PLAIN, ZERO, Register
 from sassmith.isa.operation import Operation
+from sassmith.isa.syntax import parse_operation
 from sassmith.report.reference_semantics import EXAMPLES, is_legal
 from sassmith.targets import TARGETS
 from tools import corpus
@@ -39,9 +41,11 @@ def _clarity(operation: Operation) -> tuple[int, int]:
 
 def main() -> None:
     counts: dict[str, Counter[Operation]] = defaultdict(Counter)
-    for target in corpus.TARGETS:
+    for target in sys.argv[1:] or corpus.TARGETS:
         counts[TARGETS[target].table_name].update(_operations(target))
     examples: dict[str, list[Operation]] = defaultdict(list)
+    for operation in map(parse_operation, EXAMPLES.read_text().splitlines()) if sys.argv[1:] else ():
+        examples[operation.mnemonic].append(operation)
     for table in sorted(counts, key=lambda name: name != "sm_90"):
         spellings: dict[str, dict[str, list[Operation]]] = defaultdict(lambda: defaultdict(list))
         for operation in counts[table]:
