@@ -81,6 +81,14 @@ def test_code_that_only_a_missing_line_leads_to_is_a_part_of_its_own():
     assert [rule for rule, _, _ in findings(module)] == ["redundant-conversion"]
 
 
+@pytest.mark.parametrize(
+    "text", ["/*0038*/ EXIT;\n/*0040*/ BRA 0x40;\n/*0048*/ NOP;", "/*0020*/ BRA 0x20;\n/*0028*/ NOP;"]
+)
+def test_keplers_trap_is_read_in_a_control_words_place_or_in_an_excerpts_first(text):
+    (kernel,) = sassmith.parse(text, arch="sm_35").kernels
+    assert any(each[1:] == ("BRA", [str(at)]) for at, each in enumerate(code(kernel)))
+
+
 def test_code_that_an_excerpt_jumps_over_is_named():
     module = sassmith.parse("BRA `(.L_x_0)\nFADD R0, R0, R0\n.L_x_0:\nEXIT", arch="sm_52")
     assert "leads to the code on line 2," in module.notes[-1].message

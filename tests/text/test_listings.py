@@ -53,6 +53,12 @@ def test_a_whole_listing_gives_the_cubins_instructions_and_control_codes(compile
     assert errors(module) == []
 
 
+@pytest.mark.parametrize("options", [(), ("-hex",)])
+def test_nvdisasm_on_relocatable_code_gives_an_indirect_branchs_base(compile_case, options):
+    text = printed(compile_case("calls.cu", "sm_90", "-rdc=true"), "nvdisasm", *options)
+    assert re.search(r"BRX R\d+ `\(jump_table\)", sassmith.parse(text).select("jump_table").to_text())
+
+
 def test_nvdisasm_also_gives_jump_targets_and_source_lines(listing):
     (kernel,) = sassmith.parse(listing("nvdisasm")).select("jump_table").kernels
     assert [len(each.targets) for each in kernel.instructions if each.targets] == [4]

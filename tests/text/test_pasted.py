@@ -71,6 +71,11 @@ def test_a_branch_to_an_unknown_place_is_not_guessed():
     assert sassmith.analyze(module).kernels
 
 
+def test_a_label_outside_an_excerpt_is_not_taken_for_one_within():
+    module = bare(".L_x_7:\n@P1 BRA `(.L_x_0)\n@P0 BRA `(.L_x_7)\nEXIT")
+    assert operations(module) == [["@P1 BRA `(.L_outside_0)", "@P0 BRA `(.L_x_0)", "EXIT"]]
+
+
 @pytest.mark.parametrize(
     "head", ['" Kernel Name ","add(float *, int)"', "Kernel Name;add", "add,Kernel Name"]
 )

@@ -65,7 +65,8 @@ def _parts(
 ) -> Iterator[_Part]:
     """A kernel for each passage. If an excerpt ends with code that it never gets to, that is one more."""
     words = [PassageWords(passage, listing, gpu) for passage in passages]
-    codes = [gpu.codec.join(each.encodings)[: gpu.codec.size_of(len(each.encodings))] for each in words]
+    # With one more word, no group is taken for the last, which on Kepler may lose its control word.
+    codes = [gpu.codec.join([*each.encodings, 0])[: gpu.codec.size_of(len(each.encodings))] for each in words]
     decoder = KernelDecoder(gpu, codes)
     for passage, found, code in zip(passages, words, codes, strict=True):
         name = f"{passage.name}.{gpu.codec.address_of(passage.start):#x}" if passage.start else passage.name
@@ -142,7 +143,9 @@ def _outside(operand: Operand, draft: Draft, labels: dict[str, int]) -> Operand:
     assert isinstance(operand, Reference)
     if draft.can_label(labels.get(operand.label, -1)):
         return replace(operand, label=draft.label(labels[operand.label]))
-    return operand
+    # nvdisasm numbers its labels as the draft does, so one that is not in the passage could pass for another.
+    name, label = (each.replace(".L_x_", ".L_outside_") for each in (operand.name, operand.label))
+    return replace(operand, name=name, label=label)
 
 
 def _called(draft: Draft, start: int) -> Iterator[int]:

@@ -173,7 +173,7 @@ class _Reader:
             if row and self._target not in ("", self._wanted):
                 self._latest = None
             elif row and self._is_bare_padding(row):
-                self._in_bare_padding = True
+                self._add_bare_padding(row, number, has_words=bool(halves))
             elif row and self._has_places and not row.is_placed:
                 self._unplaced = number
                 self.passed_over.append(number)
@@ -196,7 +196,7 @@ class _Reader:
         self._place_labels()
 
     def _is_bare_padding(self, row: ListingRow) -> bool:
-        """Older toolkits end Kepler's code with a trap and NOPs that have no control word before them."""
+        """Where Kepler's trap would start a group, ptxas puts it in the control word's place. NOPs follow."""
         is_nop = row.text == str(NOP.operation)
         if self._in_bare_padding and is_nop:
             return True
@@ -204,6 +204,13 @@ class _Reader:
             return False
         traps = {f"BRA {row.offset:#x}", *(f"BRA `({label})" for label in self._labels)}
         return not row.offset % self._codec.alignment and (is_nop or row.text in traps)
+
+    def _add_bare_padding(self, row: ListingRow, number: int, *, has_words: bool) -> None:
+        if row.offset and row.text != str(NOP.operation):
+            codec = self._codec
+            offset, code = codec.address_of(codec.count_in(row.offset) or 0), str(codec.trap) * has_words
+            self._add(Printed(row._replace(offset=offset, code=code), [], number, self._source_line(), ()))
+        self._in_bare_padding = True
 
     def _read_lone_word(self, word: int, *, is_swapped: bool) -> None:
         """Reads a word on a line of its own: a control word, or that of the second instruction of a pair."""

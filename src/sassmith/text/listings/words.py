@@ -40,6 +40,8 @@ _NAN = re.compile(r"([-+]?)\b[QS]NAN\b")
 _NANS = {False: (0x7FC00000, 0x7FF80000, 0x7FFF), True: (0xFFC00000, 0xFFF80000, 0xFFFF)}
 """Stand-ins for a positive and a negative NaN: in a float, the top half of a double, and a half."""
 _DEMANGLED = re.compile(r"`\(((?!\()[^`]*[(<][^`]*)\)$")
+_DISTANCE = re.compile(r"`\(\(\(([\w.$]+) - \.\) - 0x(?:8|10)\)\)")
+"""In relocatable code nvdisasm spells out an indirect branch's distance to the start of its function."""
 _HIDDEN_BANK = re.compile(r"(?<![\w\]])c(?=\[[^\]]*`)")
 _HALF_BITS = 64
 _FIRST_DESCRIPTOR = 4
@@ -169,6 +171,10 @@ class PassageWords:
         if self._target.is_pre_volta and (printed.row.is_old or not self._table.takes(operation)):
             newer = with_new_operands(operation)
             operation = newer if self._table.takes(newer) else operation
+        if _DISTANCE.search(text) and self.is_anchored:
+            return with_operand(
+                operation, -1, Integer(-self._codec.size_of(self._passage.start + position + 1))
+            )
         if self._table.takes_labels(operation.mnemonic) and operation.operands:
             index, last = len(operation.operands) - 1, operation.operands[-1]
             if self._table.takes_relative(operation, index):
@@ -252,7 +258,10 @@ class PassageWords:
             return True
         try:
             # A number may be spelt in several ways, and an operand that is always the same may be left out.
-            return self._table.encode(written) == self._table.encode(replace(held, hidden=None))
+            # The word holds 0 for a symbol.
+            operands = tuple(Integer(0) if isinstance(each, Reference) else each for each in written.operands)
+            encoded = self._table.encode(self._table.with_numbers(replace(written, operands=operands)))
+            return encoded == self._table.encode(replace(held, hidden=None))
         except InstructionError:
             return False
 
@@ -272,7 +281,7 @@ def _control(code: str, target: Target) -> Control:
 def parse_listed(text: str) -> Operation:
     """The operation in a text of nvdisasm's. A NaN has the bits 0 or 1, which give its sign."""
     check_brackets(text)
-    plain = _DEMANGLED.sub(lambda name: f"`({label_for(name[1])})", text)
+    plain = _DEMANGLED.sub(lambda name: f"`({label_for(name[1])})", _DISTANCE.sub(r"`(\1)", text))
     plain = _HIDDEN_BANK.sub("c[0x4]", in_new_words(plain))
     plain = _NAN.sub(lambda nan: f"NAN({int(nan[1] == '-'):#x})", plain)
     try:
