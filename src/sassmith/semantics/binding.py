@@ -208,7 +208,8 @@ class Bound:
         mnemonic = self.operation.mnemonic
         if self._modifiers:
             raise Unmodelled(f"{mnemonic} is not modelled with .{'.'.join(self._modifiers)}")
-        if self._hidden:
+        # ptxas can set the reuse flag of an operand that is no register, which changes no value.
+        if self._hidden and self._hidden.mask & ~self.target.codec.format.reuse_mask:
             raise Unmodelled(f"{mnemonic} is not modelled with {self._hidden}")
         for name in self.operands.keys() - {*self._taken, *self._parameters, *self.results}:
             raise Unmodelled(f"{mnemonic} is not modelled with {self.operands[name]} as its {name}")
