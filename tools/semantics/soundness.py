@@ -69,7 +69,8 @@ def try_mutants(count: int, seed: int = 0, mnemonics: Sequence[str] = (), target
             tally.proved[kind] += 1
             inputs = [make_inputs(each, _ROWS, seed) for each in {kind_of(each) for each in before + after}]
             batch = Batch(before + after, np.vstack(inputs))
-            if not np.array_equal(*(_emulate(kernel, batch, target) for kernel in kernels)):
+            old, new = (_emulate(kernel, batch, target) for kernel in kernels)
+            if not np.array_equal(old, new):
                 tally.unsound.append(
                     " became ".join(f"`{'; '.join(map(str, each))}`" for each in (before, after))
                 )

@@ -27,8 +27,8 @@ from tools.equivalence.lines import operation_of
 from tools.semantics.soundness import Tally
 
 _THREADS = 1024
-_KINDS = ("a move", "a move", "a deletion", "another guard", "another operand")
-_KINDS_BEFORE_VOLTA = (*_KINDS, "another label", "a dropped suffix")
+_KINDS: tuple[str, ...] = ("a move", "a move", "a deletion", "another guard", "another operand")
+_KINDS_BEFORE_VOLTA: tuple[str, ...] = (*_KINDS, "another label", "a dropped suffix")
 """There labels also fill the warp's stack, and `.S`, `.X` and `.CC` pop it and pass the carry."""
 _FARTHEST_MOVE = 12
 # The waits that registers explain are not the proof's to judge, and some kernels prefetch past their data.
