@@ -1,6 +1,7 @@
 """Warps before Volta run one path at a time, and their stack says where the lanes come together again."""
 
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -80,6 +81,20 @@ def test_some_lanes_arrive_at_a_barrier_for_their_whole_warp(run):
 def test_a_full_block_may_use_all_of_its_64_registers():
     module = sassmith.parse(".target sm_52\n.kernel k\nMOV R63, RZ ;\nEXIT ;")
     assert emulator.load(module).kernel().launch(grid=1, block=1024).thread_instructions == 2048
+
+
+@pytest.mark.parametrize(
+    ("wait", "is_enough"), [("TEXDEPBAR 0x1", True), ("TEXDEPBAR 0x2", False), ("NOP", False)]
+)
+def test_a_fetch_on_kepler_must_be_waited_for(wait, is_enough):
+    lines = ["MOV R2, c[0x0][0x140]", "MOV R3, c[0x0][0x144]", "LDG.E R4, [R2]", "LDG.E R5, [R2]", wait]
+    lines += ["ST.E [R2+0x4], R4", "TEXDEPBAR 0x0", "EXIT"]
+    code = "".join(f"[B------:R-:W-:-:S15] {line} ;\n" for line in lines)
+    kernel = emulator.load(sassmith.parse(f".target sm_35\n.kernel k\n.param u64 data\n{code}")).kernel()
+    data = np.uint32([7, 0])
+    with nullcontext() if is_enough else pytest.raises(emulator.EmulatedFault, match="R4 is read before"):
+        kernel.launch(data, grid=1, block=1)
+    assert data[1] == 7 * is_enough
 
 
 def test_stopping_at_a_label_lets_the_other_path_get_there(run):

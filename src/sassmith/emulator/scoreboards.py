@@ -6,7 +6,7 @@ can meet on some path. Here each pair is followed through the run, which costs n
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,10 +16,11 @@ from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.model import load_machine
 from sassmith.machine.outstanding import OutstandingOperations
+from sassmith.machine.textures import RunningFetches
 from sassmith.machine.walks import Conflict
 from sassmith.program.kernel import Kernel
 from sassmith.program.registers import registers_in
-from sassmith.semantics.state import Fault
+from sassmith.semantics.state import TEXTURE_SCOREBOARD, Fault
 from sassmith.semantics.values import Lanes
 
 if TYPE_CHECKING:
@@ -43,14 +44,24 @@ class MissingWaits:
 def find_missing_waits(function: Kernel, target: str) -> dict[int, MissingWaits]:
     """By position."""
     code = Code(function, load_machine(target))
-    outstanding = OutstandingOperations(code)
     found: dict[int, MissingWaits] = {}
+    for conflict in _conflicts(code):
+        found.setdefault(conflict.first, MissingWaits()).begun.append(conflict)
+        found.setdefault(conflict.second, MissingWaits()).met.append(conflict)
+    return found
+
+
+def _conflicts(code: Code) -> Iterator[Conflict]:
+    outstanding = OutstandingOperations(code)
     for first in code.setters:
         if code.controls[first].write is not None or code.machine.knows(code.traits[first].unit):
-            for conflict in outstanding.conflicts(first):
-                found.setdefault(first, MissingWaits()).begun.append(conflict)
-                found.setdefault(conflict.second, MissingWaits()).met.append(conflict)
-    return found
+            yield from outstanding.conflicts(first)
+    if code.machine.core.is_interlocked:
+        running = RunningFetches(code)
+        for first in running.fetches:
+            yield from (
+                each._replace(scoreboards=1 << TEXTURE_SCOREBOARD) for each in running.conflicts(first)
+            )
 
 
 class Scoreboards:

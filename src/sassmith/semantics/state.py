@@ -30,6 +30,10 @@ class Order(Enum):
     """The asynchronous units make it, and answer for its order. Only its bounds are checked."""
 
 
+TEXTURE_SCOREBOARD = 6
+"""No control code names this one. It stands for the count of Kepler's fetches, which TEXDEPBAR waits for."""
+
+
 class Fault(StrEnum):
     """The ways in which a kernel can be wrong when it runs."""
 

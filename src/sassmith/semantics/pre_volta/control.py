@@ -18,7 +18,7 @@ from sassmith.semantics.entry import define_pre_volta as define
 from sassmith.semantics.pre_volta.condition_code import tester
 from sassmith.semantics.properties import StackEntry
 from sassmith.semantics.special import read_special
-from sassmith.semantics.state import Warps
+from sassmith.semantics.state import TEXTURE_SCOREBOARD, Warps
 from sassmith.semantics.values import B32, Lanes, Unmodelled, lane_mask
 
 
@@ -117,8 +117,8 @@ def _nothing(op: Bound) -> Evaluate:
 @define("TEXDEPBAR")
 def _wait_for_textures(op: Bound) -> Evaluate:
     """Waits until at most `leaving` of the warp's texture fetches and LDGs, which end in order, are left."""
-    op.take("leaving")
-    return lambda: None
+    leaving = op.number("leaving")
+    return lambda warps: warps.wait(TEXTURE_SCOREBOARD, leaving)
 
 
 @define("MEMBAR")
