@@ -7,6 +7,7 @@ import functools
 import gc
 import hashlib
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
@@ -123,3 +124,31 @@ def _has_gpu() -> bool:
         return driver.cuInit(0)[0] == driver.CUresult.CUDA_SUCCESS
     except (ImportError, RuntimeError):
         return False
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        pytest.skip("no Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def open_page(browser, tmp_path):
+    """The page may ask for nothing but itself, and may log, throw and pop up nothing."""
+    page = browser.new_context(offline=True, viewport={"width": 1400, "height": 800}).new_page()
+    path, trouble = tmp_path / "report.html", []
+    page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda what: trouble.append(str(what)))
+
+    def open_page(html):
+        path.write_text(html, encoding="utf-8")
+        page.goto(path.as_uri())
+        return page
+
+    yield open_page
+    page.context.close()
+    assert trouble == []

@@ -1,4 +1,4 @@
-// CUTLASS's matrix products. `describe_NAME` gives the parameters and the shape of a launch of each.
+// CUTLASS's matrix products. Build it with -DPRODUCT=NAME; `describe` gives the parameters and the shape of a launch.
 #include <cstring>
 #include <cute/tensor.hpp>
 #include <cutlass/device_kernel.h>
@@ -61,14 +61,19 @@ void ampere(Description& to, void* a, void* b, void* c, int side, int depth) {
          Kernel::kThreadCount, 0, sizeof(typename Kernel::SharedStorage), parameters);
 }
 
-#define PRODUCT(name, ...)                                                                               \
-    extern "C" void describe_##name(Description* to, void* a, void* b, void* c, int side, int depth) { \
-        __VA_ARGS__(*to, a, b, c, side, depth);                                                          \
-    }
+#define COOPERATIVE gemm::KernelTmaWarpSpecializedCooperative, epilogue::TmaWarpSpecializedCooperative
+#define PINGPONG gemm::KernelTmaWarpSpecializedPingpong, epilogue::TmaWarpSpecialized
 
-PRODUCT(cooperative, hopper<half_t, 128, 256, 64, gemm::KernelTmaWarpSpecializedCooperative,
-                            epilogue::TmaWarpSpecializedCooperative>)
-PRODUCT(fp8, hopper<float_e4m3_t, 128, 128, 128, gemm::KernelTmaWarpSpecializedCooperative,
-                    epilogue::TmaWarpSpecializedCooperative>)
-PRODUCT(mma_half, ampere<half_t, 32, 16>)
-PRODUCT(mma_tf32, ampere<tfloat32_t, 16, 8>)
+#define PRODUCT_cooperative hopper<half_t, 128, 256, 64, COOPERATIVE>
+#define PRODUCT_fp8 hopper<float_e4m3_t, 128, 128, 128, COOPERATIVE>
+#define PRODUCT_square hopper<half_t, 128, 128, 64, COOPERATIVE>
+#define PRODUCT_pingpong hopper<half_t, 64, 256, 64, PINGPONG>
+#define PRODUCT_mma_half ampere<half_t, 32, 16>
+#define PRODUCT_mma_tf32 ampere<tfloat32_t, 16, 8>
+#define PRODUCT_mma_deep ampere<half_t, 64, 16>
+#define JOIN(a, b) a##b
+#define NAMED(name) JOIN(PRODUCT_, name)
+
+extern "C" void describe(Description* to, void* a, void* b, void* c, int side, int depth) {
+    NAMED(PRODUCT)(*to, a, b, c, side, depth);
+}

@@ -20,7 +20,6 @@ from sassmith.gpu.geometry import Geometry, make_geometry
 from sassmith.gpu.launch import _configure
 
 FOLDER = ROOT / "build" / "tensor_cores"
-CUTLASS = FOLDER / "cutlass.so"
 _PERIOD = 1_000_003
 """Random data repeats after so many elements, which saves the time to draw more."""
 
@@ -40,7 +39,7 @@ class CutlassDescription(ctypes.Structure):
     def of(cls, product: str, addresses: list[int], side: int, depth: int) -> CutlassDescription:
         memory = ctypes.create_string_buffer(ctypes.sizeof(cls) + 64)
         description = cls.from_buffer(memory, -ctypes.addressof(memory) % 64)
-        describe = getattr(ctypes.CDLL(str(CUTLASS)), f"describe_{product}")
+        describe = ctypes.CDLL(str(FOLDER / f"{product}.so")).describe
         describe(ctypes.byref(description), *map(ctypes.c_void_p, addresses), side, depth)
         return description
 

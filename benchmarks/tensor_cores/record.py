@@ -5,6 +5,7 @@ FlexAttention and inductor need PyTorch and a GPU, and CUTLASS a GPU.
 
 from __future__ import annotations
 
+import os
 import struct
 import subprocess
 import sys
@@ -14,15 +15,18 @@ from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import sassmith
 from benchmarks.suite import workload
-from benchmarks.suite.build import Triton
-from benchmarks.tensor_cores.launches import CUTLASS, CutlassDescription, RecordedLaunch
+from benchmarks.suite.build import ROOT, Triton
+from benchmarks.tensor_cores.launches import FOLDER, CutlassDescription, RecordedLaunch
 from sassmith import toolkit
 from sassmith.gpu.context import current_context
 from sassmith.integrations.triton.launches import TritonLaunch, watching_launches
 
+HELD_OUT = "held_"
+"""This starts the names of the kernels to which nothing was fitted."""
 _BATCH, _HEADS, _LENGTH = 2, 16, 4096
 _SIDE = 4096
 _NULL = bytes(8).hex()
@@ -72,8 +76,12 @@ def _flex(name: str, width: int) -> None:
         "flex_window": (None, lambda b, h, q, k: (q >= k) & (q - k <= 1024)),
         "flex_documents": (None, lambda b, h, q, k: documents[q] == documents[k]),
         "flex_alibi": (lambda s, b, h, q, k: s + slopes[h] * (k - q), lambda b, h, q, k: q >= k),
+        "flex_prefix": (None, lambda b, h, q, k: (q >= k) | (k < 1500)),
+        "flex_relative": (lambda s, b, h, q, k: s + 0.01 * (q - k).abs(), None),
+        "flex_dilated": (None, lambda b, h, q, k: ((q - k).abs() <= 1024) & ((q - k) % 2 == 0)),
+        "flex_scaled": (lambda s, b, h, q, k: s * slopes[h], lambda b, h, q, k: q >= k),
         "flex_soft_cap": (lambda s, *_: 30 * torch.tanh(s / 30), None),
-    }[name]
+    }[name.removeprefix(HELD_OUT)]
     shape = (_BATCH, _HEADS, _LENGTH, width)
     *inputs, gradient = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(4))
     blocks = mask and create_block_mask(mask, None, None, _LENGTH, _LENGTH)
@@ -100,7 +108,9 @@ def _inductor(name: str, *tile: int) -> None:
         "inductor_mm": (torch.mm, [(_SIDE, _SIDE)] * 2),
         "inductor_bmm": (torch.bmm, [(16, 1024, 2048), (16, 2048, 1024)]),
         "inductor_gelu": (lambda a, b: torch.nn.functional.gelu(a @ b), [(8192, 1024), (1024, _SIDE)]),
-    }[name]
+        "inductor_wide": (torch.mm, [(_SIDE, _SIDE)] * 2),
+        "inductor_relu": (lambda a, b: torch.relu(a @ b), [(2048, 8192), (8192, 2048)]),
+    }[name.removeprefix(HELD_OUT)]
     heuristics.CUDAMMTemplateConfigHeuristic().mm_configs = [heuristics.GemmConfig(*tile)]
     options = {"max_autotune": True, "max_autotune_gemm_backends": "TRITON"}
     with _watching_triton() as launches:
@@ -109,22 +119,28 @@ def _inductor(name: str, *tile: int) -> None:
     RecordedLaunch(name, **fields).save(cubin)
 
 
-def _cutlass(name: str, element: str, result: str) -> None:
-    if not CUTLASS.exists():
-        from tools.corpus.headers import CUTLASS as WHEEL
+def cutlass_library(product: str) -> Path:
+    if not (library := FOLDER / f"{product}.so").exists():
+        from tools.corpus.headers import CUTLASS
 
-        include = WHEEL.unpacked() / "cutlass_library/source/include"
+        include = CUTLASS.unpacked() / "cutlass_library/source/include"
         options = "-std=c++17 -O1 -DNDEBUG --expt-relaxed-constexpr -gencode=arch=compute_90a,code=sm_90a"
-        source = Path(__file__).with_name("cutlass.cu")
-        shared = ["-shared", "-Xcompiler", "-fPIC", "-o", CUTLASS]
+        files = ["-I", include, Path(__file__).with_name("cutlass.cu"), "-o", library]
+        FOLDER.mkdir(parents=True, exist_ok=True)
         subprocess.run(
-            [toolkit.find_tool("nvcc"), *options.split(), "-I", include, source, *shared], check=True
+            ["nvcc", *options.split(), f"-DPRODUCT={product}", "-shared", "-Xcompiler", "-fPIC", *files],
+            check=True,
         )
+    return library
+
+
+def _cutlass(name: str, element: str, result: str) -> None:
+    library = cutlass_library(name.partition("cutlass_")[2])
     current_context()
-    product = [name.removeprefix("cutlass_"), _SIDE, _SIDE]
+    product = [library.stem, _SIDE, _SIDE]
     launch = CutlassDescription.of(product[0], [1 << 32] * 3, _SIDE, _SIDE)
     kernel, arrays = launch.kernel.decode(), [[each, _SIDE**2] for each in (element, element, result)]
-    module = next(each for each in sassmith.load_all(CUTLASS) if any(k.name == kernel for k in each.kernels))
+    module = next(each for each in sassmith.load_all(library) if any(k.name == kernel for k in each.kernels))
     RecordedLaunch(
         name,
         kernel,
@@ -161,6 +177,19 @@ def _suite(name: str, kernel: str, element: str) -> None:
     RecordedLaunch(name, kernel, [_SIDE // 64] * 2, 128, 0, arguments).save(workload(kernel).cubin)
 
 
+def _padded_mma(name: str, padding: int) -> None:
+    side = _SIDE.to_bytes(4, "little").hex()
+    arguments = [*[["float16", _SIDE**2]] * 2, ["float32", _SIDE**2], side, side]
+    cubin = toolkit.compile_file(ROOT / "tests/cases/findings/padded_mma.cu", "sm_90", [f"-DPAD={padding}"])
+    RecordedLaunch(name, "gemm", [_SIDE // 128] * 2, 256, 0, arguments).save(cubin)
+
+
+def _without_wgmma(name: str, recipe: Callable[..., None], *arguments: int) -> None:
+    """Triton then uses `mma.sync`."""
+    with patch.dict(os.environ, DISABLE_MMA_V3="1"):
+        recipe(name, *arguments)
+
+
 def _case(recipe: Callable[..., None], name: str, *arguments: object) -> tuple[str, Callable[[], None]]:
     return name, partial(recipe, name, *arguments)
 
@@ -191,6 +220,24 @@ CASES = dict(
         _case(_suite, "mma_half", "hmma_half", "float16"),
         _case(_suite, "mma_tf32", "hmma_tf32", "float32"),
         _case(_suite, "mma_int8", "imma", "int8"),
+        _case(_flex, "held_flex_prefix", 128),
+        _case(_flex, "held_flex_relative", 64),
+        _case(_flex, "held_flex_dilated", 64),
+        _case(_flex, "held_flex_scaled", 128),
+        _case(_inductor, "held_inductor_wide", 128, 256, 64, 3, 8),
+        _case(_inductor, "held_inductor_relu", 64, 128, 64, 4, 4),
+        _case(_cutlass, "held_cutlass_square", "float16", "float16"),
+        _case(_cutlass, "held_cutlass_pingpong", "float16", "float16"),
+        _case(_cutlass, "held_cutlass_mma_deep", "float16", "float32"),
+        _case(_triton_matmul, "held_triton_matmul_128x128_2", 128, 128, 8, 2),
+        _case(_triton_matmul, "held_triton_matmul_128x64_4", 128, 64, 4, 4),
+        _case(_triton_attention, "held_triton_attention_128_64x64", 128, 64, 64, 4, 3),
+        _case(_triton_attention, "held_triton_attention_64_128x128", 64, 128, 128, 8, 2),
+        _case(_triton_attention, "held_triton_attention_32_128x64", 32, 128, 64, 4, 4),
+        _case(_without_wgmma, "held_mma_triton_matmul", _triton_matmul, 128, 32, 4, 3),
+        _case(_without_wgmma, "held_mma_triton_attention", _triton_attention, 64, 128, 32, 4, 3),
+        _case(_padded_mma, "held_mma_conflicts", 0),
+        _case(_padded_mma, "held_mma_padded", 8),
     ]
 )
 

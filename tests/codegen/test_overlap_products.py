@@ -61,6 +61,13 @@ def test_needless_waits_between_wgmmas_go(module):
     assert results(overlapped).tobytes() == results(original).tobytes()
 
 
+def test_a_commit_with_no_product_does_not_hold_the_others_up(compile_case):
+    source = Path(__file__).parents[1] / "analysis" / "wgmma.cu"
+    original = sassmith.load(compile_case(source, "sm_90a", "-lineinfo", "-DWAIT_EACH"))
+    assert outline(original) == "MWMWMWMWMW"
+    assert outline(built(original, "products", overlaps=4)) == "MMMMMW"
+
+
 def moved(kernel, source, target):
     """The kernel with the instruction at one position put before another."""
     instructions = list(kernel.instructions)

@@ -10,7 +10,7 @@ import sassmith
 from sassmith import SassmithError
 from sassmith.gpu.geometry import make_geometry
 from sassmith.integrations.builds import identify
-from sassmith.integrations.triton import install, tune
+from sassmith.integrations.triton import install, trace, tune
 from sassmith.integrations.triton.launches import _arrays_in, observe
 from sassmith.optimizer.winners import Winner, read_winners, save_winners
 from sassmith.optimizer.workers import Workers
@@ -303,3 +303,27 @@ def test_tuning_a_launch_with_a_tensor_descriptor(torch, tmp_path):
         cubin, found = results()
     assert cubin != plain
     assert torch.equal(found, expected)
+
+
+@pytest.mark.gpu
+def test_tracing_attention_by_source_line(torch):
+    from benchmarks.suite.triton_kernels import triton_attention
+
+    queries, keys, values = torch.randn(3, 8, 2048, 128, device="cuda", dtype=torch.float16)
+    out, first = torch.zeros_like(queries), triton_attention.fn.__code__.co_firstlineno
+    regions = [f"scores=lines:{first + 18}-{first + 19}", f"softmax=lines:{first + 20}-{first + 23}"]
+    regions += [f"mixing=lines:{first + 24}", "loop:0"]
+    launch = {"LENGTH": 2048, "WIDTH": 128, "TILE": 128, "STEP": 64, "num_warps": 8, "grid": (16, 8)}
+    result = trace(triton_attention, queries, keys, values, out, regions=regions, **launch)
+    print(result.to_text())
+    *parts, loop = result.regions
+    assert len(loop.cycles) == 16 * 8 * 8 * 2048 // 64
+    assert all(each.cycles.sum() > 0.1 * loop.cycles.sum() for each in parts)
+    assert not out.any()
+
+
+@pytest.mark.gpu
+def test_tracing_a_kernel_of_a_compiled_function(torch):
+    x = torch.randn(256, 1 << 16, device="cuda")
+    result = trace(torch.compile(lambda x: x.sin().sum(1)), x, kernel="triton_red_*")
+    assert result.share(result.regions[0]) > 0.5

@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 
 import sassmith
@@ -7,34 +5,6 @@ from sassmith.api.analysis import analyze
 
 HOSTILE = "</script><img src=x onerror=alert(1)>{{ 7 * 7 }}<!--"
 COUNT = 20_000
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        pytest.skip("no Chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
-
-
-@pytest.fixture
-def open_page(browser, tmp_path):
-    """The page may ask for nothing but itself, and may log, throw and pop up nothing."""
-    page = browser.new_context(offline=True, viewport={"width": 1400, "height": 800}).new_page()
-    path, trouble = tmp_path / "report.html", []
-    page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda what: trouble.append(str(what)))
-
-    def open_page(html):
-        path.write_text(html, encoding="utf-8")
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    page.context.close()
-    assert trouble == []
 
 
 def row(page, pane, index):

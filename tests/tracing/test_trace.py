@@ -124,3 +124,13 @@ def test_on_the_card_a_longer_region_takes_longer(staged):
     loop, short, long = trace.regions
     assert len(loop.cycles) == 8 * 300
     assert (short.mean, long.mean) == pytest.approx((4 * 40, 4 * 80), abs=60)
+
+
+def test_the_page_shows_the_table_and_names_the_span_under_the_pointer(by_lines, open_page):
+    page = open_page(by_lines.to_html())
+    assert page.locator("#table tr").count() == 1 + len(by_lines.regions)
+    assert "<b>long" in page.inner_text("#table")
+    page.click("#whole")
+    box = page.locator("#spans").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 10)
+    assert page.inner_text("#pointed").startswith("loop 0: ")

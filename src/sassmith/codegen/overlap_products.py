@@ -132,11 +132,7 @@ def _is_simple(nodes: Sequence[Node]) -> bool:
     """Whether the region has whole groups of unguarded wgmmas, and each wait ends all earlier regions'."""
     steps = [node for node in nodes if node.shape.properties.wgmma]
     products = [node for node in steps if node.shape.properties.wgmma is WgmmaStep.MULTIPLIES]
-    if (
-        not products
-        or any(node.shape.is_guarded for node in steps)
-        or not all(node.results for node in products)
-    ):
+    if not products or any(node.shape.is_guarded for node in steps):
         return False
     closed = 0
     for node in steps:
@@ -144,7 +140,7 @@ def _is_simple(nodes: Sequence[Node]) -> bool:
         if node.shape.properties.wgmma is WgmmaStep.WAITS and groups_left_by(node.shape.template) > closed:
             return False
         intent = node.instruction.intent or Intent()
-        if not node.results and (node.instruction.marks or replace(intent, yields=None) != Intent()):
+        if node not in products and (node.instruction.marks or replace(intent, yields=None) != Intent()):
             return False
     return closes_group(products[-1].shape.template)
 
@@ -320,7 +316,8 @@ class _Row:
             *(
                 number
                 for at, number in self._numbers.items()
-                if number >= self._done_at_end and closes_group(nodes[at].shape.template)
+                if closes_group(nodes[at].shape.template)
+                if number >= self._done_at_end or not nodes[at].results  # which is only a commit
             ),
         }
         waits, fences = dict[int, int](), set[int]()

@@ -64,8 +64,9 @@ def find_dependences(
         uses = [registers[value] for value in sources if value in registers]
         changes = [registers[value] for value in results if value in registers]
         if frees_wgmma and shape.properties.wgmma:
-            uses += [Shared.LANES] * bool(results)
-            changes += [*Shared.MEMORY] * bool(results)
+            if shape.properties.wgmma is WgmmaStep.MULTIPLIES:
+                uses.append(Shared.LANES)
+                changes += Shared.MEMORY
         elif shape.effect is not ARITHMETIC:
             used, changed = _resources(shape.properties)
             uses += used
