@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 import sassmith
 from sassmith import SassmithError, emulator
+from sassmith.diagnostics import Diagnostic
 
 DOT = Path(__file__).parents[1] / "cases" / "edits" / "dot.sass"
 ORDERED = """
@@ -84,3 +86,9 @@ def test_a_kernel_with_a_hazard_stays_as_it_is_and_is_named_in_a_note():
     named = module.named()
     assert named.kernels == module.kernels
     assert "// Note: k keeps its registers and control codes: `check` says at 0x20" in named.to_text()
+
+
+def test_a_note_of_several_lines_stays_a_comment():
+    module = sassmith.parse(ORDERED)
+    noted = replace(module, notes=(Diagnostic("not proved equal:\n    A: `MEMBAR.CTA`"),))
+    assert sassmith.parse(noted.to_text()) == module

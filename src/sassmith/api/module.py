@@ -86,7 +86,7 @@ class Module:
         is_named = any(kernel.variables for kernel in self.kernels)
         program = self.completed().program if self.from_listing and not is_named else self.program
         head = _LISTING_NOTE * self.from_listing + "".join(
-            f"// Note: {each.message}.\n" for each in self.notes
+            f"// Note: {' '.join(each.message.split())}.\n" for each in self.notes
         )
         with about(self.filename):
             if files:
