@@ -94,6 +94,11 @@ def test_code_that_an_excerpt_jumps_over_is_named():
     assert "leads to the code on line 2," in module.notes[-1].message
 
 
+def test_an_excerpt_is_split_only_so_often():
+    module = sassmith.parse("EXIT\n" * 100, arch="sm_52")
+    assert (len(module.kernels), module.notes[-1].rule) == (17, "unreached")
+
+
 @pytest.mark.parametrize("text", [FERMI, re.sub(r"/\*0x\w+\*/|code for.*", "", FERMI)])
 def test_fermi_gets_findings_at_its_own_addresses_and_no_cycles(text):
     module = sassmith.parse(text)

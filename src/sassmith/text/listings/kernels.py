@@ -22,6 +22,9 @@ from sassmith.targets import Target, load_target
 from sassmith.text.listings.reader import Passage, read_passages
 from sassmith.text.listings.words import PassageWords
 
+_MOST_SPLITS = 16
+"""Each split reads the rest of its passage again."""
+
 
 def read_listing(text: str, file: str, target: str) -> tuple[Program, tuple[Diagnostic, ...]]:
     """The listing's code for one target, and a note on each kind of thing that the text does not show."""
@@ -61,7 +64,7 @@ class _Part(NamedTuple):
 
 
 def _parts(
-    passages: Sequence[Passage], listing: Listing, gpu: Target, names: Counter[str]
+    passages: Sequence[Passage], listing: Listing, gpu: Target, names: Counter[str], splits: int = 0
 ) -> Iterator[_Part]:
     """A kernel for each passage. If an excerpt ends with code that it never gets to, that is one more."""
     words = [PassageWords(passage, listing, gpu) for passage in passages]
@@ -73,8 +76,8 @@ def _parts(
         numbered = f"{name}.{names[name] + 1}" if names[name] else name
         kernel = _kernel(Draft(numbered, code, decoder), passage, found, listing)
         end, unreached = _reach(kernel) if passage.start or not found.is_anchored else (0, [])
-        if end in unreached:
-            yield from _parts(passage.split_at(end), listing, gpu, names)
+        if end in unreached and splits < _MOST_SPLITS:
+            yield from _parts(passage.split_at(end), listing, gpu, names, splits + 1)
         else:
             names[name] += 1
             yield _Part(kernel, found, [kernel.instructions[position].line for position in unreached])
