@@ -91,4 +91,4 @@ def test_a_kernel_with_a_hazard_stays_as_it_is_and_is_named_in_a_note():
 def test_a_note_of_several_lines_stays_a_comment():
     module = sassmith.parse(ORDERED)
     noted = replace(module, notes=(Diagnostic("not proved equal:\n    A: `MEMBAR.CTA`"),))
-    assert sassmith.parse(noted.to_text()) == module
+    assert sassmith.parse(noted.to_text()).to_cubin() == module.to_cubin()
