@@ -30,6 +30,12 @@ MAXWELL = {
     "a pair's cycle": (SHORT, "<S05> MOV R0, R2; <{}> MOV R8, R2; <S01> SHL R9, R0, 0x1", "S00", "S01"),
     "within a pair": (SHORT, "<S00> IADD R0, R2, R3; <S01> STS [R4], {}", "R0", "R2"),
     "a store reads late": (SHORT, "<{}> IADD R0, R2, R3; <S01> STG.E [R4], R0", "S01", "S02"),
+    "a result that is replaced under the same guard": (
+        SHORT,
+        "<S02> @P0 FMUL R2, R2, R2; <W0 S02> {} F2F.F16.F32 R2, R2; <B0 S01> @P0 IADD R8, R2, R3",
+        "@!P0",
+        "@P0",
+    ),
     "the carry": (SHORT, "<{}> IADD R8.CC, R2, R3; <S01> IADD.X R9, R4, R5", "S05", "S06"),
     "stall 13 without yield is short": (
         SHORT,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from sassmith.isa.operation import Operation
@@ -12,7 +13,15 @@ from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard, Seen
 from sassmith.machine.model import Machine
 from sassmith.machine.ordering import step_of
-from sassmith.machine.timing import close_pairs, short_pairs, stall_cycles, successive_steps, uses_in
+from sassmith.machine.timing import (
+    Dependence,
+    close_pairs,
+    is_within_block,
+    short_pairs,
+    stall_cycles,
+    successive_steps,
+    uses_in,
+)
 from sassmith.program.kernel import Kernel
 from sassmith.targets import load_target
 from sassmith.targets.cores import Core
@@ -63,6 +72,12 @@ class UsualTally(Tally):
         return [least, cases[least], self.samples]
 
 
+def _row_of_one_tally() -> dict[str, Tally]:
+    """Kepler has no bypasses: a result takes the same time whatever reads it."""
+    tally = UsualTally()
+    return defaultdict(lambda: tally)
+
+
 def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
     """One model from the kernels of targets that differ only in which instructions they allow."""
     (core,) = {load_target(target).timing.core for target in by_target}
@@ -72,7 +87,7 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
         hazard: defaultdict(lambda: defaultdict(Tally)) for hazard in Hazard
     }
     if core.is_interlocked:
-        distances[Hazard.READ_AFTER_WRITE] = defaultdict(lambda: defaultdict(UsualTally))
+        distances[Hazard.READ_AFTER_WRITE] = defaultdict(_row_of_one_tally)
     stalls: dict[str, Tally] = {}
     spacing: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
     gaps: dict[str, dict[str, Tally]] = defaultdict(lambda: defaultdict(Tally))
@@ -83,7 +98,7 @@ def mine(by_target: Mapping[str, list[Kernel]]) -> dict[str, Any]:
         for first, second, earlier, later in successive_steps(code):
             cycles = sum(map(core.cycles, code.controls[first:second]))
             gaps[earlier][later].add(cycles, number)
-        for pair in close_pairs(code, _HORIZON):
+        for pair in filter(partial(shows_latency, code), close_pairs(code, _HORIZON)):
             first, second = pair.path[0], pair.second
             way = (code.operations[first], code.operations[second])
             for _, earlier, later in uses_in(code, pair):
@@ -105,7 +120,6 @@ def add_rare_pairs(mined: dict[str, Any], target: str, kernels: Iterable[Kernel]
     """Search much more code for just the pairs that stand closer than the model so far holds to be safe.
 
     A stray sighting does not lower a latency that ptxas keeps to again and again: `check` will report it.
-    Nor do two guarded instructions count, since ptxas may know that they never both run.
     Returns the number of instructions searched.
     """
     machine = Machine(load_target(target), copy.deepcopy(mined), {})
@@ -113,10 +127,8 @@ def add_rare_pairs(mined: dict[str, Any], target: str, kernels: Iterable[Kernel]
     searched = 0
     for code in (Code(kernel, machine) for kernel in kernels):
         searched += len(code.operations)
-        for pair in short_pairs(code):
+        for pair in filter(partial(shows_latency, code), short_pairs(code)):
             first, second = code.operations[pair.path[0]], code.operations[pair.second]
-            if first.guard and second.guard and first.guard != second.guard:
-                continue
             for _, earlier, later in uses_in(code, pair):
                 if pair.elapsed < machine.latency(pair.hazard, earlier, later).safe:
                     closer[pair.hazard, earlier, later].add(pair.elapsed, hash((first, second)))
@@ -129,6 +141,18 @@ def add_rare_pairs(mined: dict[str, Any], target: str, kernels: Iterable[Kernel]
     for hazard in Hazard:
         mined[hazard] = {use: dict(sorted(row.items())) for use, row in sorted(mined[hazard].items())}
     return searched
+
+
+def shows_latency(code: Code, pair: Dependence) -> bool:
+    """Whether the two surely meet in some thread. ptxas may know that guards or branches keep them apart."""
+    origin, *between = pair.path
+    first, second = code.operations[origin].guard, code.operations[pair.second].guard
+    if (first and second and first != second) or any(
+        code.traits[at].writes & pair.registers for at in between
+    ):
+        return False
+    # On Kepler ptxas counts the cycles of a taken branch, which are in no stall.
+    return is_within_block(code, pair) or not (first or code.machine.core.is_interlocked)
 
 
 def _records(tallies: dict[str, Tally]) -> dict[str, list[int]]:

@@ -9,13 +9,14 @@ from __future__ import annotations
 import argparse
 import gc
 from collections import defaultdict
+from functools import partial
 
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.model import load_machine
 from sassmith.machine.timing import close_pairs, uses_in
 from sassmith.targets import TARGETS
-from tools.machine.mining import Tally
+from tools.machine.mining import Tally, shows_latency
 from tools.machine.samples import sample_kernels
 
 _HORIZON = 15
@@ -31,7 +32,7 @@ def main() -> None:
     members: dict[tuple[str, str, str], Tally] = defaultdict(Tally)
     for kernel in sample_kernels(target):
         code = Code(kernel, load_machine(target))
-        for pair in close_pairs(code, _HORIZON):
+        for pair in filter(partial(shows_latency, code), close_pairs(code, _HORIZON)):
             first, second = code.operations[pair.path[0]], code.operations[pair.second]
             for _, earlier, later in uses_in(code, pair) if pair.hazard is Hazard.READ_AFTER_WRITE else ():
                 way = hash((first, second))

@@ -11,6 +11,7 @@ from sassmith.machine.costs import Cost
 from sassmith.machine.latencies import Hazard
 from sassmith.program.registers import members
 from sassmith.semantics import Properties
+from sassmith.semantics.counted_waits import only_counts_results
 from sassmith.targets.lanes import Lane
 from sassmith.targets.units import Pipe
 
@@ -59,7 +60,7 @@ class Dependences:
 
     def best_order_cycles(self) -> float:
         """The fewest cycles with spare registers. Nothing passes a branch or barrier, and no load a store."""
-        code, path = self._code, self._path
+        code, path, target = self._code, self._path, self._code.machine.target
         starts: list[float] = []
         first, opened, stored = 0, 0.0, 0.0
         for step, (position, inputs) in enumerate(zip(path, self.inputs, strict=True)):
@@ -69,7 +70,8 @@ class Dependences:
                 start = max(start, stored)
                 stored = start + 1 if holds_back_loads(properties) else stored
             starts.append(start)
-            if pipe is Pipe.CONTROL or step == len(path) - 1:
+            is_needless = target.is_pre_volta and only_counts_results(code.operations[position])
+            if (pipe is Pipe.CONTROL and not is_needless) or step == len(path) - 1:
                 busy = pipe_cycles(code, path[first : step + 1], self._costs[first : step + 1])
                 opened = max(max(starts[first:]) + 1, opened + max([step + 1 - first, *busy.values()]))
                 opened += max(code.controls[position].stall - 1, 0) if pipe is Pipe.CONTROL else 0

@@ -106,8 +106,9 @@ def _pairs(code: Code, stalls: Sequence[int], horizon: int) -> Iterator[Dependen
                                     if horizon or elapsed < safe:
                                         path = _path(before, origin, second)
                                         yield Dependence(hazard, path, second, used, elapsed, safe)
+                            runs_too = other.guard == guard and other.negated == own.negated
                             guard &= ~overwritten
-                            if not other.guard:
+                            if not other.guard or runs_too:
                                 written &= ~overwritten
                                 read &= ~overwritten
                                 limit = 0
@@ -150,6 +151,10 @@ def _longest(latencies: _Latencies, registers: int, earlier: Sequence[Use], late
                 if some & shared and (safe := latencies[use][other_use]) > longest:
                     longest = safe
     return longest
+
+
+def is_within_block(code: Code, pair: Dependence) -> bool:
+    return type(pair.path) is range and pair.path.start < pair.second < code.block_stops[pair.path.start]
 
 
 def uses_in(code: Code, pair: Dependence) -> Iterator[tuple[int, str, str]]:

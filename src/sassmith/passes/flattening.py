@@ -10,10 +10,9 @@ from sassmith.codegen.registers.naming import with_variables
 from sassmith.diagnostics import SassmithError
 from sassmith.ir import Function, build_function
 from sassmith.ir.branches import labels_named_by
-from sassmith.machine.model import load_machine
 from sassmith.passes.convert_branches import SHORT, convert_branches, convertible_diamonds
 from sassmith.passes.fast_paths import detours
-from sassmith.passes.intents import Lines, Pass, aim
+from sassmith.passes.intents import Lines, Pass, aim, machine_to_reshape
 from sassmith.passes.merge_slow_paths import merge_slow_paths
 from sassmith.program.kernel import Kernel
 
@@ -30,9 +29,7 @@ def flatten(waste: int = LONG, *, loop: int | None = None, lines: Lines | None =
         raise SassmithError(f"waste is a count of instructions, not {waste!r}")
 
     def flatten(kernel: Kernel) -> Kernel:
-        machine = load_machine(kernel.target)
-        if machine.target.is_pre_volta:
-            raise SassmithError(f"branches are flattened only from sm_70 on, and this is {machine.target}")
+        machine = machine_to_reshape(kernel)
         given = build_function(kernel, machine)
         # Blocks get new numbers, but a branch that stays keeps its target.
         targets = {label for at in aim(kernel, loop, lines) for label in labels_named_by(given.nodes[at])}

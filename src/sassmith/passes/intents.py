@@ -13,6 +13,7 @@ from fnmatch import fnmatchcase
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import Register
 from sassmith.isa.operation import Operation
+from sassmith.machine.model import Machine, load_machine
 from sassmith.program.flow import find_flow
 from sassmith.program.instruction import Instruction, Intent, Mark, SourceLine
 from sassmith.program.kernel import Kernel
@@ -141,6 +142,16 @@ def aim(kernel: Kernel, loop: int | None, lines: Lines | None) -> list[int]:
                 "was it built with -lineinfo?"
             )
     return positions
+
+
+def machine_to_reshape(kernel: Kernel) -> Machine:
+    """The machine, for a pass that changes loops or branches. Before Volta no proof could follow that."""
+    machine = load_machine(kernel.target)
+    if machine.target.is_pre_volta:
+        raise SassmithError(
+            f"loops and branches are reshaped only from sm_70 on, and this is {machine.target}"
+        )
+    return machine
 
 
 def _is_within(source: SourceLine | None, lines: Lines) -> bool:

@@ -17,9 +17,8 @@ from sassmith.diagnostics import SassmithError
 from sassmith.ir import Editor, Function, Node, build_function
 from sassmith.ir.dependences import conflict
 from sassmith.isa.operands import ZERO, Register, RegisterFile
-from sassmith.machine.model import load_machine
 from sassmith.passes.eliminate_dead_code import eliminate_dead_code
-from sassmith.passes.intents import Lines, Pass, aim
+from sassmith.passes.intents import Lines, Pass, aim, machine_to_reshape
 from sassmith.passes.loops.body import LoopBody, is_global_load
 from sassmith.program.kernel import Kernel
 from sassmith.rules.forms import PT
@@ -34,7 +33,7 @@ def prefetch(*, loop: int | None = None, lines: Lines | None = None) -> Pass:
     """A loop's global loads that must follow its stores are prefetched before the first of those."""
 
     def prefetch(kernel: Kernel) -> Kernel:
-        given = build_function(kernel, load_machine(kernel.target))
+        given = build_function(kernel, machine_to_reshape(kernel))
         function = prefetch_loads(given, {given.block_at[at] for at in aim(kernel, loop, lines)})
         if function is given:
             raise SassmithError(

@@ -10,9 +10,8 @@ from sassmith.codegen.registers.naming import with_variables
 from sassmith.diagnostics import SassmithError
 from sassmith.ir import Function, build_function, pressure
 from sassmith.isa.operands import RegisterFile
-from sassmith.machine.model import load_machine
 from sassmith.passes.convert_branches import convert_branches
-from sassmith.passes.intents import Lines, Pass, aim
+from sassmith.passes.intents import Lines, Pass, aim, machine_to_reshape
 from sassmith.passes.loops.selection import main_loops
 from sassmith.passes.pipeline_loops import pipeline_loops
 from sassmith.passes.unroll_loops import MOST_COPIES, Unrolling, unroll_loops
@@ -96,7 +95,7 @@ def _fits(function: Function, label: str, budget: int) -> bool:
 
 
 def _reshaped(kernel: Kernel, unrolling: Unrolling, loop: int | None, lines: Lines | None) -> Kernel:
-    machine = load_machine(kernel.target)
+    machine = machine_to_reshape(kernel)
     function = build_function(kernel, machine)
     aimed = {function.block_at[at] for at in aim(kernel, loop, lines)}
     chosen = [

@@ -58,7 +58,7 @@ def exposed_loads(study: Study) -> Iterator[Waste]:
                 "exposed-load",
                 f"a warp waits {waited:,.0f} of an iteration's {prediction.alone:,.0f} cycles for "
                 f"{count(len(loads), 'load')} that could start earlier",
-                f"{_command(study, launch, _pipelining(loop))} loads iterations ahead",
+                f"{_command(study, launch, _pipelining(study, loop))} loads iterations ahead",
                 dict.fromkeys(loads, 0.0) | costs,
                 position=loads[0],
                 least_share=_LEAST_SHARE,
@@ -68,7 +68,7 @@ def exposed_loads(study: Study) -> Iterator[Waste]:
 def small_grid_notes(study: Study) -> Iterator[str]:
     """Names the passes that would help in a small grid. That holds for too many loops to be a finding."""
     for loop, launch, _ in _overlappable(study, supposed=True):
-        calls = _unrolling(study, loop, launch), _pipelining(loop) if _early_loads(study, loop) else ""
+        calls = _unrolling(study, loop, launch), _pipelining(study, loop) if _early_loads(study, loop) else ""
         if any(calls):
             yield (
                 f"in a small grid, loop {loop.region.number} waits on latency, and "
@@ -84,14 +84,23 @@ def _unrolling(study: Study, loop: RegionStudy, launch: StarvedLaunch) -> str:
     fitting = min(cached / len(path), 1 + launch.idle_registers / max(loaded, 1), _LARGEST_FACTOR)
     slack = loop.prediction.alone / launch.warps / loop.prediction.floor
     doublings = min(ceil(log2(slack)) + 1, floor(log2(fitting)))
-    return f"unroll({2**doublings}, loop={loop.region.number})" if doublings > 0 else ""
+    if doublings <= 0:
+        return ""
+    if code.machine.target.is_pre_volta:
+        return f"`#pragma unroll {2**doublings}`"
+    return f"unroll({2**doublings}, loop={loop.region.number})"
 
 
-def _pipelining(loop: RegionStudy) -> str:
+def _pipelining(study: Study, loop: RegionStudy) -> str:
+    if study.code.machine.target.is_pre_volta:
+        return "a software pipeline in the source"
     return f"pipeline(loop={loop.region.number})"
 
 
 def _command(study: Study, launch: StarvedLaunch, call: str) -> str:
+    """Before Volta `opt` reshapes no loop, so there the remedy is one for the source."""
+    if study.code.machine.target.is_pre_volta:
+        return call
     bounds = f"--threads {study.footprint.threads} --blocks-per-sm {launch.blocks}"
     return f"`sassmith opt {bounds} --passes '{call}'`"
 

@@ -10,7 +10,8 @@ from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD, Control
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
-from sassmith.machine.timing import Dependence, latencies_of, short_pairs
+from sassmith.machine.textures import is_texture_fetch
+from sassmith.machine.timing import Dependence, is_within_block, latencies_of, short_pairs
 from sassmith.program.registers import WHOLE_FILE
 from sassmith.semantics import Scope
 from sassmith.targets.cores import Core
@@ -62,11 +63,8 @@ def _lacks_yield(control: Control, core: Core) -> bool:
 def describe_short_stall(code: Code, pair: Dependence) -> Finding | None:
     short = [each for each in latencies_of(code, pair) if pair.elapsed < each[1].safe]
     core = code.machine.core
-    if core.is_interlocked:  # only a distance that ptxas clearly keeps to is worth a word
-        is_fixed = (
-            pair.hazard is Hazard.READ_AFTER_WRITE and not code.traits[pair.path[0]].timing.scoreboarded
-        )
-        short = [each for each in short if is_fixed and pair.elapsed < each[1].floor]
+    if core.is_interlocked:
+        short = [each for each in short if pair.elapsed < each[1].floor and _ptxas_keeps_to(code, pair)]
     if not short:
         return None
     registers, latency = max(short, key=lambda each: (each[1].floor, each[1].safe))
@@ -94,4 +92,13 @@ def describe_short_stall(code: Code, pair: Dependence) -> Finding | None:
         severity=Severity.ERROR if certain else Severity.WARNING,
         registers=registers,
         other=first,
+    )
+
+
+def _ptxas_keeps_to(code: Code, pair: Dependence) -> bool:
+    """Whether, on Kepler, ptxas covers such a dependence with stalls alone."""
+    return (
+        pair.hazard is Hazard.READ_AFTER_WRITE
+        and is_within_block(code, pair)
+        and not (code.traits[pair.path[0]].timing.scoreboarded or is_texture_fetch(code.traits[pair.second]))
     )
