@@ -30,8 +30,14 @@ MAXWELL = {
     "a pair's cycle": (SHORT, "<S05> MOV R0, R2; <{}> MOV R8, R2; <S01> SHL R9, R0, 0x1", "S00", "S01"),
     "within a pair": (SHORT, "<S00> IADD R0, R2, R3; <S01> STS [R4], {}", "R0", "R2"),
     "a store reads late": (SHORT, "<{}> IADD R0, R2, R3; <S01> STG.E [R4], R0", "S01", "S02"),
+    "a pair whose second overwrites an operand": (
+        ("warning", "dual-issue"),
+        "<S00> SEL R0, R2, R3, P0; <W0 S02> {}; <B0 S01> NOP",
+        "ISETP.NE.AND P0, PT, R2, RZ, PT",
+        "SHFL.UP P0, R8, R4, 0x8, RZ",
+    ),
     "a result that is replaced under the same guard": (
-        SHORT,
+        ("warning", "stall-uncertain"),
         "<S02> @P0 FMUL R2, R2, R2; <W0 S02> {} F2F.F16.F32 R2, R2; <B0 S01> @P0 IADD R8, R2, R3",
         "@!P0",
         "@P0",
@@ -140,3 +146,8 @@ def test_a_hazard_is_found_and_its_mended_twin_is_clean(target, case):
     expected, body, wrong, right = case
     assert expected in findings(body.format(wrong), target)
     assert findings(body.format(right), target) == []
+
+
+def test_a_scoreboard_has_risen_after_two_cycles_however_many_others_rise_in_them():
+    pairs = "; ".join(f"<W{n} S0{n % 2}> DSETP.GT.AND P{n + 1}, PT, R2, R4, PT" for n in range(4))
+    assert not {rule for _, rule in findings(f"{pairs}; <B0 S01> @P1 NOP", "sm_52")} & {"wait-too-early"}

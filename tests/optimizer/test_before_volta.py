@@ -62,6 +62,11 @@ def test_computed_codes_pair_only_what_is_independent_and_of_another_pipe():
     assert stalls("FADD R0, R1, R2 | FADD R3, R1, R2", "sm_52") == [1, 1]
 
 
+def test_a_fence_gets_no_scoreboard_as_in_ptxas_s_code():
+    fence = parse("MEMBAR.CTA | STS [RZ], RZ", "sm_52").completed().kernels[0].instructions[0].control
+    assert (fence.read, fence.write) == (None, None)
+
+
 def test_on_kepler_no_pair_spans_a_control_word():
     found = stalls("|".join(f"FADD R{n}, RZ, RZ" for n in range(9)), "sm_35")
     assert found == [0, 1, 0, 1, 0, 1, 1, 0, 1]
@@ -71,6 +76,13 @@ def test_the_share_of_dual_issue_counts_both_of_each_pair():
     body = "FADD R0, R1, R2 | STS [RZ], R3 | FADD R4, R1, R2"
     (kernel,) = sassmith.analyze(parse(body, "sm_52").completed()).kernels
     assert kernel.outside_loops.dual_issue == 0.5
+
+
+def test_on_kepler_the_wait_for_a_load_is_lost_time_though_no_code_shows_it():
+    body = "NOP |" * 30 + "LD.E R0, [R2] | STS [RZ], R0"
+    analysis = sassmith.analyze(parse(body, "sm_35").completed(), threads=32, blocks_per_sm=1)
+    lost = analysis.kernels[0].outside_loops.lost
+    assert max(lost, key=lost.get) == "scoreboard"
 
 
 def test_on_kepler_opt_waits_for_each_fetch_where_it_is_used():

@@ -38,6 +38,10 @@ class GroupKind(IntEnum):
         return self + int(min(count, MOST_GROUPS - 2))
 
 
+FIRST_IMPLIED = GroupKind.BULK + MOST_GROUPS
+"""The scoreboards from here on stand for no group, but for the waits that are in no mask before Volta."""
+
+
 class Work(NamedTuple):
     """What an instruction starts: so many cycles of the tensor cores, or of the path from L2."""
 

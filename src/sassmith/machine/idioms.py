@@ -148,6 +148,8 @@ def _idioms_started_at(code: Code, position: int) -> tuple[Idiom, ...]:
             return _ACQUIRE, _ACQUIRE_IN_BLOCK
     elif properties.fence is Fence.PROXY:
         return _PROXY_FENCE, _FINISHED
+    elif code.machine.target.is_pre_volta:  # there a fence holds the warp, and has no scoreboard
+        return ()
     elif properties.fence is Fence.VISIBILITY:  # beyond the block an ERRBAR follows, which waits for it
         is_awaited = (
             position + 1 < len(code.operations)

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from sassmith.isa.control import SCOREBOARDS
 from sassmith.isa.operation import Operation
+from sassmith.machine.asynchronous import FIRST_IMPLIED
 from sassmith.machine.model import Machine
 from sassmith.machine.outstanding import counted_wait
 from sassmith.machine.textures import is_texture_fetch, results_left_by
@@ -41,8 +41,8 @@ def with_implied_waits(issues: list[Issue], operations: Sequence[Operation], mac
             del held[:-most]
         found[step] = issue._replace(waits=tuple(waits))
         if issue.write in counted:
-            raisers[issue.write].append(SCOREBOARDS + step)
-            found[step] = found[step]._replace(write=SCOREBOARDS + step)
+            raisers[issue.write].append(FIRST_IMPLIED + step)
+            found[step] = found[step]._replace(write=FIRST_IMPLIED + step)
     return found
 
 
@@ -57,9 +57,10 @@ def _with_interlocks(issues: list[Issue], operations: Sequence[Operation], machi
             waits.update(fetches[: len(fetches) - left])
             del fetches[: len(fetches) - left]
         is_late = traits.timing.scoreboarded and traits.writes
-        found[step] = issues[step]._replace(waits=tuple(waits), write=step if is_late else None)
+        own = FIRST_IMPLIED + step
+        found[step] = issues[step]._replace(waits=tuple(waits), write=own if is_late else None)
         if is_texture_fetch(traits):
-            fetches.append(step)
+            fetches.append(own)
         elif is_late:
-            writers.update(dict.fromkeys(members(traits.writes), step))
+            writers.update(dict.fromkeys(members(traits.writes), own))
     return found

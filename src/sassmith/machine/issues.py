@@ -333,7 +333,8 @@ def _decode(machine: Machine, broadcast: bool, operation: Operation | Raw) -> _D
         late, passes = tuple([read.bank for reads in passes for read in reads]), ()
         if traits.writes or properties.copies:
             is_far = cost_of(operation, machine, Level.L2, broadcast).write_latency > cost.write_latency
-        flags = WIDE_LOAD * cost.wide_load | IN_ORDER * (is_far and properties.is_load)
+        halts = cost.wide_load and not machine.target.is_pre_volta  # maxas's SGEMM runs at nearly full rate
+        flags = WIDE_LOAD * halts | IN_ORDER * (is_far and properties.is_load)
         if properties.barrier is Scope.BLOCK and not properties.only_arrives:
             flags, cause = MEETS, Cause.BARRIER
     elif properties.convergence is BarrierUse.GATHERS:

@@ -17,6 +17,7 @@ from sassmith.targets.classes import (
     is_matrix,
     stem_of,
 )
+from sassmith.targets.cores import VOLTA, Core
 
 _FIRM = 24
 _SHARP = 8
@@ -28,6 +29,8 @@ _PASS = 2
 """An instruction that issues twice does so this far apart, and its latencies count from the second time."""
 _SLOWEST_READ = 7
 _SLOWEST_MATRIX_READ = 18
+_ON_SOME_CHIPS = ("double", "half")
+"""These have a fixed latency on some chips, though they may be given a scoreboard."""
 _NEVER_SEEN = ""
 _MOST_WORDS = 8
 
@@ -68,8 +71,9 @@ class Seen(NamedTuple):
 class Latencies:
     """The latencies of one timing model, between uses that are named as `targets.classes` says."""
 
-    def __init__(self, mined: Mapping[str, Any], measured: Mapping[str, Any]) -> None:
+    def __init__(self, mined: Mapping[str, Any], measured: Mapping[str, Any], core: Core = VOLTA) -> None:
         self._mined = mined
+        self._core = core
         self._measured = measured.get(Hazard.READ_AFTER_WRITE, {})
         self._rows: dict[tuple[Hazard, str], dict[str, Seen]] = {}
         self._known: dict[tuple[Hazard, str, str], Latency] = {}
@@ -123,7 +127,7 @@ class Latencies:
         estimates = self._estimates(earlier, later)
         safe = min(self._slowest_consumer(earlier), seen.least if seen else DRAINED)
         if estimates and not (seen and seen.is_attested):
-            safe = min(safe, estimates[-1] + _BYPASS)
+            safe = min(safe, estimates[-1] + _BYPASS * self._core.has_bypasses)
         guards = [each.least for use, each in row.items() if each.is_sharp and "@" in use]
         if "@" in later and len(guards) >= _ATTESTED:  # a guard is read before the unit has any say
             safe = min(safe, max(guards))
@@ -190,12 +194,14 @@ class Latencies:
         first = self._ready(earlier)
         safe = min(first.safe, seen.least) if seen else first.safe
         overtaking = first.floor - self._ready(later).safe - _PASS * later.startswith(IN_TWO_PASSES)
-        return Latency(max(min(overtaking, safe), 1), safe)
+        return Latency(max(min(overtaking, safe), 1) * (not self._may_share_cycle(earlier, later)), safe)
 
     def _write_after_read(self, earlier: str, later: str) -> Latency:
         """No floor is known. A matrix instruction reads while it holds its pipe; others read at once."""
         unit = earlier.partition(" ")[0]
         row = self._row(Hazard.WRITE_AFTER_READ, earlier)
+        if self._may_share_cycle(earlier, later):
+            return Latency(0, 0)
         if is_matrix(unit) and self._writes_late(later):
             safe = 1  # as ptxas leaves it: no result of variable latency comes before the operands are read
         elif is_matrix(unit):
@@ -208,8 +214,12 @@ class Latencies:
             safe = min([_SLOWEST_READ, *(seen.least for seen in row.values())]) + _BYPASS * writes_sooner
         return Latency(1, min(safe, row[later].least) if later in row else safe)
 
+    def _may_share_cycle(self, earlier: str, result: str) -> bool:
+        """Whether the result surely lands after arithmetic that it issues together with has finished."""
+        return self._core.dual_issue and self._writes_late(result) and not earlier.startswith(_ON_SOME_CHIPS)
+
     def _writes_late(self, result: str) -> bool:
         unit = result.partition(" ")[0]
         counts = self._mined.get("units", {}).get(unit)
-        on_fixed_pipe = is_matrix(unit) or unit.startswith(("double", "half"))
+        on_fixed_pipe = is_matrix(unit) or unit.startswith(_ON_SOME_CHIPS)
         return bool(counts and counts["write scoreboard"] and not on_fixed_pipe)

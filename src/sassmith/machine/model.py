@@ -33,7 +33,7 @@ class Machine:
         self._mined = mined
         self._is_measured = bool(measured)
         self._queues = target.timing.queues
-        self._latencies = Latencies(mined, measured)
+        self._latencies = Latencies(mined, measured, self.core)
         self._finders: dict[tuple[str, tuple[str, ...]], TraitFinder] = {}
         self._finder_of_class = cache(self._new_finder)
         self.timing: Callable[[Unit], UnitTiming] = cache(self._find_timing)

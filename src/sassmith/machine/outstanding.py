@@ -183,6 +183,7 @@ class OutstandingOperations(Walker[OutstandingState]):
         timing = traits[first].timing
         unwritten, unread, written_by, read_by, rising, guard, younger = state
         risen_at = rising and self._end_of_rise_before(start, rising)
+        rises = [(rising, risen_at)]
         while True:
             raises = 0  # the scoreboards that tell more if a later operation in the same queue raises them
             if timing.reads_before:
@@ -196,11 +197,11 @@ class OutstandingOperations(Walker[OutstandingState]):
                 ):
                     break
             else:
-                rising = rising if stop < risen_at else 0
+                rising = _still_rising(rises, stop) if stop < risen_at else 0
                 return stop, None, (unwritten, unread, written_by, read_by, rising, guard, younger)
             start, control, other = position + 1, controls[position], traits[position]
             is_special = concerns[position] >= _ALWAYS
-            fallen = control.wait & ~rising if position < risen_at else control.wait
+            fallen = control.wait & ~_still_rising(rises, position) if position < risen_at else control.wait
             if is_special and position in self._counted:
                 scoreboard, count, others = self._counted[position]
                 is_reached = scoreboard is not None and (not count or younger[scoreboard] >= count)
@@ -227,8 +228,8 @@ class OutstandingOperations(Walker[OutstandingState]):
                 if younger and (finishes_later or not unwritten):
                     younger = _count(younger, raised & read_by & self._counted_scoreboards)
                 if control.stall < RISE_CYCLES and raised & ~read_by:
-                    rising = raised & ~read_by | (rising if start < risen_at else 0)
                     risen_at = end_of_rise(code, position)
+                    rises.append((raised & ~read_by, risen_at))
                 read_by |= raised
                 if finishes_later:
                     written_by |= bit_of(control.write)
@@ -297,6 +298,11 @@ def _flags_of(control: Control) -> int:
 @cache
 def _watched_flags(waits: int, raises: int) -> int:
     return (waits & _EVERY_SCOREBOARD) << _WAITS | raises << _RAISES | _ALWAYS
+
+
+def _still_rising(rises: Iterable[tuple[int, int]], position: int) -> int:
+    """The scoreboards that cannot be seen at a position, given the position from which each set can."""
+    return reduce(or_, (scoreboards for scoreboards, risen_at in rises if position < risen_at), 0)
 
 
 def _count(younger: tuple[int, ...], raised: int) -> tuple[int, ...]:

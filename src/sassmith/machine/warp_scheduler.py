@@ -15,7 +15,7 @@ from enum import StrEnum
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-from sassmith.machine.asynchronous import MOST_GROUPS, AsynchronousUnits, GroupKind, Work
+from sassmith.machine.asynchronous import FIRST_IMPLIED, MOST_GROUPS, AsynchronousUnits, GroupKind, Work
 from sassmith.machine.ports import IDLE, WINDOW, Demand, fetcher_of
 from sassmith.targets.cores import Core
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
@@ -312,7 +312,7 @@ def _blame(
         (issues[warp.at - 1].paused_by, warp.ready),
         (
             Cause.SCOREBOARD
-            if awaited < GroupKind.WGMMA
+            if not GroupKind.WGMMA <= awaited < FIRST_IMPLIED
             else Cause.WGMMA
             if awaited < GroupKind.COPIES
             else Cause.COPIES,

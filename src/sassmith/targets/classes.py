@@ -22,7 +22,7 @@ class Classes(NamedTuple):
     writer: str
 
 
-ORDINARY_PRODUCERS = ("alu", "fma", "imad", "uniform", "VOTEU")
+ORDINARY_PRODUCERS = ("alu", "compare", "fma", "imad", "uniform", "VOTEU")
 """The classes that ptxas has been seen to pair with nearly every consumer."""
 IN_TWO_PASSES = ("imad_wide", "imad_high", "fma_pair")
 MATRIX_WORD = re.compile(r"(?P<operand>(?P<family>\wMMA)\S* R[a-h]?)\.(?P<word>\d+)")

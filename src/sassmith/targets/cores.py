@@ -39,6 +39,8 @@ class Core:
     buffers_operands: bool = True
     """Whether an instruction has some cycles to fetch its operands, which hides most bank conflicts."""
     has_reuse_cache: bool = True
+    has_bypasses: bool = True
+    """Whether a result reaches its own pipe sooner than another."""
     light_cycles: int = 2
     """The cycles that ordinary arithmetic holds the lighter half of the cores. It holds the other for two."""
     units: Mapping[str, Unit] | None = None
@@ -90,6 +92,7 @@ MAXWELL = Core(
     transfer_cycles=5,
     barrier_spacing=49,
     buffers_operands=False,
+    has_bypasses=False,
     units=_units(
         {Pipe.ALU: f"CS2R CSET CSETP FCHK FSWZADD IDP P2R R2P RRO VOTE {_VIDEO}", Pipe.CONTROL: _CONTROL},
         fma=_FP32,
@@ -117,6 +120,7 @@ KEPLER = Core(
     is_interlocked=True,
     longest_stall=MAX_KEPLER_STALL,
     buffers_operands=False,
+    has_bypasses=False,
     has_reuse_cache=False,
     light_cycles=1,
     units=_units(

@@ -10,6 +10,7 @@ from sassmith.isa.control import MAX_STALL_WITHOUT_YIELD, Control
 from sassmith.isa.operands import RegisterFile
 from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
+from sassmith.machine.outstanding import bit_of
 from sassmith.machine.textures import is_texture_fetch
 from sassmith.machine.timing import Dependence, is_within_block, latencies_of, short_pairs
 from sassmith.program.registers import WHOLE_FILE
@@ -70,7 +71,7 @@ def describe_short_stall(code: Code, pair: Dependence) -> Finding | None:
     registers, latency = max(short, key=lambda each: (each[1].floor, each[1].safe))
     first, last = pair.path[0], pair.path[-1]
     later, earlier = _VERBS[pair.hazard]
-    certain = pair.elapsed < latency.floor and not core.is_interlocked
+    certain = pair.elapsed < latency.floor and not core.is_interlocked and not _has_hidden_wait(code, pair)
     need = f"needs {latency.safe}" if certain else f"may need {latency.safe}"
     message = (
         f"{first_name(registers)} is {later} by {code.operations[pair.second].name} {pair.elapsed} "
@@ -102,3 +103,13 @@ def _ptxas_keeps_to(code: Code, pair: Dependence) -> bool:
         and is_within_block(code, pair)
         and not (code.traits[pair.path[0]].timing.scoreboarded or is_texture_fetch(code.traits[pair.second]))
     )
+
+
+def _has_hidden_wait(code: Code, pair: Dependence) -> bool:
+    """Whether a scoreboard rises and falls between the two. Before Volta, ptxas 11.0 counts on that time."""
+    raised = 0
+    for position in (*pair.path[1:], pair.second) if code.machine.target.is_pre_volta else ():
+        if code.controls[position].wait & raised:
+            return True
+        raised |= bit_of(code.controls[position].write)
+    return False

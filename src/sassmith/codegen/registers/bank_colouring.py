@@ -9,6 +9,7 @@ from collections import defaultdict
 from functools import cache
 from heapq import heappop, heappush
 from itertools import combinations
+from operator import itemgetter
 
 from sassmith.codegen.registers.banks import BankPlan, hot_lines
 from sassmith.codegen.registers.phases import Phases
@@ -30,7 +31,9 @@ class BankColouring:
         self.period = len(self._pattern)
         self._edges = _find_edges(tuples)
         self.phases: Phases = {}
-        self._colour()
+        # Neighbours first suits chains. The busiest first suits an outer product, whose factors must spread.
+        outcomes = [(self._colour(follows_edges), self.phases) for follows_edges in (True, False)]
+        self.phases = min(outcomes, key=itemgetter(0))[1]
 
     def stake(self, group: RegisterTuple) -> float:
         return sum(self._edges.get(group, {}).values())
@@ -71,24 +74,32 @@ class BankColouring:
                         losses[phase] += stake
         return losses
 
-    def _colour(self) -> None:
-        """The tuple with the most at stake beside coloured ones goes next. Ties go to the emptiest phase."""
+    def _colour(self, follows_edges: bool) -> float:
+        """Colours afresh, and returns the loss to expect. Ties between phases go to the emptiest.
+
+        The tuple with the most at stake goes next: beside coloured ones if it `follows_edges`, else in all.
+        """
+        self.phases = {}
         groups = sorted(self._edges, key=lambda each: (each.residues.bit_count(), -self.stake(each)))
         numbers = {group: number for number, group in enumerate(groups)}
-        urgency, filled = [0] * len(groups), [0] * self.period
+        urgency, filled, lost = [0] * len(groups), [0] * self.period, 0
         waiting = [(0, number) for number in range(len(groups))]
         while waiting:
             group = groups[heappop(waiting)[1]]
             if group in self.phases:
                 continue
-            phase = min((loss, filled[each], each) for each, loss in self._losses(group).items())[-1]
+            loss, _, phase = min((loss, filled[each], each) for each, loss in self._losses(group).items())
             self.phases[group] = phase
+            lost += loss
             for distance, each in group.ranges.items():
                 filled[(phase + distance) % self.period] += sum(stop - start for start, stop in each.spans)
-            for (_, other, _), stake in self._edges[group].items():
+            for (_, other, _), stake in self._edges[group].items() if follows_edges else ():
                 if other not in self.phases:
                     urgency[numbers[other]] += stake
                     heappush(waiting, (-urgency[numbers[other]], numbers[other]))
+        # In a tight budget, what a phase has beyond its share lands in another, and may meet its bank there.
+        crowded = sum(max(each / (sum(filled) or 1) - 1 / self.period, 0) for each in filled)
+        return lost + crowded * sum(map(self.stake, groups)) / self.period
 
 
 def plan_banks(tuples: Tuples) -> BankPlan | BankColouring:
