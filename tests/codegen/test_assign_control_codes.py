@@ -217,6 +217,11 @@ def test_a_line_that_cannot_be_made_safe_is_refused_with_the_written_line_to_cha
         sassmith.parse(f".target sm_90\n.kernel k\n{body}\nEXIT ;").to_cubin(check=False)
 
 
+def without_stack_size(text):
+    """Before Volta, new branches make the assembler declare room for the warp's stack."""
+    return re.sub(r"(?m)^\.call_stack_size .*\n", "", text)
+
+
 def without_codes(module):
     return re.sub(r" *(\[B[-\d]{6}:R.:W.:.:[SX]\w\w\] +(\{ )?)|\.reuse|(?<=;) \}", "", module.to_text())
 
@@ -238,7 +243,7 @@ def test_compiled_code_with_its_codes_stripped_comes_out_safe_and_in_order(compi
     assert [
         str(f) for f in sassmith.check(module) if f.rule not in ("never-written", "stale-description")
     ] == []
-    assert without_codes(module) == text
+    assert without_stack_size(without_codes(module)) == without_stack_size(text)
 
 
 @pytest.mark.parametrize("seed", range(25))
