@@ -179,7 +179,7 @@ class PartialWarps:
             with np.errstate(all="ignore"):
                 bound.execute(cast(Warps, self))
             if does.is_cross_lane and self._unknown is not _KNOWN:
-                self._unknown = (self._unknown & self.active).any(1, keepdims=True)
+                self._unknown = np.asarray((self._unknown & self.active).any(1, keepdims=True))
 
     def _use_stack(self, operation: Operation, results: Sequence[tuple[RegisterFile, int]]) -> None:
         """Follows spills, which are slots at fixed distances from the stack pointer."""
