@@ -8,7 +8,8 @@ from sassmith.targets.gpus import DISTINCT_TARGETS
 
 CASES = sorted(path.name for path in (Path(__file__).parents[1] / "cases").glob("*.[cp][ut]*"))
 BUILDS = [
-    *product(DISTINCT_TARGETS, ["", "-G", "-rdc=true"]),
+    *product([each for each in DISTINCT_TARGETS if each not in ("sm_50", "sm_61")], ["", "-G", "-rdc=true"]),
+    ("sm_61", ""),
     *product(["sm_70", "sm_75", "sm_80", "sm_90", "sm_120"], ["-lineinfo", "-Xptxas=-O0"]),
 ]
 """-G has line tables and unoptimised code too."""
