@@ -72,7 +72,7 @@ def read_blocks(texts: Sequence[BlockText], machine: Machine, places: Places) ->
     """Raises one error with all that is wrong in them."""
     known: dict[object, InlineBlock | None] = {}
     errors: list[Diagnostic] = []
-    blocks = []
+    blocks: list[InlineBlock] = []
     for text in texts:
         if (key := text.shape) not in known:
             try:

@@ -17,6 +17,7 @@ from sassmith.inline.placeholders import (
     BlockPlaceholder,
     SpliceSite,
     find_sites,
+    has_shared_atomics,
     may_hold_placeholders,
     unused_kind,
     with_placeholders,
@@ -66,7 +67,7 @@ class _Builder:
         self._ptx, self._machine, self.places = ptx, load_machine(target), places
 
     def build(self, texts: Sequence[BlockText], ptxas: Callable[[str], bytes]) -> tuple[bytes, list[Finding]]:
-        if not any(self._machine.target.table.forms("ATOMS")):
+        if not has_shared_atomics(self._machine.target):
             problem = f"inline SASS needs atomics on shared memory, which {self._machine.target} lacks"
             raise SassmithError(
                 Diagnostic(problem, self.places.of(texts[0], (0, 0)), "build for sm_50 or later")

@@ -27,8 +27,11 @@ from sassmith.inline.ptx import BlockText
 from sassmith.ir import UNDEFINED, Function, Node, definitions
 from sassmith.ir.shapes import Tie
 from sassmith.isa.operation import Operation, Raw
+from sassmith.isa.syntax import parse_operation
 from sassmith.program.kernel import Kernel
+from sassmith.rules.forms import encodes
 from sassmith.semantics import Space, named_operands, properties_of
+from sassmith.targets import Target
 
 _KINDS = {"dec": "u32", "inc": "u32", "exch": "b32"}
 """These are rare, and ptxas does not merge a warp's into one."""
@@ -99,6 +102,11 @@ class SpliceSite:
 
 def tag_of(placeholder: BlockPlaceholder) -> int:
     return _FIRST_TAG + placeholder.number
+
+
+def has_shared_atomics(target: Target) -> bool:
+    """Whether a placeholder could be found again. Elsewhere ptxas makes a loop with a lock of each atomic."""
+    return encodes(parse_operation("ATOMS.DEC R0, [R0], R0"), target)
 
 
 def unused_kind(ptx: str) -> str:
