@@ -16,7 +16,7 @@ def code(match):
 
 
 def findings(body, target):
-    long = "Y S13" if target == "sm_52" else "S16"
+    long = "S16" if target == "sm_35" else "Y S13"
     start = [*(f"<S01> MOV R{n}, RZ" for n in range(2, 8)), f"<{long}> ISETP.EQ.AND P0, PT, RZ, RZ, PT"]
     lines = "".join(f"{each} ;\n" for each in (*start, *body.split(";"), "<S15> EXIT"))
     text = f".target {target}\n.kernel k\n.shared 64\n" + re.sub("<(.*?)>", code, lines)
@@ -151,3 +151,8 @@ def test_a_hazard_is_found_and_its_mended_twin_is_clean(target, case):
 def test_a_scoreboard_has_risen_after_two_cycles_however_many_others_rise_in_them():
     pairs = "; ".join(f"<W{n} S0{n % 2}> DSETP.GT.AND P{n + 1}, PT, R2, R4, PT" for n in range(4))
     assert not {rule for _, rule in findings(f"{pairs}; <B0 S01> @P1 NOP", "sm_52")} & {"wait-too-early"}
+
+
+def test_fp64_needs_its_stall_only_where_some_chip_has_a_fast_pipe():
+    body = "<W0 S02> DADD R8, R2, R4; <B0 S01> MOV R0, R8"
+    assert [findings(body, target) for target in ("sm_52", "sm_60")] == [[], [SHORT]]

@@ -27,7 +27,6 @@ _BYPASS = 2
 _ANCHORS = 5
 _PASS = 2
 """An instruction that issues twice does so this far apart, and its latencies count from the second time."""
-_SLOWEST_READ = 7
 _SLOWEST_MATRIX_READ = 18
 _ON_SOME_CHIPS = ("double", "half")
 """These have a fixed latency on some chips, though they may be given a scoreboard."""
@@ -211,7 +210,8 @@ class Latencies:
             safe = 1
         else:
             writes_sooner = file_of(earlier) == "UR" and later in (_NEVER_SEEN, "uniform_move UR")
-            safe = min([_SLOWEST_READ, *(seen.least for seen in row.values())]) + _BYPASS * writes_sooner
+            safe = min([self._core.slowest_read, *(seen.least for seen in row.values())])
+            safe += _BYPASS * writes_sooner
         return Latency(1, min(safe, row[later].least) if later in row else safe)
 
     def _may_share_cycle(self, earlier: str, result: str) -> bool:

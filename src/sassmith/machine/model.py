@@ -48,7 +48,10 @@ class Machine:
     def latency(self, hazard: Hazard, earlier: str, later: str) -> Latency:
         """The latency between a use in one instruction's `Traits` and a use in a later one's."""
         latency = self._latencies.between(hazard, earlier, later)
-        if earlier.startswith(self.target.timing.untimed):
+        untimed = self.target.timing.untimed
+        if hazard is not Hazard.READ_AFTER_WRITE and self.core.dual_issue and later.startswith(untimed):
+            return Latency(0, latency.safe)  # its result comes late, even if it issues with the earlier one
+        if earlier.startswith(untimed):
             return Latency(1, latency.safe)
         return latency
 
@@ -112,6 +115,8 @@ class Machine:
         # Of the chips that run one target's code, some have the pipe in each scheduler and ignore its
         # scoreboards, while others share it and need them: FP64 on an A100 and a GeForce. Both are given.
         also_timed = _EVERYTHING if unit.pipe in _SOMETIMES_SHARED and not self._is_measured else 0
+        if unit.name in self.core.always_shared:
+            also_timed = 0
         return UnitTiming(
             True,
             timed_writes=also_timed,

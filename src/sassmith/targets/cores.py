@@ -7,7 +7,7 @@ and the rest is ptxas's practice or is reported; docs/pre-volta-timing.md says w
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sassmith.isa.control import DRAINED, MAX_KEPLER_STALL, MAX_STALL, Control
 from sassmith.isa.operation import Operation
@@ -41,6 +41,10 @@ class Core:
     has_reuse_cache: bool = True
     has_bypasses: bool = True
     """Whether a result reaches its own pipe sooner than another."""
+    slowest_read: int = 7
+    """The cycles after which any instruction with no scoreboard has read its operands."""
+    always_shared: tuple[str, ...] = ()
+    """The units that some later chips give each scheduler, but no chip of this family does."""
     light_cycles: int = 2
     """The cycles that ordinary arithmetic holds the lighter half of the cores. It holds the other for two."""
     units: Mapping[str, Unit] | None = None
@@ -88,6 +92,8 @@ _VIDEO = (
 VOLTA = Core()
 MAXWELL = Core(
     dual_issue=True,
+    slowest_read=6,
+    always_shared=("double",),
     long_pauses={13: 6, 14: 8, 15: 15},
     transfer_cycles=5,
     barrier_spacing=49,
@@ -114,6 +120,7 @@ MAXWELL = Core(
     ),
     intervals={"shift": 2, "compare": 2, "double": 32, "special": 4, "special_wide": 32, "imad": 4},
 )
+PASCAL = replace(MAXWELL, always_shared=())
 KEPLER = Core(
     dual_issue=True,
     pairs_span_words=False,

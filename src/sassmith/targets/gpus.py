@@ -15,7 +15,7 @@ from sassmith.binary.dialect import NEW_ABI, OLD_ABI
 from sassmith.diagnostics import SassmithError
 from sassmith.isa.operands import Register, RegisterFile
 from sassmith.isa.shared_control import KeplerCodec, MaxwellCodec
-from sassmith.targets.cores import KEPLER, MAXWELL
+from sassmith.targets.cores import KEPLER, MAXWELL, PASCAL
 from sassmith.targets.names import Suffix, TargetName
 from sassmith.targets.target import (
     ConstantBank,
@@ -155,7 +155,7 @@ SM_60 = replace(
         }
     ),
     multiprocessor=SM_50.multiprocessor._replace(schedulers=2, registers_per_lane=1024),
-    timing=SM_50.timing._replace(name="sm_60", untimed=()),
+    timing=SM_50.timing._replace(name="sm_60", untimed=(), core=PASCAL),
 )
 SM_61 = replace(
     SM_60,

@@ -101,6 +101,7 @@ def _ptxas_keeps_to(code: Code, pair: Dependence) -> bool:
     return (
         pair.hazard is Hazard.READ_AFTER_WRITE
         and is_within_block(code, pair)
+        and all(code.controls[at].byte is None for at in pair.path)  # the other bytes' cycles are a guess
         and not (code.traits[pair.path[0]].timing.scoreboarded or is_texture_fetch(code.traits[pair.second]))
     )
 
