@@ -157,6 +157,7 @@ PRODUCTS = Rules(
 )
 COPIES = Rules(
     Rule("MOV d, a", lambda d, a: Copy(d, a)),
+    Rule("MOV32I d, a", lambda d, a: Copy(d, a)),
     Rule("ULDC d, a", lambda d, a: Copy(d, a)),
     Rule("LDCU d, a", lambda d, a: Copy(d, a)),
     Rule("LDC d, a", lambda d, a: Copy(d, a)),

@@ -45,6 +45,8 @@ def verdict(before, after, target):
             "value",
         ),
         ("SHL R8, R6, 0x3 | IADD R4, R8, R7", "ISCADD R4, R6, R7, 0x3", "equal"),
+        ("MOV32I R8, 0x12345678 | IADD R4, R8, R7", "IADD32I R4, R7, 0x12345678", "equal"),
+        ("MOV32I R8, 0x12345678 | IADD R4, R8, R7", "IADD32I R4, R7, 0x12345679", "value"),
         ("SHF.L.U64 R4, R6, 0x3, R7", "SHL R4, R6, 0x3", "value"),  # they are equal from Volta on
         (
             ARMS,
