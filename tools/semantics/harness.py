@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from sassmith.bench.lines import labelled, load_descriptor, parameter, settled, stored, tracked
+from sassmith.bench.lines import Line, exact, labelled, load_descriptor, parameter, settled, stored, tracked
 from sassmith.cubin.lower import lower
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import parse_operation
 from sassmith.machine.model import load_machine
 from sassmith.program.instruction import Instruction
 from sassmith.program.kernel import Kernel, Parameter, Program
-from sassmith.targets import load_target
+from sassmith.targets import Target, load_target
 from tools.semantics.inputs import COLUMNS, SOURCES
 
 TARGET = "sm_90"
@@ -48,8 +48,16 @@ def build_harness(cases: Sequence[Operation]) -> bytes:
 def straight_kernel(body: Sequence[Operation], target: str = TARGET) -> Kernel:
     """A kernel like the harness that has one case, made of all these instructions."""
     if load_target(target).is_pre_volta:
-        lines = (*_load_row_before_volta(target), *map(tracked, body), *_store_row_before_volta())
-        return Kernel("cases", lines, _PARAMETERS)
+        # These run only in the emulator, which minds the waits and not the stalls. Kepler has no scoreboards.
+        lines: tuple[Line, ...] = (
+            *_load_row_before_volta(load_target(target)),
+            *body,
+            *_store_row_before_volta(),
+        )
+        has_scoreboards = not load_machine(target).core.is_interlocked
+        return Kernel(
+            "cases", tuple(tracked(it) if has_scoreboards else exact(it) for it in lines), _PARAMETERS
+        )
     return Kernel("cases", (*_load_row(), *_case(body), *_store_row()), _PARAMETERS)
 
 
@@ -108,29 +116,24 @@ def _store_row() -> Iterator[Instruction]:
     yield settled("EXIT")
 
 
-def _load_row_before_volta(target: str) -> Iterator[Instruction]:
-    """Those targets only run in the emulator. A sum of two sources gives the condition code a value."""
-    yield from map(tracked, ("S2R R0, SR_CTAID.X", "S2R R2, SR_TID.X"))
-    yield tracked(f"IMAD R0, R0, c[0x0][{load_target(target).constants.block_size:#x}], R2")
+def _load_row_before_volta(target: Target) -> Iterator[str]:
+    """A sum of two sources gives the condition code a value."""
+    yield from ("S2R R0, SR_CTAID.X", "S2R R2, SR_TID.X")
+    yield f"IMAD R0, R0, c[0x0][{target.constants.block_size:#x}], R2"
     for pair, offset, words in ((4, 0, COLUMNS), (2, 8, OUTPUTS)):
-        low, high = (parameter(load_target(target), offset + at) for at in (0, 4))
-        yield tracked(f"IMUL32I R6, R0, {4 * words:#x}")
-        yield from map(settled, (f"IADD R{pair}.CC, R6, {low}", f"IADD.X R{pair + 1}, RZ, {high}"))
-    yield from map(tracked, ("LD.E.128 R8, [R4]", "LD.E.128 R12, [R4+0x10]"))
-    yield from map(settled, ("R2P PR, R14, 0x7f", "IADD RZ.CC, R9, R13"))
-    for number, value in enumerate(UNWRITTEN, RESULT):
-        yield settled(f"MOV32I R{number}, {value:#x}")
+        yield f"IMUL32I R6, R0, {4 * words:#x}"
+        yield f"IADD R{pair}.CC, R6, {parameter(target, offset)}"
+        yield f"IADD.X R{pair + 1}, RZ, {parameter(target, offset + 4)}"
+    yield from ("LD.E.128 R8, [R4]", "LD.E.128 R12, [R4+0x10]", "R2P PR, R14, 0x7f", "IADD RZ.CC, R9, R13")
+    yield from (f"MOV32I R{number}, {value:#x}" for number, value in enumerate(UNWRITTEN, RESULT))
 
 
-def _store_row_before_volta() -> Iterator[Instruction]:
+def _store_row_before_volta() -> Iterator[str]:
     """The four flags take the places of the uniform registers and predicates."""
-    yield settled("P2R R20, PR, RZ, 0x7f")
-    yield from map(settled, ("CSET.HS.AND R18, CC, PT", "CSET.OFT.AND R19, CC, PT"))
-    yield from map(settled, ("CSET.EQU.AND R21, CC, PT", "CSETP.SFT.AND P0, PT, CC, PT"))
-    yield settled("@P0 IADD32I R21, R21, 0x2")
-    for offset in range(0, OUTPUTS, 2):
-        yield stored(f"ST.E.64 [R2+{4 * offset:#x}], R{RESULT + offset}")
-    yield settled("EXIT")
+    yield from ("P2R R20, PR, RZ, 0x7f", "CSET.HS.AND R18, CC, PT", "CSET.OFT.AND R19, CC, PT")
+    yield from ("CSET.EQU.AND R21, CC, PT", "CSETP.SFT.AND P0, PT, CC, PT", "@P0 IADD32I R21, R21, 0x2")
+    yield from (f"ST.E.64 [R2+{4 * offset:#x}], R{RESULT + offset}" for offset in range(0, OUTPUTS, 2))
+    yield "EXIT"
 
 
 def _alone(operation: Operation) -> Instruction:

@@ -19,7 +19,7 @@ from sassmith.isa.operation import Operation
 from sassmith.program.kernel import Kernel, Program
 from sassmith.rules import exchanges, read_sum
 from sassmith.rules.sum_spelling import spell_at_once
-from sassmith.semantics import move_of
+from sassmith.semantics import move_of, properties_of
 from sassmith.targets import load_target
 from tools.semantics.cases import (
     ACROSS_LANES,
@@ -83,6 +83,8 @@ def _emulate(kernel: Kernel, batch: Batch, target: str) -> Words:
 
 def _runs(target: str, operation: Operation) -> bool:
     """Whether the operation is legal and has semantics."""
+    if properties_of(operation).pops:  # Kepler's .S, for which these kernels have no SSY
+        return False
     table = load_target(target).table
     try:
         decoded = table.decode(table.encode(operation))
@@ -168,6 +170,8 @@ class _Mutator:
     def _spell_afresh(self) -> tuple[Body, Body]:
         """An instruction, and another one for what `move_of` or `read_sum` takes it to compute."""
         case, target = self._simplify(self._case()), load_target(self.target)
+        if not self.runs(case):
+            return (case,), (case,)
         total, move, result = read_sum(case), move_of(case), case.operands[0]
         if move and isinstance(result, Register) and result.file is RegisterFile.GENERAL:
             source = Integer(move.constant or 0) if move.source is None else case.operands[move.source]
