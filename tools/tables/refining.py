@@ -33,7 +33,7 @@ def refine(draft: Draft) -> Step[Form]:
     form = yield from draft.build()
     wrong: list[int] = []
     for _ in range(_MOST_ROUNDS):
-        words = [*wrong, *_edge_cases(draft, form), *_unordered_pairs(draft, form)]
+        words = [*wrong, *_edge_cases(draft, form), *_unordered_pairs(draft, form), *_shown_bits(draft, form)]
         words += [_random_word(draft, form, generator) for _ in range(_SAMPLES)]
         yield from draft.ask(words + _near_misses(draft, words[-_SAMPLES // 4 :], generator))
         form = yield from draft.build()
@@ -79,6 +79,19 @@ def _edge_cases(draft: Draft, form: Form) -> Iterator[int]:
         yield from (draft.with_code(field.mask, code) for code in _special_codes(field))
     for a, b in combinations(fields, 2):
         yield from (draft.with_code(a.mask | b.mask, x | y) for x in (0, a.mask) for y in (0, b.mask))
+
+
+def _shown_bits(draft: Draft, form: Form) -> Iterator[int]:
+    """Where a modifier makes one hidden bit show, it may the others: TLD's texture is hidden only by `.B`."""
+    hidden = draft.hidden if form.format is not VOLTA_WORDS else 0
+    causes = {
+        (each.mask & ~hidden, code & ~hidden)
+        for each in form.exclusions
+        if each.mask & hidden
+        for code in each.codes
+    }
+    for mask, code in sorted(causes):
+        yield from (draft.with_code(mask, code) ^ bit for bit in bits_of(hidden))
 
 
 def _unordered_pairs(draft: Draft, form: Form) -> Iterator[int]:
