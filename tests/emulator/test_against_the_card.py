@@ -63,7 +63,7 @@ def test_they_behave_so_before_volta_too_unless_lanes_wait_for_each_other(target
 
 @pytest.mark.parametrize(
     ("name", "target", "builds"),
-    [("interpreter", "sm_35", 3), ("big_multiply", "sm_52", 3), ("indirect", "sm_61", 2)],
+    [("named_barriers", "sm_35", 3), ("philox", "sm_52", 4), ("indirect", "sm_61", 2)],
 )
 def test_older_targets_give_the_same_bits_with_moved_code_and_after_opt(name, target, builds):
     results = across_targets(workload(name), [target])

@@ -115,6 +115,8 @@ def _barrier(op: Bound) -> Evaluate:
     op.flag("DEFER_BLOCKING")
     mode = op.choice({"SYNC": "SYNC", "ARV": "ARV", "RED": "RED"})
     needs_all = op.choice({"POPC": False, "AND": True, "OR": False}) if mode == "RED" else None
+    if mode == "ARV" and op.target.is_pre_volta:  # Kepler's has the field for a vote, which it does not use
+        op.ignore_hidden_bits()
     is_packed = all(isinstance(op.operands.get(name), Register) for name in ("barrier", "threads"))
 
     def evaluate(warps: Warps, barrier: Lanes, threads: Lanes | None, vote: Lanes | None) -> None:
