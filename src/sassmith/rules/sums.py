@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 
 from sassmith.isa.operands import ZERO, Operand
@@ -83,7 +84,7 @@ WIDE = Rules(
     Rule("IMAD.WIDE.U32 D, a, k, C", lambda a, k, C: a * k + C),
     Rule("IMAD.WIDE D, a, k, C", lambda a, k, C: _signed(a) * (k - (k >> 31) * WORD) + C),
 )
-BEFORE_VOLTA = Rules(
+_OLDER_SUMS = (
     Rule("MOV32I d, a", lambda a: a),
     Rule("IADD32I d, a, b", lambda a, b: a + b),
     Rule("ISUB d, a, b", lambda a, b: a - b),
@@ -98,6 +99,8 @@ BEFORE_VOLTA = Rules(
     Rule("SHF.L.wrap d, a, n, b", lambda a, b, n: b * 2**n + (a >> 32 - n), _in_word),
     Rule("SHF.R.wrap d, a, n, b", lambda a, b, n: b * 2 ** (32 - n) + (a >> n), _in_word),
 )
+# Stating their targets spares a search among them when a sum is spelled for a later one.
+BEFORE_VOLTA = Rules(*(replace(row, targets=range(70)) for row in _OLDER_SUMS))
 NARROW = Rules(*ON_THE_ALU, *ON_THE_MULTIPLIER, *BEFORE_VOLTA)
 _WITH_UPPER = Rules(*WITH_CARRIES, *WIDE)
 
