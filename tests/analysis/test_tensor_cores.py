@@ -39,6 +39,26 @@ def test_a_loop_gives_the_tensor_cores_share_and_what_they_wait_for():
     assert sum(busy.tensor_cores.waits.values()) == pytest.approx(busy.cycles - 128, abs=1)
 
 
+TMA = """
+    UMOV UR8, URZ ; MOV R4, RZ ; MOV R6, RZ ; MOV R7, 0x80000000 ; S2R R0, SR_TID.X ;
+    ISETP.EQ.AND P1, PT, R0, RZ, PT ; @P1 MOV R7, {size} ;
+    again: LOP3.LUT R4, R6, 0x18, RZ, 0xc0, !PT ; @P1 SYNCS.ARRIVE.TRANS64 RZ, [R4+URZ], R7 ;
+    UTMALDG.2D [UR16], [UR24] ; IADD3 R5, R6, {lag}, RZ ; LOP3.LUT R5, R5, 0x18, RZ, 0xc0, !PT ;
+    spin: SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [R5+URZ], RZ ; @!P0 BRA `(spin) ;
+    WARPGROUP.ARRIVE ; HGMMA.64x256x16.F32 R24, gdesc[UR8], R24, gsb0 ; WARPGROUP.DEPBAR.LE gsb0, 0x0 ;
+    IADD3 R6, R6, 0x8, RZ ; ISETP.LT.AND P0, PT, R6, 0x800, PT ; @P0 BRA `(again) ; EXIT ;"""
+
+
+def test_a_tma_loop_waits_for_its_bytes_unless_it_asks_for_them_ahead():
+    def loop(size, ahead):
+        body = TMA.format(size=size, lag=-8 * ahead).replace(" ; ", " ;\n")
+        return loop_of(sassmith.parse(f".target sm_90a\n.kernel k\n{body}\n"))
+
+    assert loop(4096, 3).bound != "copies"
+    assert loop(4096, 0).bound == loop(32768, 3).bound == "copies"
+    assert loop(32768, 3).cycles == pytest.approx(32768 / 52, rel=0.05)
+
+
 def test_a_lost_stage_is_a_regression_even_if_no_cycle_is():
     result = sassmith.diff(pipeline(5), pipeline(4), threads=128, blocks_per_sm=1)
     assert [each for each in result.regressions if "fell from 5 stages to 4" in each]

@@ -64,6 +64,8 @@ class AccessCounts(NamedTuple):
     """How many places an asynchronous copy, or a wait at an mbarrier, goes round in its loop."""
     announced: dict[int, float]
     """The bytes that an arrival tells an mbarrier to expect, divided among the block's warps."""
+    lags: dict[int, int]
+    """For a wait at an mbarrier, how many such arrivals have come since the last one at that mbarrier."""
     warps: dict[int, float]
     """The part of a block's warps that come to a wgmma."""
 
@@ -115,7 +117,7 @@ def block_of(
 def count_accesses(function: Function, code: Code, block: Sequence[int]) -> AccessCounts:
     """The counts for a launch whose blocks have these three sides. Before Volta there are none."""
     if code.machine.target.is_pre_volta:
-        return AccessCounts({}, {}, {}, {}, {})
+        return AccessCounts({}, {}, {}, {}, {}, {})
     walk = _Walk(function, code, block)
     passes, sectors = (
         {at: count for at, tally in each.items() if (count := tally.count())} for each in walk.run()
@@ -123,7 +125,7 @@ def count_accesses(function: Function, code: Code, block: Sequence[int]) -> Acce
     for position in code.positions_where(lambda each: each.wgmma is WgmmaStep.MULTIPLIES):
         share = wgmma_passes(code.operations[position]) / SCHEDULERS
         passes[position] = AccessCount(share, share, False)
-    return AccessCounts(passes, sectors, walk.buffers, walk.announced, walk.reached)
+    return AccessCounts(passes, sectors, walk.buffers, walk.announced, walk.lags, walk.reached)
 
 
 class _Tally:
@@ -162,6 +164,9 @@ class _Walk:
         """Each execution of a copy or a wait: its position, and its first lane's address in shared memory."""
         self.buffers: dict[int, int] = {}
         self.announced: dict[int, float] = {}
+        self.lags: dict[int, int] = {}
+        self._expecting: list[int] = []
+        """The mbarriers that have been told to expect bytes, the latest first."""
         self.reached: dict[int, float] = {}
         self._order = [each for each in function.cfg.order if each]
         self._arrivals: dict[int, list[_Arrival]] = defaultdict(list)
@@ -230,11 +235,10 @@ class _Walk:
             if position in self._accesses:
                 self._effort += 1
                 self._note(position, bool(arrival.guesses) or not arrival.is_real)
-            if position in self._staged and arrival.is_real:
+            if (position in self._staged or position in self._announcing) and arrival.is_real:
                 self._note_place(position)
             if position in self._announcing:
-                size, unknown = warps.number_in(expected_bytes(code.operations[position]))
-                self.announced[position] = 0 if unknown.any() else float(size.max()) * DRAWS / len(warps.ids)
+                self._note_bytes(position)
             if code.properties[position].wgmma:
                 share = arrival.lanes.any(1).reshape(DRAWS, -1).mean(1).max()
                 self.reached.setdefault(position, float(share))
@@ -272,13 +276,26 @@ class _Walk:
         unknown = guard.unknown | condition.unknown | (does.transfer is Transfer.INDIRECT_BRANCH)
         return PartialValue(guard.bits & condition.bits & (not does.tests_divergence), unknown)
 
+    def _note_bytes(self, position: int) -> None:
+        """A size that rests on a stand-in differs between the draws, and is left out."""
+        operation, warps = self._code.operations[position], self._warps
+        guard, (size, unknown) = warps.value_of(operation.guard), warps.number_in(expected_bytes(operation))
+        lanes = warps.active & (guard.bits | guard.unknown)
+        sizes = np.unique(warps.spread(size)[lanes])
+        if len(sizes) == 1 and not (unknown & lanes).any():
+            self.announced[position] = int(sizes[0]) * DRAWS / len(warps.ids)
+
     def _note_place(self, position: int) -> None:
         operation = self._code.operations[position]
         names = ("destination", "box") if properties_of(operation).copies else ("address",)
         operand = next(filter(None, (operand_named(operation, name) for name in names)), None)
         address, unknown = self._warps.value_of(operand)
         if operand and not unknown.any():
-            self._places.append((position, int(self._warps.spread(address)[self._warps.active][0])))
+            self._places.append((position, place := int(self._warps.spread(address)[self._warps.active][0])))
+            if position in self._announcing:
+                self._expecting.insert(0, place)
+            elif properties_of(operation).mbarrier and place in self._expecting:
+                self.lags[position] = self._expecting.index(place)
 
     def _note(self, position: int, is_assumed: bool) -> None:
         operation, does, warps = self._code.operations[position], self._code.properties[position], self._warps

@@ -59,6 +59,8 @@ class Outline:
     has_traffic: bool
     """Whether the kernel moves much to or from DRAM for each instruction. Bandwidth is not modelled."""
     has_wgmma: bool
+    is_pipelined: bool
+    """Whether it multiplies matrices, and they or their copies are asynchronous."""
     has_barrier: bool
     spills: bool
     rare: tuple[bool, ...]
@@ -147,6 +149,8 @@ def outline_of(
         tuple(each < _MINOR_SHARE * sum(work) for each in work),
         has_traffic,
         has_wgmma,
+        any(each.multiplies_matrices for each in properties)
+        and any(each.is_asynchronous for each in properties),
         any(each.barrier is Scope.BLOCK for each in properties),
         bool(kernel.stack),
         tuple(_is_rare(loop, rare) for loop in loops),

@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import pairwise
 from math import ceil
 
 from sassmith.analysis.addresses import AccessCounts
 from sassmith.analysis.chains import Chain, Dependences, pipe_cycles
 from sassmith.analysis.locality import miss_rates
 from sassmith.analysis.regions import Region
+from sassmith.machine.asynchronous_issues import KnownTraffic
 from sassmith.machine.code import Code
 from sassmith.machine.costs import Cost, cost_of
-from sassmith.machine.issues import KnownTraffic, PreparedLoop
+from sassmith.machine.issues import PreparedLoop
 from sassmith.machine.simulator import MOST_WARPS, Cause, Level, Simulation, Workload, simulate_prepared
 from sassmith.semantics import Properties, Space
 from sassmith.targets.units import Pipe
@@ -193,8 +195,15 @@ class Predictor:
         passes, sectors = (
             {at: each[at].needed for at in path if at in each} for each in (counts.passes, counts.sectors)
         )
-        bulk_bytes = sum(counts.announced.get(at, 0) for at in path)
-        return KnownTraffic(passes, sectors, bulk_bytes, max(counts.buffers.get(at, 1) for at in path))
+        announced = {at: counts.announced[at] for at in path if at in counts.announced}
+        # A wait in a loop of its own is not on the path, and holds up what comes after that loop.
+        lags = {
+            after: lag
+            for wait, lag in (counts.lags.items() if announced else ())
+            for before, after in pairwise((path[0] - 1, *path))
+            if wait == after or (before < wait < after and wait not in path)
+        }
+        return KnownTraffic(passes, sectors, announced, lags)
 
     def _memory_waits(self, path: tuple[int, ...], alone: Simulation) -> dict[int, float]:
         """Where a lone warp waits for memory. It goes round twice, for the last iteration's loads."""
@@ -246,7 +255,7 @@ def _bound(prediction: Prediction, issued: int, warps: int) -> Bottleneck:
         if pipe > issued + banks:
             return Bottleneck.PIPE
         return Bottleneck.BANKS if banks >= _NOTABLE_BANKS * prediction.cycles else Bottleneck.ISSUE
-    if prediction.lost_to(Cause.COPIES) > (prediction.cycles - busiest) / 2:
+    if prediction.lost_to(Cause.COPIES) > (prediction.cycles - busiest) / 3:
         return Bottleneck.COPIES
     if prediction.lost_to(Cause.WGMMA) > (prediction.cycles - issued) / 3:
         return Bottleneck.WGMMA_WAITS

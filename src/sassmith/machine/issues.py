@@ -13,20 +13,16 @@ from sassmith.isa.memo import Memo
 from sassmith.isa.operands import name_in
 from sassmith.isa.operation import Operation
 from sassmith.machine.asynchronous import (
-    BULK_LATENCY,
-    COPY_LATENCY,
-    L2_BYTES_A_CYCLE,
-    WGMMA_LATENCY,
     GroupKind,
-    Work,
     wgmma_cycles,
     wgmma_issue_cycles,
     wgmma_passes,
 )
+from sassmith.machine.asynchronous_issues import KnownTraffic, with_asynchronous_work
 from sassmith.machine.costs import Cost, Level, beyond_l1, cost_of, issue_cycles
 from sassmith.machine.implied_waits import with_implied_waits
 from sassmith.machine.model import Machine
-from sassmith.machine.outstanding import counted_wait, emptied_by
+from sassmith.machine.outstanding import emptied_by
 from sassmith.machine.ports import PASS_CYCLES, Demand, Read, banks_in, demand_of, passes_of
 from sassmith.machine.warp_scheduler import (
     GATHERING,
@@ -34,7 +30,6 @@ from sassmith.machine.warp_scheduler import (
     IN_ORDER,
     MEETS,
     PRODUCTS,
-    STARTS,
     WIDE_LOAD,
     Cause,
     Issue,
@@ -44,8 +39,6 @@ from sassmith.program.kernel import Kernel
 from sassmith.program.registers import members
 from sassmith.semantics import (
     BarrierUse,
-    Copying,
-    MbarrierStep,
     Properties,
     Scope,
     Transfer,
@@ -53,9 +46,8 @@ from sassmith.semantics import (
     is_conditional,
     properties_of,
 )
-from sassmith.semantics.wgmma_groups import closes_group, groups_left_by
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
-from sassmith.targets.occupancy import SCHEDULERS, WARP
+from sassmith.targets.occupancy import SCHEDULERS
 from sassmith.targets.timing import FrontEnd
 
 _ALIGNMENT_CYCLES = 1
@@ -68,18 +60,6 @@ class MissRates(NamedTuple):
 
     l1: float = 1
     l2: float = 1
-
-
-class KnownTraffic(NamedTuple):
-    """What the addresses say of a loop's accesses. By default each is taken to be without fault."""
-
-    passes: Mapping[int, float] = {}
-    """By position, the passes of shared memory that a warp's access takes."""
-    sectors: Mapping[int, float] = {}
-    bulk_bytes: float = 0
-    """What TMA loads in an iteration, for each warp."""
-    stages: int = 1
-    """The buffers that those loads go round."""
 
 
 class PreparedLoop:
@@ -128,8 +108,19 @@ class PreparedLoop:
         if traffic:
             self._add_conflicts(issues, traffic)
         self.is_asynchronous = any(each.properties.is_asynchronous for each in self._decoded)
+        self.is_asynchronous |= bool(traffic and traffic.announced)
         if self.is_asynchronous:
-            self._add_asynchronous_work(issues, traffic or KnownTraffic())
+            issues = with_asynchronous_work(
+                issues,
+                {at: each.operation for at, each in zip(path, self._decoded, strict=True)},
+                machine,
+                traffic or KnownTraffic(),
+            )
+            self._far |= {
+                n: _STAND_IN
+                for n, each in enumerate(issues)
+                if each.work and each.work.groups is GroupKind.BULK
+            }
         passes = [wgmma_passes(each.operation) for each in self._decoded if each.issue.lane == PRODUCTS]
         pairs = zip(self.costs, self._decoded, strict=True) if passes else ()
         self.shared_cycles = sum(passes) + sum(
@@ -177,43 +168,6 @@ class PreparedLoop:
             if (more := cycles - issue.interval) > 0 and issue.lane == Lane.MEMORY:
                 issues[number] = issue._replace(interval=cycles, write_latency=issue.write_latency + more)
                 self.costs[steps[at]] = replace(self.costs[steps[at]], interval=cycles)
-
-    def _add_asynchronous_work(self, issues: list[Issue], traffic: KnownTraffic) -> None:
-        decoded = dict(zip(self.path, self._decoded, strict=True))
-        bulk = [
-            at for at in self.path if decoded[at].properties.copies is Copying.BULK and traffic.bulk_bytes
-        ]
-        committed = {
-            each.write for each in issues if decoded[each.position].properties.commits is Copying.PER_THREAD
-        }
-        started = 0
-        for number, issue in enumerate(issues):
-            operation, does = decoded[issue.position].operation, decoded[issue.position].properties
-            work, awaited = None, None
-            if does.wgmma is WgmmaStep.MULTIPLIES:
-                work = Work(GroupKind.WGMMA, wgmma_cycles(operation), WGMMA_LATENCY, closes_group(operation))
-            elif does.wgmma is WgmmaStep.WAITS:
-                awaited = GroupKind.WGMMA.leaving(groups_left_by(operation))
-            elif does.copies is Copying.PER_THREAD:
-                size = 32 * traffic.sectors.get(issue.position, 0) or WARP * does.width
-                work = Work(GroupKind.COPIES, SCHEDULERS * size / L2_BYTES_A_CYCLE, COPY_LATENCY)
-            elif does.commits is Copying.PER_THREAD:
-                work = Work(GroupKind.COPIES, closes=True)
-            elif does.waits_for_scoreboards and (wait := counted_wait(operation)).scoreboard in committed - {
-                None
-            }:
-                awaited = GroupKind.COPIES.leaving(wait.most)
-            elif issue.position in bulk:
-                started += 1
-                cycles = SCHEDULERS * traffic.bulk_bytes / len(bulk) / L2_BYTES_A_CYCLE
-                work = Work(GroupKind.BULK, cycles, BULK_LATENCY, closes=True)
-                self._far[number] = operation
-            elif does.mbarrier is MbarrierStep.TESTS and bulk:
-                awaited = GroupKind.BULK.leaving(max(len(bulk) * (traffic.stages - 2) + started, 0))
-            if work:
-                issues[number] = issue._replace(work=work, flags=issue.flags | STARTS)
-            elif awaited:
-                issues[number] = issue._replace(waits=(awaited, *issue.waits))
 
     def _translate(self) -> list[Issue]:
         path, instructions, scoreboards = (

@@ -15,7 +15,7 @@ from enum import StrEnum
 from heapq import heappop, heappush
 from typing import Any, NamedTuple
 
-from sassmith.machine.asynchronous import FIRST_IMPLIED, MOST_GROUPS, AsynchronousUnits, GroupKind, Work
+from sassmith.machine.asynchronous import MOST_GROUPS, AsynchronousUnits, GroupKind, Work
 from sassmith.machine.ports import IDLE, WINDOW, Demand, fetcher_of
 from sassmith.targets.cores import Core
 from sassmith.targets.lanes import QUEUE_DEPTHS, Lane
@@ -28,10 +28,10 @@ _WIDE_LOAD_LEAD, _WIDE_LOAD_HALT = 4, 2
 """Shortly before it finishes, a 128-bit load takes the banks' write ports from a scheduler that is busy."""
 _HEAVY, _LIGHT, _EITHER, _BOTH = map(int, (Lane.HEAVY, Lane.LIGHT, Lane.EITHER, Lane.BOTH))
 _TENSOR = int(Lane.TENSOR)
-_QUEUED = tuple(map(int, QUEUE_DEPTHS))
 
 GATHERING, PRODUCTS = len(Lane), len(Lane) + 1
 """The lane that convergence barriers hold, and the queue of wgmmas."""
+_QUEUED = (*map(int, QUEUE_DEPTHS), PRODUCTS)
 MEETS, HOLDS, WIDE_LOAD, IN_ORDER, STARTS = 1, 2, 4, 8, 16
 """The flags of an `Issue`: it waits for the other warps of its block; the warp's next issue must be the
 scheduler's next; it loads 128 bits; it finishes no earlier than the warp's last one with this flag; it has
@@ -46,9 +46,16 @@ class Cause(StrEnum):
     SCOREBOARD = "scoreboard"
     PIPE = "pipe"  # or the queue in front of it
     BANK = "bank"  # the register file's read ports
-    WGMMA = "wgmma"  # a wait for a group of them, or the issue slots in which they use their registers
+    WGMMA = "wgmma"  # a wait for a group of them, or the halts in which they write their sums
     COPIES = "copies"  # a wait for cp.async or TMA
     RESULT_BUS = "result bus"  # a slower instruction's result has the cycle that this one's would take
+
+
+_CAUSE_OF_GROUPS = {
+    kind + age: Cause.WGMMA if kind is GroupKind.WGMMA else Cause.COPIES
+    for kind in GroupKind
+    for age in range(MOST_GROUPS)
+}
 
 
 class Issue(NamedTuple):
@@ -120,6 +127,7 @@ def play(
     scoreboards = 1 + max([max((*each.waits, each.write or 0, each.read or 0)) for each in issues])
     plain: list[tuple[Any, ...]] = list(map(tuple, issues))  # Python unpacks these several times as fast
     units, multiplying = AsynchronousUnits(), 0  # the tensor core is busy with wgmmas until then
+    halts = units.halts
     if is_asynchronous := any(each.work for each in issues):
         scoreboards = max(GroupKind) + MOST_GROUPS
     everyone = [_Warp(start, issues[start], number % blocks, scoreboards) for number in range(warps)]
@@ -161,7 +169,9 @@ def play(
                         if when == now:
                             break
         halt = 0
-        if next_wide_load <= when:
+        if halts and halts[0][0] <= when + halted:
+            position, halt, cause = issues[warp.at].position, halts.popleft()[1], Cause.WGMMA
+        elif next_wide_load <= when:
             position = heappop(wide_loads)[1]
             next_wide_load = wide_loads[0][0]
             if when > now:
@@ -260,11 +270,6 @@ def play(
             warp.waited = waited
             warp.earliest = waited - halted if waited - halted > ready else ready
             now, last = when + 1, warp
-            if when + halted < multiplying and cold_demand:
-                # The tensor core takes every other cycle, to read and write its sums.
-                now += 1 + halt
-                if lost is not None:
-                    lost[position, Cause.WGMMA] += 1 + halt
             if not pause:
                 if warp.earliest <= when and opens[warp.lane] <= when:
                     now, is_held = when, True
@@ -307,17 +312,10 @@ def _blame(
 ) -> None:
     """Charges idle cycles to the instruction that ends them, and to its obstacles in turn."""
     position, waits = issues[warp.at].position, issues[warp.at].waits
-    awaited = max(waits, key=warp.falls.__getitem__, default=0)
+    awaited = max(reversed(waits), key=warp.falls.__getitem__, default=0)
     for cause, until in (
         (issues[warp.at - 1].paused_by, warp.ready),
-        (
-            Cause.SCOREBOARD
-            if not GroupKind.WGMMA <= awaited < FIRST_IMPLIED
-            else Cause.WGMMA
-            if awaited < GroupKind.COPIES
-            else Cause.COPIES,
-            waited,
-        ),
+        (_CAUSE_OF_GROUPS.get(awaited, Cause.SCOREBOARD), waited),
         (Cause.PIPE, opens),
         (Cause.RESULT_BUS, when),
     ):

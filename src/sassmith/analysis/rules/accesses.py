@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from sassmith.analysis.access_rules import bypasses_l1
 from sassmith.analysis.addresses import AccessCount
 from sassmith.analysis.finding import Waste
 from sassmith.analysis.study import Study
@@ -13,20 +14,25 @@ from sassmith.targets.occupancy import SCHEDULERS
 _EXCESS = 1.25
 _LEAST_SHARE = 0.02
 """An access that no profile has seen must be predicted to cost this much."""
+_CONFLICT = Waste(
+    "shared-bank-conflict",
+    "lanes meet in a bank of shared memory, {:.3g} ways: this access takes so many times its passes",
+    "pad each row by the width of one lane's access, or swizzle the column with the row",
+    {},
+)
+_SPLIT_COPY = _CONFLICT._replace(
+    message="this asynchronous copy is split, and takes {:.3g} times its passes of shared memory",
+    help="copy rows of at least 64 bytes, and swizzle them with XOR in place of padding them",
+)
 
 
 def shared_bank_conflicts(study: Study) -> Iterator[Waste]:
-    return _excesses(
-        study,
-        study.accesses.passes,
-        1,
-        Waste(
-            "shared-bank-conflict",
-            "lanes meet in a bank of shared memory, {:.3g} ways: this access takes so many times its passes",
-            "pad each row by the width of one lane's access, or swizzle the column with the row",
-            {},
-        ),
-    )
+    operations, passes = study.code.operations, study.accesses.passes
+    for like in (_CONFLICT, _SPLIT_COPY):
+        own = {
+            at: count for at, count in passes.items() if bypasses_l1(operations[at]) == (like is _SPLIT_COPY)
+        }
+        yield from _excesses(study, own, 1, like)
 
 
 def uncoalesced_accesses(study: Study) -> Iterator[Waste]:
