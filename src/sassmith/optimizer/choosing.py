@@ -11,6 +11,7 @@ from typing import NamedTuple
 from sassmith.analysis.forecast import Forecast, Outline, Reshaping, forecast, outline_of, workload_of
 from sassmith.checks.hazards import HazardError
 from sassmith.codegen.registers.limits import OverBudgetError
+from sassmith.codegen.scheduling.wgmma_order import Overlap
 from sassmith.diagnostics import SassmithError
 from sassmith.ir import build_function
 from sassmith.isa.operation import Operation
@@ -44,6 +45,7 @@ _FLATTENED = replace(_USUAL, flattens=True)
 _CLEAR_GAIN = 1.15
 """Code with branches seldom gains this much unless it is flattened."""
 _UNROLLING = 640
+_OVERLAPS = (Overlap(2, defers=True), Overlap(1))
 _ROTATIONS = (0.3, 0.5)
 _FALLBACKS = (Plan(hiding=1), Plan(), Plan(tidies=False))
 """Each asks less of the registers and of the proof than the one before."""
@@ -52,9 +54,9 @@ _LEAST_GAIN_OF_A_STEP = 1.03
 _SLACK = 1.12
 """A loop that takes this much longer than its busiest pipe is worth another plan."""
 _SLACK_WORTH_UNROLLING, _SLACK_WORTH_TUNING = 1.04, 2
-# The simulator is not to be believed about less than these, and it knows nothing of bandwidth or wgmma.
+# The simulator is not to be believed about less than these, and it knows nothing of DRAM's bandwidth.
 _LEAST_GAIN, _LEAST_GAIN_OF_SOME_LAUNCH = 1.012, 1.04
-_LEAST_GAIN_WITH_TRAFFIC, _LEAST_GAIN_WITH_WGMMA = 1.1, 1.15
+_LEAST_GAIN_WITH_TRAFFIC, _LEAST_GAIN_OF_A_PIPELINE = 1.1, 1.09
 _MOST_LOSS, _MOST_LOSS_OUTSIDE_LOOPS = 1.02, 1.25
 _NOTABLE_SHARE = 0.1
 _MUCH_SHORTER = 0.8
@@ -91,8 +93,8 @@ class _Judge:
         pairs = list(zip(original.forecasts, build.forecasts, strict=True))
         least = _LEAST_GAIN if self.knows_launch else _LEAST_GAIN_OF_SOME_LAUNCH
         counted = pairs[:1] if self.outline.has_traffic else pairs  # a full grid waits for DRAM in any order
-        if self.outline.has_wgmma:  # such kernels are written for full grids
-            least, counted = _LEAST_GAIN_WITH_WGMMA, counted[-1:]
+        if self.outline.is_pipelined:  # such kernels are written for full grids
+            least, counted = _LEAST_GAIN_OF_A_PIPELINE, counted[-1:]
         elif self.knows_launch and self.outline.has_traffic:
             least = _LEAST_GAIN_WITH_TRAFFIC
         gains = any(after.total * least <= before.total for before, after in counted)
@@ -193,6 +195,11 @@ class _Search:
         """The most promising first. Plainer ones follow for as long as the last was refused."""
         plan, best = self._first_build()
         shaped = plan
+        if self._judge.outline.has_wgmma:
+            for overlap in _OVERLAPS:
+                self._build(replace(plan, balances=False, overlap=overlap))
+            best = None  # such loops have barriers, and are neither unrolled nor rotated
+            self._refusal = None if self._built else self._refusal
         if best and (idle := _labels_of_idle_loops(best)):
             unrolled = replace(
                 plan,

@@ -15,10 +15,11 @@ from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.coalesce import coalesce
 from sassmith.codegen.commute_operands import commute_operands
 from sassmith.codegen.inline_blocks import changed_block, gather_blocks
-from sassmith.codegen.overlap_products import Overlap, overlap_products
+from sassmith.codegen.overlap_products import ALLOWANCES, overlap_products
 from sassmith.codegen.place_texture_waits import place_texture_waits
 from sassmith.codegen.registers.limits import OverBudgetError
 from sassmith.codegen.schedule import schedule
+from sassmith.codegen.scheduling.wgmma_order import Overlap
 from sassmith.codegen.split_ranges import split_ranges
 from sassmith.diagnostics import Diagnostic, SassmithError, Severity
 from sassmith.ir import Function, build_function
@@ -37,8 +38,6 @@ from sassmith.program.kernel import Kernel, Program
 
 _MARGINS = (1 / 20, 1 / 6)
 """Of the budget: what the scheduler leaves free, since vectors and banks do not pack tightly."""
-_AROUND_WGMMA = ((1, True), (6, True), (6, False), (16, False))
-"""The registers that a schedule for wgmmas leaves free, in turn, and whether it renumbers uniform ones."""
 _SPARE_FOR_CALLS = (1 / 5, 1)
 _FREED = ((0, False), (2, False), (5, False), (2, True), (7, True))
 """The registers to free beyond a budget that is below ptxas's, in turn, and whether to insist on them."""
@@ -153,15 +152,14 @@ class Rebuilder:
     def _build_overlapped(self, function: Function, plan: Plan, overlap: Overlap) -> Kernel:
         """The scheduler then only polishes the stretches between the steps of the wgmmas."""
         budget = self._launch.budget
-        for margin, frees_uniforms in _AROUND_WGMMA:
-            overlapped = overlap_products(function, budget, margin, overlap, frees_uniforms=frees_uniforms)
-            if plan.hiding:
-                overlapped = self._scheduled(
-                    overlapped, plan.hiding, max(margin, round(_MARGINS[0] * budget)), 0
-                )
+        for allowance in ALLOWANCES:
+            overlapped = overlap_products(function, budget, overlap, allowance)
+            if plan.hiding and not allowance.is_sparing:
+                margin = max(allowance.margin, round(_MARGINS[0] * budget))
+                overlapped = self._scheduled(overlapped, plan.hiding, margin, 0)
             with suppress(OverBudgetError):
-                return self._finish_once(overlapped, plan.tidies, insist=False)
-        return self._finish_once(overlapped, plan.tidies, insist=False)
+                return self._finish_once(overlapped, plan.tidies, insist=allowance.is_sparing)
+        return self._finish_once(overlapped, plan.tidies)
 
     def _schedule(self, function: Function, hiding: int, margin: int, rotation: float) -> Function:
         if rotation:

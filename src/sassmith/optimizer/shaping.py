@@ -7,8 +7,8 @@ from functools import cache
 from itertools import compress
 
 from sassmith.codegen.coalesce import Copies, coalesce
-from sassmith.codegen.overlap_products import Overlap
 from sassmith.codegen.registers.limits import registers_in_use, usable_registers
+from sassmith.codegen.scheduling.wgmma_order import Overlap
 from sassmith.ir import Function
 from sassmith.passes.balance_pipes import balance_pipes
 from sassmith.passes.convert_branches import SHORT, convert_branches

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from sassmith.codegen.overlap_products import Overlap
+from sassmith.codegen.overlap_products import has_hot_wgmma
+from sassmith.codegen.scheduling.wgmma_order import Overlap
 from sassmith.diagnostics import SassmithError
 from sassmith.ir import Function, build_function
 from sassmith.isa.operation import Operation
@@ -56,6 +57,10 @@ def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Va
     function = build_function(kernel, machine)
     flat = [replace(usual, flattens=waste) for waste in wastes_worth_trying(function)]
     first = flat[0] if flat else usual
+    if has_hot_wgmma(function):
+        yield from _around_wgmma(kernel, machine, launch, first)
+        yield from (replace(each, overlaps=2, defers=True) for each in (usual, *flat[1:]) if flat)
+        return
     unrolled = [
         replace(first, unrolling=size, pipelines=each) for size, each in _UNROLLINGS if main_loops(function)
     ]
@@ -84,6 +89,24 @@ def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Va
         for each in kernel.instructions
     ):
         yield from (replace(plain, hiding=1, spreads_loads=True), replace(plain, yields_every=0))
+
+
+def _around_wgmma(kernel: Kernel, machine: Machine, launch: Observed, usual: Variant) -> Iterator[Variant]:
+    """Such loops are long and have barriers, so nothing is gained by unrolling or rotating them."""
+    same_order = replace(usual, hiding=0, balances=False)
+    deferring = replace(usual, overlaps=2, defers=True)
+    yield from (
+        replace(deferring, balances=False),
+        replace(same_order, overlaps=1),
+        replace(same_order, overlaps=2),
+        replace(deferring, overlaps=1, hiding=2),
+        same_order,
+        usual,
+        *_rewritten(kernel, machine, launch, deferring),
+        replace(same_order, overlaps=2, defers=True, yields_every=0),
+        replace(usual, overlaps=4),
+        replace(same_order, overlaps=2, yields_every=4),
+    )
 
 
 def _with_other_loads(function: Function, unrolled: Sequence[Variant], usual: Variant) -> Iterator[Variant]:
