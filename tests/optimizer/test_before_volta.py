@@ -62,6 +62,14 @@ def test_computed_codes_pair_only_what_is_independent_and_of_another_pipe():
     assert stalls("FADD R0, R1, R2 | FADD R3, R1, R2", "sm_52") == [1, 1]
 
 
+def test_a_compiled_kernel_keeps_the_49_cycles_that_ptxas_puts_before_an_exit():
+    text = ".target sm_52\n.kernel k\n{}" + "NOP ;\n" * 4 + "EXIT ;"
+    kernels = (
+        sassmith.parse(text.format(each)).completed().kernels[0] for each in ("", ".workaround_2393858\n")
+    )
+    assert [sum(each.control.stall for each in kernel.instructions[:4]) for kernel in kernels] == [4, 49]
+
+
 def test_a_fence_gets_no_scoreboard_as_in_ptxas_s_code():
     fence = parse("MEMBAR.CTA | STS [RZ], RZ", "sm_52").completed().kernels[0].instructions[0].control
     assert (fence.read, fence.write) == (None, None)

@@ -18,7 +18,7 @@ from sassmith.machine.ports import PASS_CYCLES
 from sassmith.machine.shadows import shadow_ends, shadowed_accesses
 from sassmith.machine.timing import short_pairs, stall_cycles, successive_steps
 from sassmith.machine.traits import Traits
-from sassmith.semantics import Scope
+from sassmith.semantics import Scope, Transfer
 from sassmith.targets.cores import Core
 from sassmith.targets.units import Pipe
 
@@ -99,8 +99,13 @@ def _rises(code: Code) -> Iterator[_Need]:
 
 
 def _space_barriers(code: Code, automatic: Sequence[bool], stalls: list[int]) -> None:
-    """Keeps barriers as far apart as ptxas does, as far as the stalls in each one's own block can."""
+    """Keeps barriers as far apart as ptxas does, as far as the stalls in each one's own block can.
+
+    ptxas spaces exits like them, and so they are in a kernel that has its record of this workaround.
+    """
     barriers = set(code.positions_where(lambda each: each.barrier is Scope.BLOCK))
+    if code.kernel.attribute("workaround_2393858") is not None:
+        barriers.update(code.transfers(Transfer.EXIT))
     blocks, core = code.flow.reachable_blocks, code.machine.core
 
     def shortfall_after(number: int, shortfall: int) -> int:
