@@ -30,6 +30,8 @@ _FEWEST_CUBINS = 200
 _TRUE_ERRORS = {
     # The snippets add arbitrary numbers to the addresses of parameters and constants.
     ("ptx", "memory"): ("constant-out-of-range", "misaligned-constant"),
+    # They also name barrier 53, which ptxas 11.8 passes on before sm_70.
+    ("ptx", "sync"): ("undeclared-barrier",),
     # Before sm_90, ptxas 13.0 reads the wrong bank for an unsigned szext whose width is a parameter.
     ("ptx", "integer"): ("absent-bank",),
 }
