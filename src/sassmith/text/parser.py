@@ -14,7 +14,6 @@ from sassmith.isa.codec import Codec
 from sassmith.isa.control import Control
 from sassmith.isa.defaults import with_defaults
 from sassmith.isa.errors import InstructionError
-from sassmith.isa.memo import Memo
 from sassmith.isa.operation import Operation
 from sassmith.isa.syntax import locate, parse_operation
 from sassmith.program.container import Container, Item, Section, SectionRole, Segment, joined
@@ -87,7 +86,7 @@ class _Parser:
         self.operations: dict[str, Operation] = {}
         self.named: set[Operation] = set()
         """The operations that are not in `operations`, whose text means something only in one kernel."""
-        self.controls = Memo(self._printed_control)
+        self.controls: dict[str, Control] = {}
         self.tails = {"": Tail()}
         self.expanders: dict[KernelReader, Expander] = {}
 
@@ -130,7 +129,7 @@ class _Parser:
         text, control = text.lstrip(), None
         if text[:1] == "[":
             code, _, text = text.partition("]  ")
-            if not (control := self.controls[code]):
+            if not (control := self.controls.get(code) or self._printed_control(code)):
                 return None
             if text[:2] == "  " or (text[:2] == "{ " and self.codec.issues_with_next(control)):
                 text = text[2:]
@@ -145,7 +144,7 @@ class _Parser:
 
     def _printed_control(self, head: str) -> Control | None:
         try:
-            return self.codec.parse_control(f"{head}]")
+            return self.controls.setdefault(head, self.codec.parse_control(f"{head}]"))
         except InstructionError:
             return None
 
