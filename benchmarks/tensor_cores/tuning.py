@@ -20,13 +20,15 @@ from sassmith.tuning.kernel import Entrants, build_entrants, race
 from sassmith.tuning.search import Deadline
 
 _ROUNDS = 9
+_BUILD_SECONDS = 3600
+"""One core builds all of a kernel's variants here, so `tune`'s own budget would cut them short."""
 _BY_OTHERS = ["flex_*", "inductor_*", "cutlass_*"]
 
 
 def builds(launch: RecordedLaunch) -> tuple[bytes, Entrants]:
     """What `opt` gives with no settings, and the variants that `tune` times."""
     if not (path := launch.path.with_suffix(".builds")).exists():
-        module, deadline = sassmith.load(launch.path), Deadline.after(BUDGET)
+        module, deadline = sassmith.load(launch.path), Deadline.after(_BUILD_SECONDS)
         with Workers(1) as workers:
             entrants = build_entrants(
                 module, launch.kernel, launch.geometry, MULTIPROCESSORS, workers, deadline
