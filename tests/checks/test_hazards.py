@@ -29,6 +29,13 @@ def rules(body, **options):
 
 # Each case: the rule, code with {} where one control code or operand differs, the wrong text, the right text.
 CASES = {
+    "the address of several mbarriers that are initialised": (
+        "missing-wait",
+        "[B------:R-:W1:-:S01] SYNCS.EXCH.64 URZ, [UR6], UR4 ;\n"
+        "[B------:R3:W1:-:S02] SYNCS.EXCH.64 URZ, [UR6+0x8], UR4 ;\n[{}:R-:W-:-:S01] UMOV UR6, URZ ;",
+        "B------",
+        "B---3--",
+    ),
     "a result of fixed latency": (
         "stall-too-short",
         "[B------:R-:W-:-:{}] FFMA R0, R2, R3, R4 ;\n[B------:R-:W-:-:S01] FADD R1, R0, R2 ;",

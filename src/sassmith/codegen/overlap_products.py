@@ -20,6 +20,7 @@ from sassmith.codegen.scheduling.wgmma_row import WgmmaRow
 from sassmith.ir import Editor, Function, Node, pressure
 from sassmith.ir.definitions import users
 from sassmith.ir.dependences import find_regions
+from sassmith.ir.uniformity import uniformity
 from sassmith.isa.operands import RegisterFile
 from sassmith.program.instruction import Intent
 from sassmith.semantics import ARITHMETIC, WgmmaStep
@@ -42,8 +43,8 @@ class Allowance(NamedTuple):
 
 ALLOWANCES = (Allowance(1, frees_uniforms=True), Allowance(6), Allowance(8, is_sparing=True))
 """Each is for where the allocator has failed with the one before."""
-_URGENT, _OTHERWISE_URGENT, _IN_ORDER, _IN_PLACE = range(4)
-"""A region that does not fit in one of these ways is given the next. In the last, only its waits change."""
+_URGENT, _OTHERWISE_URGENT, _IN_ORDER, _IN_PLACE, _UNTOUCHED = range(5)
+"""A region that does not fit in one of these ways is given the next. In place, only its waits move."""
 
 
 def overlap_products(function: Function, budget: int, overlap: Overlap, allowance: Allowance) -> Function:
@@ -51,7 +52,9 @@ def overlap_products(function: Function, budget: int, overlap: Overlap, allowanc
     function = _pass_on_waits(function)
     ways = [_URGENT] * len(_regions(function))
 
-    def first_order(number: int, row: WgmmaRow) -> list[int]:
+    def first_order(number: int, row: WgmmaRow) -> list[int] | None:
+        if ways[number] == _UNTOUCHED:
+            return None
         if ways[number] >= _IN_ORDER:
             return list(range(len(row.nodes)))
         return by_urgency(row, overlap if ways[number] == _URGENT else Overlap(1, not overlap.defers))
@@ -63,7 +66,11 @@ def overlap_products(function: Function, budget: int, overlap: Overlap, allowanc
         free = compress(_regions(function), (way < _IN_PLACE for way in ways))
         urgent = _reordered(_release(function, free, uniforms=allowance.frees_uniforms), first_order)
         following = [
-            min(way + (not _fits(urgent, region, budget, allowance)), _IN_PLACE)
+            way
+            + (
+                way < _UNTOUCHED
+                and not _fits(urgent, region, budget, allowance if way < _IN_PLACE else Allowance(0))
+            )
             for way, region in zip(ways, _regions(urgent), strict=True)
         ]
         if following == ways:
@@ -170,6 +177,8 @@ def _release(function: Function, regions: Iterable[range], *, uniforms: bool) ->
     """
     homes, nodes, readers = list(function.homes), function.nodes, users(function)
     for region in regions:
+        # Where a warp may have diverged, its other arm may hold any uniform register.
+        renumbers = uniforms and region.start not in uniformity(function).diverged
         for node in nodes[region.start : region.stop]:
             for value in node.results if not (node.shape.properties.wgmma or node.shape.is_guarded) else ():
                 uses = [nodes[at].shape for at in readers.positions[value] if at in region]
@@ -179,7 +188,7 @@ def _release(function: Function, regions: Iterable[range], *, uniforms: bool) ->
                     is_freed = any(_is_factor(nodes[at], value) for at in readers.positions[value])
                 else:
                     is_freed = (
-                        uniforms and homes[value].file is RegisterFile.UNIFORM and len(node.results) == 1
+                        renumbers and homes[value].file is RegisterFile.UNIFORM and len(node.results) == 1
                     )
                     is_freed &= not any(each.tuples or each.is_guarded for each in uses)
                 if is_freed:

@@ -38,7 +38,8 @@ def _queues(*own: str, memory: str = "") -> Queues:
     everywhere = ("special", "texture", "REDUX", "S2UR", "BMOV branch")
     others = [frozenset(names.split()) for names in (*everywhere, *own)]
     loads = shared_memory_path | {"global", "LDGMC", "REDAS", "STAS", "SYNCS", "ARRIVES", *memory.split()}
-    return Queues((loads, frozenset({"tensor_copy"}), *others), (shared_memory_path, *others))
+    uniform = frozenset({"tensor_copy"}), frozenset({"uniform_mbarrier"})
+    return Queues((loads, *uniform, *others), (shared_memory_path, *others))
 
 
 # Kepler

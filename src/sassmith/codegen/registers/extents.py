@@ -111,4 +111,5 @@ def in_flight(function: Function, wgmma: int) -> set[int]:
                     not operation.guard or (position, closed) == (wgmma, 0)
                 )
                 waiting += ((at, closed) for at in steps.successors[position])
-    return before | fewest.keys()
+    arrivals = (each for at in (wgmma, *before) for each in steps.predecessors[at])
+    return {*arrivals, *before, *fewest}
