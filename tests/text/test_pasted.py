@@ -120,6 +120,7 @@ def test_arch_stands_for_the_target_line():
     [
         ("IADD R4.CC, R0, R1;", "Fermi"),
         ("__global__ void k() {}", r"(?s)CUDA C\+\+.*sassmith compile"),
+        ('__device__ void f() { asm(R"(.sass {\n.reg t\nMOV t, RZ ;\n})"); }', r"CUDA C\+\+"),
         (".version 8.0\n.target sm_90\n", "PTX"),
         ("Dear all,\nmy kernel is slow.", "no line of it is a SASS instruction"),
         ("MOV R0, R1\nFADDD R0, R1, R2", ":2:.*FADDD"),

@@ -20,6 +20,7 @@ _OUR_DIRECTIVE = r"(?m)^[ \t]*\.(?:format \d|target sm_|param \w|reg\b|elf\b)"
 _ADDRESSED = r"/\*[0-9a-fA-F]{4,8}\*/\s{0,99}(?:/\*\s?0x\w{8,16}\s?\*/\s{0,99})?[@A-Z{]"
 _PTX = r"(?m)^[ \t]*(?:\.version \d+\.\d|(?:\.visible |\.weak )?\.(?:entry|func)\b|ld\.param\.)"
 _CUDA = r"(?m)\b__(?:global|device)__\b|^[ \t]*#[ \t]*include\b"
+_INLINE_BLOCK = r'"[^"\n]{0,20}\.sass\s*\{'
 # Instructions of 8 bytes, the words before the text, and the carry flag and opcodes that Volta dropped.
 _BEFORE_VOLTA = (
     r"/\*[0-9a-f]{3,7}8\*/\s{0,99}(?:[@A-Z{]|/\*)|/\*[0-9a-f]{4}\*/\s{0,99}/\*\s?0x"
@@ -54,9 +55,9 @@ def format_of(text: str, filename: str = "") -> TextFormat:
         return TextFormat.LISTING
     if re.search(_PTX, text):
         raise _not_built("PTX, which is not machine code yet", filename, ".ptx")
-    if re.search(_OUR_DIRECTIVE, text):
+    is_cuda = PurePath(filename).suffix in (".cu", ".cuh") or re.search(_INLINE_BLOCK, text)
+    if not is_cuda and re.search(_OUR_DIRECTIVE, text):
         return TextFormat.SASS
-    is_cuda = PurePath(filename).suffix in (".cu", ".cuh")
     if not is_cuda and _has_instructions(text):
         return TextFormat.LISTING
     if is_cuda or re.search(_CUDA, text):
