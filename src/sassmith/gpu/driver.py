@@ -63,9 +63,15 @@ def call(function: str, *arguments: object, failure: str = "") -> Any:
     """Call the driver and return its result, if it has one. `failure` says what an error means here."""
     status, *results = getattr(bindings(), function)(*arguments)
     if status:
+        check(status, failure or f"{function} failed")
+    return results[0] if results else None
+
+
+def check(status: Any, failure: str) -> None:
+    """Raises the error that a status of the driver stands for, if any."""
+    if status:
         _, description = bindings().cuGetErrorString(status)
         reason = f"{(description or b'unknown error').decode()} ({status.name})"
         if status.name in _FAULTS:
             raise KernelFault(f"a kernel crashed: {reason}; compute-sanitizer can show where")
-        raise SassmithError(f"{failure or f'{function} failed'}: {reason}")
-    return results[0] if results else None
+        raise SassmithError(f"{failure}: {reason}")
