@@ -1,54 +1,45 @@
 """The matrix product, with no GPU: its kernels are checked and simulated, and its plans are emulated."""
 
-import functools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import sassmith
-from sassmith import emulator, kernels
-from sassmith.builder import build
-from sassmith.emulator.arrays import Arrays
-from sassmith.emulator.memory import GlobalMemory
-from sassmith.emulator.tensor_map import encode_boxes
-from sassmith.kernels.frameworks import MatrixView
-from sassmith.kernels.gemm import planning, running
-from sassmith.kernels.gemm.library import DESIGNS
-from sassmith.kernels.gemm.planning import Boxes, GemmPlan, Matrix
-from sassmith.kernels.gemm.splitting import Split, choose_split
+from sassmith import kernels
+from sassmith.kernels.gemm import planning
+from sassmith.kernels.gemm.layouts import read_matrices
+from sassmith.kernels.gemm.library import DESIGNS, TENSOR_DESIGNS, recipes
+from sassmith.kernels.gemm.planning import Planner, quickest
+from sassmith.kernels.gemm.splitting import Split
+from sassmith.kernels.gemm.steps import Recipe
+from sassmith.kernels.gemm.tile import tile_kernel
 from sassmith.machine.model import load_machine
 from sassmith.machine.simulator import Cause, innermost_loops, simulate
+from tests.kernels.emulated import Product, module_of, with_split
 
-GUARD = 512
-POISON = 0x7FC0DEAD
-
-
-@functools.cache
-def shipped():
-    return kernels.build_sgemm("sm_90")
+PLANNER = Planner(multiprocessors=1)
+LARGE = next(each for each in DESIGNS if each.along_depth)
+STRIDED = next(each for each in DESIGNS if each.name == "sgemm_32x32n_any_32")
+each_design = pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
 
 
-@functools.cache
-def kernel_of(recipe):
-    return emulator.load(build(recipe.builder("sm_90"))).kernel()
+def test_every_shipped_kernel_passes_check_and_nvdisasm_reads_it(inspect, monkeypatch):
+    # The other tests have built most of them.
+    built = {recipe: module_of(recipe) for recipe in recipes(tensor_cores=True)}
+    monkeypatch.setattr(Recipe, "module", lambda recipe, target: built[recipe])
+    module = kernels.build_sgemm("sm_90a", tensor_cores=True)
+    assert sassmith.check(module) == []
+    listing = inspect(module.to_cubin(check=False), "nvdisasm", "-c")
+    assert all(mnemonic in listing for mnemonic in ("UTMALDG", "LDGSTS", "HGMMA", "UBLKCP.S.G.MULTICAST"))
 
 
-def tensor_map(matrix, box):
-    assert matrix.has_lines
-    return encode_boxes(matrix.address, "FLOAT32", matrix[1:3], (matrix.row_stride,), box, 0, "an operand")
-
-
-def test_every_shipped_kernel_passes_check_and_nvdisasm_reads_it(inspect):
-    assert sassmith.check(shipped()) == []
-    assert inspect(shipped().to_cubin(check=False), "nvdisasm", "-c").count("UTMALDG") >= len(DESIGNS)
-
-
-@pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
-def test_the_main_loop_has_no_bank_stalls(design):
-    kernel = next(each for each in shipped().kernels if each.name == design.name)
+@pytest.mark.parametrize("design", [each for each in DESIGNS if each.gap > 8], ids=lambda design: design.name)
+def test_the_large_tiles_main_loops_have_no_bank_stalls(design):
+    (kernel,) = module_of(Recipe(tile_kernel, (design,))).kernels
     loop = max(innermost_loops(kernel), key=len)
-    assert len(loop) > design.unroll * design.rows * 16
+    assert len(loop) > design.unroll * design.rows * design.columns
     assert simulate(kernel, load_machine("sm_90"), loop).lost_to(Cause.BANK) == 0
 
 
@@ -62,132 +53,142 @@ def test_an_array_in_host_memory_is_refused():
         kernels.sgemm(np.ones((2, 2), np.float32), np.ones((2, 2), np.float32))
 
 
+def matrices(a, b, out=None):
+    """Each is a shape, or a shape and strides in bytes."""
+
+    def layout(shape, strides=None):
+        return 0, shape, strides or np.empty(shape, np.float32).strides, 0
+
+    layouts = (
+        each and (layout(*each) if isinstance(each[0], tuple) else layout(each)) for each in (a, b, out)
+    )
+    return read_matrices(SimpleNamespace(stride_bytes=1), *layouts)
+
+
 @pytest.mark.parametrize(
     ("shape", "strides", "message"),
     [
         ((4, 4), (0, 4), "share their memory"),
         ((4, 4), (-8, 4), "share their memory"),
         ((1, 4), (16, 0), "share their memory"),
+        ((2, 4, 4), (48, 16, 4), "share their memory"),
         ((4, 4), (1 << 31, 4), "2 GiB"),
         ((4, 4), (18, 4), "not aligned"),
     ],
 )
 def test_an_out_with_unusable_strides_is_refused(shape, strides, message):
-    a, b = MatrixView(0, 0, (shape[0], 2), (8, 4)), MatrixView(0, 0, (2, shape[1]), (16, 4))
     with pytest.raises(sassmith.SassmithError, match=message):
-        running._shape_of_product(a, b, MatrixView(0, 0, shape, strides))
+        matrices((*shape[:-1], 2), (2, shape[-1]), (shape, strides))
 
 
-class Arena:
-    """Poisoned memory, in which every matrix has guard bands."""
-
-    def __init__(self):
-        self.words = np.full(1 << 20, POISON, np.uint32)
-        self.used = GUARD
-        self.address = Arrays(GlobalMemory()).address_of(self.words, "the arena")
-
-    def launch(self, step):
-        """A plan passes bare addresses, so the arena becomes the launch's only array."""
-        arguments = (tensor_map(*each) if isinstance(each, Boxes) else each for each in step.arguments)
-        launch = kernel_of(step.recipe).bind(
-            *arguments,
-            grid=step.grid,
-            block=step.threads,
-            shared_memory=step.shared_bytes,
-        )
-        assert launch.arrays.address_of(self.words, "the arena") == self.address
-        launch.run()
-
-    def matrix(self, rows, columns, layout):
-        """`layout` is N or T, then `+` for an address and lines that the copy engine cannot take."""
-        lines, length = (columns, rows) if "T" in layout else (rows, columns)
-        pitch, start = -(-length // 4) * 4 + 4 + ("+" in layout), self.used + ("+" in layout)
-        self.used += -(-(lines * pitch + GUARD) // 64) * 64
-        array = self.words[start : start + lines * pitch].view(np.float32).reshape(lines, pitch)[:, :length]
-        array = array.T if "T" in layout else array
-        return array, Matrix(self.address + 4 * start, rows, columns, *array.strides)
+@pytest.mark.parametrize("a", [(2, 3), (1, 2, 3), (5, 2, 3), (0, 2, 3)])
+@pytest.mark.parametrize("b", [(3, 4), (1, 3, 4), (5, 3, 4)])
+def test_batches_are_broadcast_as_in_numpy(a, b):
+    if (a[0], b[0]) == (0, 5):
+        with pytest.raises(sassmith.SassmithError, match="a is a batch of 0 matrices and b of 5"):
+            matrices(a, b)
+    else:
+        assert matrices(a, b)[0] == (np.ones(a) @ np.ones(b)).shape
 
 
-def emulate(shape, layouts, scales=(1, 0), multiprocessors=1, designs=DESIGNS, *, in_place=False):
-    """Checks the result, and returns the names of the kernels that ran."""
-    (m, n, depth), arena, random = shape, Arena(), np.random.default_rng(0)
-    (a, x), (b, y), (c, z) = map(arena.matrix, (m, depth, m), (depth, n, n), layouts.split())
-    c, z = (a, x) if in_place else (c, z)
-    for array in (a, b, c) if scales[1] else (a, b):
-        array[:] = random.integers(-9, 10, array.shape)
-    expected = scales[0] * a.astype(np.float64) @ b + (scales[1] * c if scales[1] else 0)
-    plan = GemmPlan(x, y, z, scales, multiprocessors, arena.address + 4 * arena.used, designs)
-    before = arena.words.copy()
-    for step in plan.steps:
-        arena.launch(step)
-    np.testing.assert_array_equal(c, expected)
-    c[:] = before.view(np.float32)[
-        (z.address - arena.address + z.row_stride * np.arange(m)[:, None] + z.column_stride * np.arange(n))
-        // 4
-    ]
-    untouched = np.r_[: arena.used, arena.used + plan.scratch_bytes // 4 : len(before)]
-    np.testing.assert_array_equal(arena.words[untouched], before[untouched])
-    return [kernel_of(step.recipe).name for step in plan.steps]
-
-
-@pytest.mark.parametrize("design", DESIGNS, ids=lambda design: design.name)
+@each_design
 def test_each_design_multiplies_through_more_stages_than_its_ring_has(design):
     layouts = f"{'N' if design.along_depth else 'T'} N {'T' if design.transposed else 'N'}+"
-    shape = design.tile_rows - 3, 126, design.depth * design.stages + 5
-    assert emulate(shape, layouts, (2, -3), designs=[design]) == [design.name]
+    shape = design.tiling.rows - 3, design.tiling.columns - 2, design.depth * design.stages + 5
+    assert Product(shape, layouts).run_exactly(with_split(design), (2, -3)) == [design.name]
+
+
+@each_design
+def test_each_design_stores_aligned_lines_by_quads(design):
+    layouts = f"{'N' if design.along_depth else 'T'} N {'T' if design.transposed else 'N'}"
+    shape = design.tiling.rows - 3, design.tiling.columns - 4, 3
+    assert Product(shape, layouts).run_exactly(with_split(design), (2, -3)) == [design.name]
+
+
+@pytest.mark.parametrize("design", [each for each in DESIGNS if each.strided], ids=lambda design: design.name)
+def test_a_strided_design_takes_the_other_layouts_of_a_batch_unpacked(design):
+    assert Product((2, 35, 18, 19), "N+ T+1 N").run_exactly(with_split(design)) == [design.name]
+
+
+@pytest.mark.parametrize("layouts", ["N1 N N", "N N T"])
+def test_the_copy_engine_takes_a_batch(layouts):
+    assert Product((3, 9, 130, 5), layouts).run_exactly(with_split(LARGE)) == [LARGE.name]
 
 
 def test_tiles_cover_a_band_and_its_remainder():
-    design = replace(DESIGNS[0], depth=4, unroll=4, band=2)
-    assert emulate((2 * 128 + 1, 129, 2), "T N N", designs=[design]) == [design.name]
+    design = replace(STRIDED, band=2)
+    shape = 2 * design.tiling.rows + 1, design.tiling.columns + 1, 2
+    assert Product(shape).run_exactly(with_split(design)) == [design.name]
 
 
 @pytest.mark.parametrize(
     ("shape", "layouts", "scales", "helpers"),
     [
         ((70, 67, 3), "N T N", (1, 0), ["transpose"]),
-        ((67, 70, 3), "N+ N+ T", (1, 1), ["pack", "pack"]),
-        ((67, 70, 3), "N+ T+ N", (1, 1), ["transpose", "pack"]),
-        ((3, 2, 131), "T+ N+ N+", (-1, 2), ["dot"]),
+        ((2, 67, 70, 3), "N+ N+1 T", (1, 1), ["pack", "pack"]),
+        ((67, 70, 3), "T+ T+ N", (1, 1), ["transpose", "transpose"]),
+        ((2, 3, 2, 131), "T+ N+ N+", (-1, 2), ["dot"]),
         ((1, 1, 1), "N N N", (1, 0), ["dot"]),
-        ((130, 9, 0), "N N N", (1, 2), ["finish"]),
-        ((9, 9, 9), "N N T", (0, 0), ["finish"]),
+        ((2, 130, 9, 0), "N N N", (1, 2), ["finish"]),
         ((0, 9, 9), "N N N", (1, 0), []),
     ],
 )
 def test_other_layouts_and_sizes_take_a_helper(shape, layouts, scales, helpers):
-    names = [name.partition("_")[0] for name in emulate(shape, layouts, scales)]
+    planner = replace(with_split(LARGE), few_results=128)
+    names = [name.partition("_")[0] for name in Product(shape, layouts).run_exactly(planner, scales)]
     assert [name for name in names if name != "sgemm"] == helpers
 
 
-@pytest.mark.parametrize("layouts", ["N N N", "T T N"])
-def test_a_split_tile_is_added_up(layouts):
-    assert emulate((65, 70, 150), layouts, (2, 1), multiprocessors=8)[-1].startswith("finish")
+@pytest.mark.parametrize("design", [LARGE, STRIDED], ids=lambda design: design.name)
+def test_a_chunk_runs_on_into_the_next_tile(design):
+    planner = with_split(design, Split(0, whole=1, tiles=2, chunk=3, blocks=3))
+    shape = 2 * design.tiling.rows + 1, 17, 3 * design.depth + 4
+    assert len(Product(shape).run_exactly(planner, (2, 1))) == 2
 
 
-def test_a_chunk_runs_on_into_the_next_tile(monkeypatch):
-    monkeypatch.setattr(planning, "choose_split", lambda *_: Split(0, whole=1, tiles=2, chunk=3, blocks=3))
-    assert len(emulate((2 * 128 + 1, 17, 100), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
+def test_stages_beyond_the_depth_add_nothing():
+    planner = with_split(LARGE, Split(0, 1, tiles=1, chunk=2, blocks=2, padding=1))
+    assert len(Product((128 + 1, 33, 70)).run_exactly(planner, (2, 1))) == 2
 
 
-def test_stages_beyond_the_depth_add_nothing(monkeypatch):
-    monkeypatch.setattr(
-        planning, "choose_split", lambda *_: Split(0, 1, tiles=1, chunk=2, blocks=2, padding=1)
-    )
-    assert len(emulate((128 + 1, 33, 70), "N N N", (2, 1), designs=DESIGNS[2:3])) == 2
+def test_many_parts_are_added_up_by_many_threads():
+    planner = with_split(STRIDED, Split(0, 0, tiles=1, chunk=1, blocks=131))
+    assert Product((9, 15, 131 * STRIDED.depth)).run_exactly(planner, (2, 1))[-1].endswith("_8")
 
 
-def test_spans_are_added_up(monkeypatch):
-    monkeypatch.setattr(planning, "choose_split", lambda *_: Split(0, whole=1, tiles=0))
-    assert emulate((64, 65, 2 * 32 + 1), "N N N") == [DESIGNS[2].name]
+def test_spans_are_added_up():
+    assert Product((9, 15, 70)).run_exactly(with_split(STRIDED)) == [STRIDED.name]
 
 
-def test_the_result_may_replace_an_operand():
-    assert emulate((4, 4, 4), "N N N", in_place=True) == ["pack", "dot"]
+@pytest.mark.parametrize("layouts", ["N N N", "T N N"])
+def test_the_result_may_replace_an_operand_in_a_batch_that_takes_several_launches(monkeypatch, layouts):
+    monkeypatch.setattr(planning, "_MOST_MATRICES", 2)
+    assert Product((3, 4, 4, 4), layouts, in_place=True).run_exactly(PLANNER) == ["pack"] * 2 + ["dot"] * 2
+
+
+def test_a_batch_that_shares_b_is_one_tall_product():
+    product = Product((3, 5, 4, 2), "N N1 N")
+    assert product.plan(PLANNER).launches[0].grid == (15, 4, 1)
+    product.run_exactly(PLANNER)
+
+
+def chosen(m, n, k, **keywords):
+    options = []
+    planner = Planner(132, choose=lambda each: options.append(quickest(each)) or options[0], **keywords)
+    steps = planner.plan(*matrices(((m, k), (4 * k, 4)), ((k, n), (4 * n, 4)))[1])
+    return options[0], steps
 
 
 def test_a_partial_wave_is_split_and_a_full_one_is_not():
-    assert choose_split(DESIGNS[0], 2 * 264, 128, 132).tiles == 0
-    split = choose_split(DESIGNS[0], 264 + 66, 128, 132)
-    assert (split.whole, split.tiles) == (264, 66)
-    assert (split.chunk, split.blocks) == (32, 264)
+    assert chosen(24 * 128, 22 * 128, 4096, designs=(LARGE,))[0].split.tiles == 0
+    assert chosen(15 * 128, 22 * 128, 4096, designs=(LARGE,))[0].split[1:5] == (264, 66, 32, 264)
+
+
+@pytest.mark.parametrize("shape", [(128, 128, 128), (333, 201, 255), (100_000, 16, 16)])
+def test_a_small_product_is_one_launch(shape):
+    assert len(chosen(*shape, tensor_designs=TENSOR_DESIGNS)[1].launches) == 1
+
+
+@pytest.mark.parametrize(("shape", "expected"), [((2048,) * 3, True), ((8192, 8192, 32), False)])
+def test_tensor_cores_take_only_what_is_deep_enough(shape, expected):
+    assert (chosen(*shape, tensor_designs=TENSOR_DESIGNS)[0].design in TENSOR_DESIGNS) == expected

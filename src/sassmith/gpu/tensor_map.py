@@ -49,8 +49,9 @@ def encode_boxes(
     box: Sequence[int],
     swizzle: int,
     what: str,
+    promotion: Literal["NONE", "L2_128B"] = "NONE",
 ) -> bytes:
-    """`strides` are in bytes, for all axes but the last."""
+    """`strides` are in bytes, for all axes but the last. `promotion` widens what L2 fetches on a miss."""
     api = driver.bindings()
     encoded = driver.call(
         "cuTensorMapEncodeTiled",
@@ -63,7 +64,7 @@ def encode_boxes(
         [api.cuuint32_t(1) for _ in shape],
         api.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
         getattr(api.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{_SWIZZLES[swizzle]}"),
-        api.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_NONE,
+        getattr(api.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_{promotion}"),
         api.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
         failure=f"the driver cannot make a tensor map of {what}",
     )

@@ -3,66 +3,77 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from functools import cache
+from typing import Any
 
 from sassmith.diagnostics import SassmithError
 from sassmith.gpu import tensors
 
-
-class MatrixView(NamedTuple):
-    device: int
-    address: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    """The strides are in bytes."""
+Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]
+"""An array's GPU, shape and strides, and the bytes by which it is off a multiple of 16."""
+_MISALIGNED = 15
 
 
 class Torch:
     name = "PyTorch"
+    stride_bytes = 4
 
     def __init__(self, module: Any) -> None:
-        self._torch = module
+        self._torch, self._kind, self._float32, self._strided = (
+            module,
+            module.Tensor,
+            module.float32,
+            module.strided,
+        )
+        self.mark_written = tensors.mark_written
+        # Inductor's code calls these two. The public ways take as long as a launch.
+        self.stream: Callable[[int], int] = getattr(module._C, "_cuda_getCurrentRawStream", int)
+        self._allocate = module._C._dynamo.guards._empty_strided_cuda
 
-    def view(self, array: Any, what: str) -> MatrixView:
-        if array.dtype is not self._torch.float32:
+    def describe(self, array: Any, what: str) -> tuple[int, Layout]:
+        """The array's address, rounded down to a multiple of 16, and its layout."""
+        if not isinstance(array, self._kind):
+            raise _of_another_kind(self, array, what)
+        if array.dtype is not self._float32:
             raise SassmithError(f"{what} is {array.dtype}, not float32; convert it with .float()")
         if not array.is_cuda:
             raise SassmithError(f"{what} is on the device {array.device}; move it with .cuda()")
-        tensors.require_plain_memory(array, what)
-        tensors.require_no_gradient(array, what)
-        return MatrixView(
+        if array.layout is not self._strided or array.is_neg():
+            tensors.require_plain_memory(array, what)
+        address = array.data_ptr()
+        return address & ~_MISALIGNED, (
             array.get_device(),
-            array.data_ptr(),
-            tuple(array.shape),
-            tuple([4 * each for each in array.stride()]),
+            array.shape,
+            array.stride(),
+            address & _MISALIGNED,
         )
 
     def using(self, device: int) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = self._torch.cuda.device(device)
         return context
 
-    def stream(self, device: int) -> int:
-        return int(self._torch.cuda.current_stream(device).cuda_stream)
-
-    def empty(self, like: Any, *shape: int) -> tuple[Any, int]:
-        array = like.new_empty(shape)
+    def empty(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Any, int]:
+        """A contiguous array on the current GPU, and its address. The strides count floats."""
+        array = self._allocate(shape, strides, self._float32)
         return array, array.data_ptr()
-
-    def mark_written(self, array: Any) -> None:
-        tensors.mark_written(array)
 
 
 class CuPy:
     name = "CuPy"
+    stride_bytes = 1
 
     def __init__(self, module: Any) -> None:
-        self._cupy = module
+        self._cupy, self._float32 = module, module.dtype("float32")
 
-    def view(self, array: Any, what: str) -> MatrixView:
-        if array.dtype != "float32":
+    def describe(self, array: Any, what: str) -> tuple[int, Layout]:
+        if not isinstance(array, self._cupy.ndarray):
+            raise _of_another_kind(self, array, what)
+        if array.dtype != self._float32:
             raise SassmithError(f"{what} is {array.dtype}, not float32; convert it with .astype('float32')")
-        return MatrixView(array.device.id, array.data.ptr, array.shape, array.strides)
+        address = (memory := array.data).ptr
+        return address & ~_MISALIGNED, (memory.device_id, array.shape, array.strides, address & _MISALIGNED)
 
     def using(self, device: int) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = self._cupy.cuda.Device(device)
@@ -71,19 +82,35 @@ class CuPy:
     def stream(self, device: int) -> int:
         return int(self._cupy.cuda.get_current_stream(device).ptr)
 
-    def empty(self, like: Any, *shape: int) -> tuple[Any, int]:
-        array = self._cupy.empty(shape, like.dtype)
+    def empty(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Any, int]:
+        array = self._cupy.empty(shape, self._float32)
         return array, array.data.ptr
 
     def mark_written(self, array: Any) -> None:
         """CuPy keeps no record of writes."""
 
 
-def framework_of(array: object, what: str) -> Torch | CuPy:
-    if tensors.is_tensor(array):
-        return Torch(sys.modules["torch"])
-    cupy = sys.modules.get("cupy")
-    if cupy and isinstance(array, cupy.ndarray):
+Framework = Torch | CuPy
+
+
+def framework_of(array: object, what: str = "a") -> Framework:
+    kind: type = type(array)
+    framework = _framework_of_kind(kind)
+    if framework is None:
+        name = f"{kind.__module__}.{kind.__name__}".removeprefix("builtins.")
+        raise SassmithError(f"{what} is a {name}; pass a PyTorch or CuPy array that is on a GPU")
+    return framework
+
+
+@cache
+def _framework_of_kind(kind: type) -> Framework | None:
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return Torch(torch)
+    if (cupy := sys.modules.get("cupy")) and issubclass(kind, cupy.ndarray):
         return CuPy(cupy)
-    kind = f"{type(array).__module__}.{type(array).__name__}".removeprefix("builtins.")
-    raise SassmithError(f"{what} is a {kind}; pass a PyTorch or CuPy array that is on a GPU")
+    return None
+
+
+def _of_another_kind(framework: Framework, array: object, what: str) -> SassmithError:
+    other = framework_of(array, what)
+    return SassmithError(f"a is of {framework.name} and {what} of {other.name}; pass arrays of one kind")

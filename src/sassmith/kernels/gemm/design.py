@@ -1,32 +1,72 @@
-"""The choices that make one variant of the kernel, and the sizes that follow from them."""
+"""The choices that make one variant of the FFMA kernel, and the sizes that follow from them."""
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from sassmith.diagnostics import SassmithError
 
 FLOAT = 4
 QUAD = 4
 """Floats in one shared load."""
-THREADS = 128
-COLUMNS = 16
-"""The number of columns of a thread's sums."""
-TILE_COLUMNS = 128
+WARP = 32
+LANE_ROWS, LANE_COLUMNS = 8, 4
+"""A warp's lanes. Each has quads of sums, between which lie those of the other lanes."""
 X_SETS = 2
 """One is multiplied while the next is loaded."""
-BLOCKS_PER_SM = 2
-"""While one block waits at its barrier or stores its tile, the other keeps the schedulers busy."""
+
+
+class Tiling(NamedTuple):
+    """How d is cut into tiles."""
+
+    rows: int
+    columns: int
+    transposed: bool = False
+    """Whether d is contiguous along its rows, and not its columns."""
+    band: int = 16
+    """Tiles run down a band of this many rows before they move right, so that L2 holds what they share."""
+
+    @property
+    def stored(self) -> tuple[int, int]:
+        """A tile as d holds it: lines, and floats in a line."""
+        return (self.columns, self.rows) if self.transposed else (self.rows, self.columns)
+
+    @property
+    def bytes(self) -> int:
+        return FLOAT * self.rows * self.columns
+
+    @property
+    def name(self) -> str:
+        return f"{self.rows}x{self.columns}{'t' if self.transposed else 'n'}"
+
+
+class Speed(NamedTuple):
+    """What a design achieves on an H200. Planning goes by it, and chooses only among plans that are right."""
+
+    pace: float = 1.1
+    """Cycles an FFMA where the schedulers are busy."""
+    lone_pace: float = 1.24
+    """Cycles an FFMA for a warp that has its scheduler to itself."""
+    overhead: float = 5000
+    """The cycles of a warp's tile outside the main loop."""
+    resident: int = 2
+    """The blocks that share a multiprocessor. While one waits or stores, the others keep it busy."""
 
 
 @dataclass(frozen=True, slots=True)
 class Design:
-    along_depth: bool = False
-    """Whether x is contiguous along the summed axis, as a row-major a is. If not, it is so along its rows."""
-    transposed: bool = False
-    """Whether d is contiguous along its rows, and not its columns."""
     rows: int = 8
-    """The number of rows of a thread's sums. A tile has 16 times as many."""
+    columns: int = 16
+    """The rows and columns of a thread's sums."""
+    warps: tuple[int, int, int] = (2, 2, 1)
+    """A block's warps down the tile, across it, and along the depth of each stage."""
+    strided: bool = False
+    """Whether the threads copy the operands, a float at a time with any strides. If not, TMA does."""
+    along_depth: bool = False
+    """Whether shared memory holds x contiguous along the summed axis, and not along its rows."""
+    transposed: bool = False
     depth: int = 32
     """How far along the summed axis one stage of shared memory reaches."""
     stages: int = 3
@@ -39,21 +79,21 @@ class Design:
     """FFMAs between the places where a load may stand."""
     run: int = 2
     """FFMAs in a row that share their x."""
+    paired: bool = False
+    """Whether neighbouring lanes load the same quads, which halves a load's time in shared memory."""
     band: int = 16
-    """Tiles run down a band of this many rows before they move right, so that L2 holds what they share."""
-    pace: float = field(default=1.1, repr=False, compare=False)
-    lone_pace: float = field(default=1.24, repr=False, compare=False)
-    """Cycles an FFMA on an H100, with two blocks on a multiprocessor and with one. Planning goes by them."""
+    flagged: bool = False
+    """Whether it computes only the tiles that the tensor cores have flagged."""
+    speed: Speed = field(default=Speed(), repr=False, compare=False)
 
     def __post_init__(self) -> None:
         """An iteration must end with its quads in the registers where the next one expects them."""
         x_groups = self.unroll // QUAD if self.along_depth else self.unroll
-        iterations, rest = divmod(self.depth, self.unroll)
         if (
-            rest
-            or iterations.bit_count() != 1
+            self.depth % (self.unroll * self.warps[2])
+            or self.iterations.bit_count() != 1
             or x_groups % X_SETS
-            or self.unroll * COLUMNS // QUAD % self.y_quads
+            or self.unroll * self.columns // QUAD % self.y_quads
         ):
             raise SassmithError(
                 f"the depth, the iterations and the sets of registers do not divide each other in {self}"
@@ -70,36 +110,53 @@ class Design:
 
     @property
     def name(self) -> str:
-        layout = ("k" if self.along_depth else "m") + ("t" if self.transposed else "n")
-        return f"sgemm_{self.tile_rows}x{TILE_COLUMNS}_{layout}"
+        layout = "flagged" if self.flagged else "any" if self.strided else "k" if self.along_depth else "m"
+        return f"sgemm_{self.tiling.name}_{layout}_{self.threads}"
 
     @property
-    def tile_rows(self) -> int:
-        return 16 * self.rows
+    def tiling(self) -> Tiling:
+        down, across, _ = self.warps
+        rows, columns = down * LANE_ROWS * self.rows, across * LANE_COLUMNS * self.columns
+        return Tiling(rows, columns, self.transposed, self.band)
+
+    @property
+    def threads(self) -> int:
+        return WARP * math.prod(self.warps)
+
+    @property
+    def slice_depth(self) -> int:
+        """One warp's share of a stage's depth."""
+        return self.depth // self.warps[2]
+
+    @property
+    def iterations(self) -> int:
+        return self.slice_depth // self.unroll
 
     @property
     def x_box(self) -> tuple[int, int]:
-        """Lines, and floats in a line. A quad too many puts eight neighbouring rows into different banks."""
-        return (self.tile_rows, self.depth + QUAD) if self.along_depth else (self.depth, self.tile_rows)
+        """Lines, and floats in a line. A quad too many puts eight neighbouring lines into different banks."""
+        if self.along_depth:
+            return self.tiling.rows, self.depth + QUAD
+        return self.depth, self.tiling.rows + QUAD * self.strided
 
     @property
     def y_box(self) -> tuple[int, int]:
-        return self.depth, TILE_COLUMNS
+        return self.depth, self.tiling.columns + QUAD * self.strided
 
     @property
     def x_bytes(self) -> int:
-        return FLOAT * self.x_box[0] * self.x_box[1]
+        return FLOAT * math.prod(self.x_box)
 
     @property
     def stage_bytes(self) -> int:
-        return self.x_bytes + FLOAT * self.depth * TILE_COLUMNS
+        return self.x_bytes + FLOAT * math.prod(self.y_box)
 
     @property
-    def stored(self) -> tuple[int, int]:
-        """A tile as d holds it: lines, and floats in a line."""
-        return (TILE_COLUMNS, self.tile_rows) if self.transposed else (self.tile_rows, TILE_COLUMNS)
+    def staged_line(self) -> int:
+        """The bytes of a row of sums on its way out through shared memory."""
+        return FLOAT * (self.tiling.columns + QUAD)
 
     @property
     def shared_bytes(self) -> int:
-        """The stages, whose memory then holds the sums on their way out."""
-        return max(self.stages * self.stage_bytes, FLOAT * self.tile_rows * (TILE_COLUMNS + QUAD))
+        """The stages, whose memory then holds each slice's sums."""
+        return max(self.stages * self.stage_bytes, self.warps[2] * self.tiling.rows * self.staged_line)

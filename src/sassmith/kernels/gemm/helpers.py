@@ -1,154 +1,89 @@
-"""The small kernels: adding up split tiles, repacking an operand, and products with very few results."""
+"""The small kernels: repacking an operand, clearing memory, and products with very few results."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from sassmith.builder import PT, RZ, Builder, Value
-from sassmith.kernels.gemm.design import FLOAT, Design
+from sassmith.builder import PT, RZ, Builder
+from sassmith.kernels.gemm import squares
+from sassmith.kernels.gemm.design import FLOAT, WARP
 from sassmith.kernels.gemm.idioms import (
-    GlobalOperands,
     add_exactly,
-    bits,
+    at,
+    begin,
     divide,
     less,
     load,
     restore_lost,
     special,
 )
-from sassmith.kernels.gemm.job import TYPES, TileJob
-from sassmith.kernels.gemm.output import Output, store_scaled
+from sassmith.kernels.gemm.output import store_scaled
 
-FINISHED_LINES = 8
-_PARTS_TOGETHER = 3
-PACKED_SIDE, PACKING_THREADS = 64, 256
-WARP = 32
+CLEARING_THREADS = 256
 
 
-def finish_kernel(target: str, design: Design) -> Builder:
-    """Block (x, y) adds up some lines of split tile x. The order is fixed, and so are the bits."""
-    lines, length = design.stored
-    k = Builder(f"finish_{lines}x{length}{'t' if design.transposed else 'n'}", target, max_threads=length)
-    job = TileJob(*k.parameters(**TYPES._asdict()))
-    thread, partial, line = (special(k, name) for name in ("TID.X", "CTAID.X", "CTAID.Y"))
-    tile, pointer, stages, chunk = (
-        load(k, each) for each in (job.whole, job.partials, job.stages, job.chunk)
+def pack_kernel(target: str, transposes: bool) -> Builder:
+    """Copies matrices of any strides to contiguous lines. One that `transposes` reads across those lines."""
+    k = begin("transpose" if transposes else "pack", target, max_threads=squares.THREADS)
+    numbers = dict.fromkeys(
+        ["lines", "length", "matrix_stride", "line_stride", "stride", "pitch", "across"], "s32"
     )
-    k.IADD3(tile, tile, partial, RZ)
-    start, left = k.reg("start"), k.reg("left")
-    k.IMAD(start, partial, stages, RZ)
-    first, skipped = divide(k, start, chunk)
-    k.IADD3(partial, partial, first, RZ)
-    k.IADD3(left, stages, skipped, RZ)  # the stages of all the chunks that reach into this tile
-    k.IMAD(line, line, FINISHED_LINES, RZ)
-    output = Output(k, job, design, tile)
-    output.move_to(line, thread)
-    k.IMAD.WIDE(pointer, partial, FLOAT * lines * length, pointer)
-    k.IMAD(thread, line, length, thread)
-    k.IMAD.WIDE(pointer, thread, FLOAT, pointer)
-    sums, lost = (k.reg(name, FINISHED_LINES) for name in ("sums", "lost"))
-    for value in (*sums, *lost):
-        k.MOV(value, RZ)
-    with k.loop(while_=(more := k.pred("more"))):
-        parts = k.reg("parts", _PARTS_TOGETHER, FINISHED_LINES)
-        for part, terms in enumerate(parts):
-            exists = less(k, RZ, left)
-            k.IADD3(left, left, -chunk, RZ)
-            for number, term in enumerate(terms):
-                k.MOV(term, RZ)
-                k.LDG.E(
-                    term,
-                    output.memory[pointer + FLOAT * length * (part * lines + number)],
-                    guard=output.inside(number, exists),
-                )
-        k.ISETP.GT.AND(more, PT, left, RZ, PT)
-        k.MOV(start, FLOAT * lines * length)
-        k.IMAD.WIDE(pointer, start, _PARTS_TOGETHER, pointer)
-        for terms in parts:
-            for values in zip(sums, lost, terms, strict=True):
-                add_exactly(k, *values)
-    for pair in zip(sums, lost, strict=True):
-        restore_lost(k, *pair)
-    output.store(list(sums))
+    parameters = k.parameters(source="u64", packed="u64", **numbers)
+    source, packed, lines, length, matrix_stride, line_stride, stride, pitch, across = (
+        load(k, each) for each in parameters
+    )
+    square, matrix = squares.Square(k), special(k, "CTAID.Y")
+    corner = divide(k, special(k, "CTAID.X"), across)
+    k.IMAD.WIDE(source, matrix, matrix_stride, source)
+    k.IMAD(matrix, matrix, lines, RZ)
+    k.IMAD.WIDE(packed, matrix, pitch, packed)
+    pairs = corner, (lines, length), (line_stride, stride)
+    values = square.load(square.places(source, *(pair[:: -1 if transposes else 1] for pair in pairs)))
+    if transposes:
+        shared, slot = square.share(values), k.reg("slot")
+        k.IMAD(slot, square.fast, squares.PITCH, square.slow)
+        k.IMAD(slot, slot, FLOAT, RZ)
+        for number, value in enumerate(values):
+            k.LDS(value, [slot + shared + FLOAT * squares.STEP * number])
+    k.MOV(stride, FLOAT)
+    places = square.places(packed, corner, (lines, length), (pitch, stride))
+    for value, (pointer, inside) in zip(values, places, strict=True):
+        k.STG.E(at(k, pointer), value, guard=inside)
     k.EXIT()
     return k
 
 
-def pack_kernel(target: str, transposes: bool) -> Builder:
-    """Copies a matrix of any strides to contiguous lines. One that `transposes` reads across those lines."""
-    k = Builder("transpose" if transposes else "pack", target, max_threads=PACKING_THREADS)
-    parameters = k.parameters(
-        source="u64",
-        packed="u64",
-        lines="s32",
-        length="s32",
-        line_stride="s32",
-        stride="s32",
-        pitch="s32",
-        across="s32",
-    )
-    source, packed, lines, length, line_stride, stride, pitch, across = (load(k, each) for each in parameters)
-    memory, thread = GlobalOperands(k), special(k, "TID.X")
-    top, left = divide(k, special(k, "CTAID.X"), across)
-    fast, slow = bits(k, thread, 0, 6), bits(k, thread, 6, 2)
-    step = PACKING_THREADS // PACKED_SIDE
-    values = k.reg("values", PACKED_SIDE // step)
-
-    def places(start: Value, strides: tuple[Value, Value], fast_axis: int) -> Iterator[tuple[Value, Value]]:
-        """This thread's address for each of its values, and whether the matrix reaches there."""
-        room = k.reg("room", 2)
-        for axis, (corner, side, size) in enumerate(zip((top, left), (lines, length), strides, strict=True)):
-            k.IMAD(room[axis], corner, PACKED_SIDE, fast if axis == fast_axis else slow)
-            k.IMAD.WIDE(start, room[axis], size, start)
-            k.IADD3(room[axis], side, -room[axis], RZ)
-        k.SEL(room[1 - fast_axis], room[1 - fast_axis], RZ, less(k, RZ, room[fast_axis]))
-        for offset in range(0, PACKED_SIDE, step):
-            pointer, inside = k.reg("pointer", 2), k.pred("inside")
-            k.IMAD.WIDE(pointer, strides[1 - fast_axis], offset, start)
-            k.ISETP.GT.AND(inside, PT, room[1 - fast_axis], offset, PT)
-            yield pointer, inside
-
-    for value, (pointer, inside) in zip(
-        values, places(source, (line_stride, stride), 0 if transposes else 1), strict=True
-    ):
-        k.MOV(value, RZ)
-        k.LDG.E(value, memory[pointer], guard=inside)
-    if transposes:
-        line = PACKED_SIDE + 1  # so that a column lies in all the banks
-        square, slots = k.shared(FLOAT * line * PACKED_SIDE), k.reg("slots", 2)
-        for slot, (row, column) in zip(slots, ((slow, fast), (fast, slow)), strict=True):
-            k.IMAD(slot, row, line, column)
-            k.IMAD(slot, slot, FLOAT, RZ)
-        for number, value in enumerate(values):
-            k.STS([slots[0] + square + FLOAT * line * step * number], value)
-        k.BAR.SYNC.DEFER_BLOCKING(0)
-        for number, value in enumerate(values):
-            k.LDS(value, [slots[1] + square + FLOAT * step * number])
-    k.MOV(stride, FLOAT)
-    for value, (pointer, inside) in zip(values, places(packed, (pitch, stride), 1), strict=True):
-        k.STG.E(memory[pointer], value, guard=inside)
+def clear_kernel(target: str) -> Builder:
+    """Sets words to zero, one a thread."""
+    k = begin("clear", target, max_threads=CLEARING_THREADS)
+    pointer, count = (load(k, each) for each in k.parameters(words="u64", count="s32"))
+    index = special(k, "TID.X")
+    k.IMAD(index, special(k, "CTAID.X"), CLEARING_THREADS, index)
+    k.IMAD.WIDE(pointer, index, FLOAT, pointer)
+    k.STG.E(at(k, pointer), RZ, guard=less(k, index, count))
     k.EXIT()
     return k
 
 
 def dot_kernel(target: str) -> Builder:
     """A warp for each result, with any strides. It keeps what rounding loses, which is free at this size."""
-    k = Builder("dot", target, max_threads=WARP)
-    strides = dict.fromkeys(["a_row", "a_depth", "b_column", "b_depth", "c_row", "c_column"], "s32")
+    k = begin("dot", target, max_threads=WARP)
+    names = [
+        "a_matrix",
+        "a_row",
+        "a_depth",
+        "b_matrix",
+        "b_column",
+        "b_depth",
+        "c_matrix",
+        "c_row",
+        "c_column",
+    ]
+    strides = dict.fromkeys(names, "s32")
     parameters = k.parameters(a="u64", b="u64", c="u64", **strides, depth="s32", alpha="f32", beta="f32")
-    a, b, c, a_row, a_depth, b_column, b_depth, c_row, c_column, left, alpha, beta = (
-        load(k, each) for each in parameters
-    )
-    lane, row, column = (special(k, name) for name in ("TID.X", "CTAID.X", "CTAID.Y"))
-    memory = GlobalOperands(k)
-    for pointer, index, stride in (
-        (a, row, a_row),
-        (a, lane, a_depth),
-        (b, column, b_column),
-        (b, lane, b_depth),
-        (c, row, c_row),
-        (c, column, c_column),
-    ):
+    a, b, c, *steps, left, alpha, beta = (load(k, each) for each in parameters)
+    lane, row, column, matrix = (special(k, name) for name in ("TID.X", "CTAID.X", "CTAID.Y", "CTAID.Z"))
+    a_depth, b_depth = steps[2], steps[5]
+    indices = matrix, row, lane, matrix, column, lane, matrix, row, column
+    for pointer, index, stride in zip([a] * 3 + [b] * 3 + [c] * 3, indices, steps, strict=True):
         k.IMAD.WIDE(pointer, index, stride, pointer)
     total, lost, term = map(k.reg, ["total", "lost", "term"])
     factors = k.reg("factors", 4, 2)
@@ -160,7 +95,7 @@ def dot_kernel(target: str) -> Builder:
             k.IADD3(left, left, -WARP, RZ)
             for factor, pointer, stride in zip(pair, (a, b), (a_depth, b_depth), strict=True):
                 k.MOV(factor, RZ)
-                k.LDG.E(factor, memory[pointer], guard=inside)
+                k.LDG.E(factor, at(k, pointer), guard=inside)
                 k.IMAD.WIDE(pointer, stride, WARP, pointer)
         k.ISETP.GT.AND(more, PT, left, RZ, PT)
         for x, y in factors:
@@ -174,6 +109,6 @@ def dot_kernel(target: str) -> Builder:
         k.SHFL.BFLY(PT, term, total, distance, WARP - 1)
         add_exactly(k, total, lost, term)
     restore_lost(k, total, lost)
-    store_scaled(k, memory, [total], [c], lambda _: less(k, lane, 1), alpha, beta)
+    store_scaled(k, [[total]], [c], lambda _: less(k, lane, 1), alpha, beta)
     k.EXIT()
     return k

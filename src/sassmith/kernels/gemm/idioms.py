@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from sassmith.builder import PT, RZ, Address, Builder, Constant, Value, const, desc
+from typing import Any
+
+from sassmith.builder import PT, RZ, Address, Builder, Constant, Value, desc
 from sassmith.builder.memory import Bracketed
 
-_AND = 0xC0  # LOP3's table for a & b
-_DESCRIPTOR = const[0][0x208]
+_AND, _XOR = 0xC0, 0x3C  # LOP3's tables for a & b and a ^ b
+
+
+def begin(name: str, target: str, **attributes: Any) -> Builder:
+    """A kernel that waits for the stream's earlier work itself, so that its launch can overlap that work."""
+    k = Builder(name, target, **attributes)
+    k.ACQBULK()
+    return k
 
 
 def special(k: Builder, name: str) -> Value:
@@ -17,15 +25,17 @@ def special(k: Builder, name: str) -> Value:
 
 def load(k: Builder, parameter: Constant) -> Value:
     value = k.reg(parameter.name, *([2] if parameter.size == 8 else []))
-    k.LDC[64 if parameter.size == 8 else ""](value, parameter)
+    k.LDC[sized(value)](value, parameter)
     return value
 
 
+def sized(value: Value) -> int | str:
+    """The modifier of an access that moves the value."""
+    return 32 * value.width if value.width > 1 else ""
+
+
 def bits(k: Builder, value: Value, lowest: int, count: int) -> Value:
-    field = k.reg("field")
-    k.SHF.R.U32.HI(field, RZ, lowest, value)
-    k.LOP3.LUT(field, field, (1 << count) - 1, RZ, _AND, ~PT)
-    return field
+    return masked(k, shifted(k, value, 1 << lowest) if lowest else value, 1 << count)
 
 
 def less(k: Builder, value: Value, limit: Value | int) -> Value:
@@ -53,6 +63,24 @@ def divide(k: Builder, dividend: Value, divisor: Value) -> tuple[Value, Value]:
     return quotient, remainder
 
 
+def shifted(k: Builder, value: Value, count: int) -> Value:
+    """The value divided by `count`, which is a power of two."""
+    quotient = k.reg("quotient")
+    k.SHF.R.U32.HI(quotient, RZ, count.bit_length() - 1, value)
+    return quotient
+
+
+def masked(k: Builder, value: Value, count: int) -> Value:
+    """The value modulo `count`, which is a power of two."""
+    remainder = k.reg("remainder")
+    k.LOP3.LUT(remainder, value, count - 1, RZ, _AND, ~PT)
+    return remainder
+
+
+def flip(k: Builder, result: Value, value: Value, mask: Value | int) -> None:
+    k.LOP3.LUT(result, value, mask, RZ, _XOR, ~PT)
+
+
 def add_exactly(k: Builder, total: Value, lost: Value, term: Value) -> None:
     """Knuth's two-sum: what rounding takes from the total is added to `lost`."""
     new, part, rest = map(k.reg, ["new", "part", "rest"])
@@ -73,10 +101,6 @@ def restore_lost(k: Builder, total: Value, lost: Value) -> None:
     k.FADD(total, total, lost, guard=is_number)
 
 
-class GlobalOperands:
-    def __init__(self, k: Builder) -> None:
-        self._descriptor = k.ureg("descriptor", 2)
-        k.ULDC[64](self._descriptor, _DESCRIPTOR)
-
-    def __getitem__(self, address: Value | Address) -> Bracketed:
-        return desc[self._descriptor][address]
+def at(k: Builder, address: Value | Address) -> Bracketed:
+    """The operand for that address of global memory."""
+    return desc[k.descriptor][address]

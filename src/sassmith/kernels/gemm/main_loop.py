@@ -13,11 +13,9 @@ from itertools import product
 from typing import NamedTuple
 
 from sassmith.builder import RZ, Builder, Value
-from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, TILE_COLUMNS, X_SETS, Design
+from sassmith.kernels.gemm.design import FLOAT, LANE_COLUMNS, LANE_ROWS, QUAD, X_SETS, Design
 
 _ADDRESS_CYCLES = 4
-LANE_ROWS, LANE_COLUMNS = 8, 4
-"""A warp's lanes. Each has quads of sums, between which lie those of the other lanes."""
 
 
 class QuadWord(NamedTuple):
@@ -60,7 +58,7 @@ class Operand:
 class MainLoop:
     def __init__(self, k: Builder, design: Design) -> None:
         self._k, self._design = k, design
-        self.sums = k.reg("sums", design.rows, COLUMNS)
+        self.sums = k.reg("sums", design.rows, design.columns)
         line = FLOAT * design.x_box[1]
         if design.along_depth:
             groups = product(range(0, design.unroll, QUAD), range(design.rows))
@@ -77,9 +75,9 @@ class MainLoop:
                 design.rows // QUAD,
             )
         self.x = Operand(k, "x", X_SETS * held, offsets, design.unroll * step)
-        groups = product(range(design.unroll), range(0, COLUMNS, QUAD))
-        offsets = [FLOAT * (at * TILE_COLUMNS + LANE_COLUMNS * column) for at, column in groups]
-        self.y = Operand(k, "y", design.y_quads, offsets, design.unroll * FLOAT * TILE_COLUMNS)
+        groups = product(range(design.unroll), range(0, design.columns, QUAD))
+        offsets = [FLOAT * (at * design.y_box[1] + LANE_COLUMNS * column) for at, column in groups]
+        self.y = Operand(k, "y", design.y_quads, offsets, design.unroll * FLOAT * design.y_box[1])
         self._products = list(_products(design))
         taken: set[int] = set()
         self._times = {
@@ -136,7 +134,7 @@ class MainLoop:
 
 def _products(design: Design) -> Iterator[TileProduct]:
     forwards, columns = range(design.rows), list(range(design.run))
-    for at, first in product(range(design.unroll), range(0, COLUMNS, design.run)):
+    for at, first in product(range(design.unroll), range(0, design.columns, design.run)):
         # Back and forth keeps an x across the change of y.
         for row in forwards[::-1] if first // design.run % 2 else forwards:
             x = (
@@ -148,6 +146,6 @@ def _products(design: Design) -> Iterator[TileProduct]:
             columns.sort(key=lambda column: column % 2 != x.word % 2)
             for column in columns:
                 yield TileProduct(
-                    row, first + column, x, QuadWord(*divmod(at * COLUMNS + first + column, QUAD))
+                    row, first + column, x, QuadWord(*divmod(at * design.columns + first + column, QUAD))
                 )
             columns.reverse()

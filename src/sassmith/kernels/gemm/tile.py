@@ -1,111 +1,130 @@
-"""The kernel: a block of four warps multiplies its way through one tile of d, or a part of its depth."""
+"""The FFMA kernel: a block multiplies its way through one tile of d, or a part of its depth."""
 
 from __future__ import annotations
 
+import math
 from itertools import product
 
-from sassmith.builder import PT, RZ, URZ, Builder, Constant, R, Struct, Value, const
-from sassmith.kernels.gemm.design import COLUMNS, FLOAT, QUAD, THREADS, TILE_COLUMNS, Design
-from sassmith.kernels.gemm.idioms import bits, special
+from sassmith.builder import PT, RZ, URZ, Builder, Constant, R, Value
+from sassmith.kernels.gemm.box_ring import BoxRing
+from sassmith.kernels.gemm.design import FLOAT, LANE_COLUMNS, LANE_ROWS, QUAD, WARP, Design
+from sassmith.kernels.gemm.idioms import at, begin, bits, flip, less, load, masked, shifted, sized, special
 from sassmith.kernels.gemm.job import TYPES, Share, TileJob, find_corner, find_share
-from sassmith.kernels.gemm.main_loop import LANE_COLUMNS, LANE_ROWS, MainLoop
+from sassmith.kernels.gemm.main_loop import MainLoop
 from sassmith.kernels.gemm.output import Output
-from sassmith.kernels.gemm.pipeline import Pipeline
+from sassmith.kernels.gemm.ring import Ring
+from sassmith.kernels.gemm.spans import Shelf, each_span
+from sassmith.kernels.gemm.strided_ring import StridedRing
 
-_TENSOR_MAP = Struct(128, align=64)
-_STAGED_LINE = FLOAT * (TILE_COLUMNS + QUAD)
-_STORED_TOGETHER = 16
-_FETCHED_AHEAD = 8
+_STORED_TOGETHER = 32
+"""The most floats of a slice that a thread has on their way out."""
 _STACK = R[1]
 
 
 def tile_kernel(target: str, design: Design) -> Builder:
-    frame = FLOAT * design.rows * COLUMNS
-    k = Builder(design.name, target, max_threads=THREADS, stack=frame)
-    k.LDC(_STACK, const[0][0x28])
+    frame, kind = FLOAT * design.rows * design.columns, StridedRing if design.strided else BoxRing
+    k = begin(design.name, target, max_threads=design.threads, stack=frame)
+    k.LDC(_STACK, k.launch("stack"))
     k.IADD3(_STACK, _STACK, -frame, RZ)
-    x_map, y_map, *rest = k.parameters(x=_TENSOR_MAP, y=_TENSOR_MAP, **TYPES._asdict())
-    job = TileJob(*rest)
-    pipeline = Pipeline(k, design, (x_map, y_map))
+    parameters = k.parameters(**dict(kind.TYPES), **TYPES._asdict())
+    job = TileJob(*parameters[len(kind.TYPES) :])
+    if design.flagged:
+        _exit_unless_flagged(k, job)
+    _stagger(k, job)
+    ring = kind(k, design, parameters[: len(kind.TYPES)])
     loop = MainLoop(k, design)
-    done, more = k.ureg("done"), k.pred("more")
+    piece, done, more = k.ureg("piece"), k.ureg("done"), k.pred("more")
+    k.S2UR(piece, "SR_CTAID.X")
     k.UMOV(done, URZ)
     with k.loop(while_=more):  # a second time if the block's share runs on into another tile
-        share = find_share(k, job, done)
-        pipeline.start(*find_corner(k, job, design, share.tile), share.first_stage, share.stages)
-        row, column = _first_sum(k, design)
-        for operand, place, size, start in (
-            (loop.x, row, FLOAT * design.x_box[1] if design.along_depth else FLOAT, pipeline.memory),
-            (loop.y, column, FLOAT, pipeline.memory + design.x_bytes),
-        ):
-            k.MOV(operand.address, design.stage_bytes)
-            k.IMAD(operand.address, operand.address, pipeline.current, RZ)
-            k.IMAD(operand.address, place, size, operand.address)
-            k.IADD3(operand.address, operand.address, start, RZ)
-        _multiply(k, design, job, loop, pipeline, share.stages)
+        share = find_share(k, job, piece, done)
+        ring.start(find_corner(k, job, design.tiling, share.tile), share)
+        _point_at_operands(k, design, loop, ring)
+        _multiply(k, design, job, loop, ring, share.stages)
         # There are no registers to keep anything through the main loop, so the share is worked out again.
-        _stage_sums(k, design, loop, pipeline.memory)
-        share = find_share(k, job, done)
-        _store(k, design, job, share, pipeline.memory)
+        _stage_sums(k, design, loop, ring.memory)
+        share = find_share(k, job, piece, done)
+        _store(k, design, job, share, ring.memory)
         k.R2UR(done, share.stages)
         k.ISETP.GT.AND(more, PT, share.rest, RZ, PT)
     k.EXIT()
     return k
 
 
-def _first_sum(k: Builder, design: Design) -> tuple[Value, Value]:
-    """The row and column in the tile of this thread's first sum.
+def _exit_unless_flagged(k: Builder, job: TileJob[Constant]) -> None:
+    pointer, flag = load(k, job.flags), special(k, "CTAID.X")
+    k.IMAD.WIDE(pointer, flag, FLOAT, pointer)
+    k.LDG.E(flag, at(k, pointer))
+    k.EXIT(guard=less(k, flag, 1))
 
-    Neighbouring lanes differ in both. A shared load that gives them the same quad costs the FFMAs about 2.4
-    cycles, and one that does not about 1.2.
+
+def _stagger(k: Builder, job: TileJob[Constant]) -> None:
+    """Sleeps as the job's `Stagger` says."""
+    earlier, wave, units, pause = (
+        special(k, "CTAID.X"),
+        *(load(k, each) for each in (job.wave, job.units, job.pause)),
+    )
+    k.IADD3(wave, wave, -earlier, RZ)
+    k.ISETP.GE.AND(more := k.pred("more"), PT, earlier, units, less(k, RZ, wave))
+    k.BRA(started := k.label("started"), guard=~more)
+    with k.loop(while_=more):
+        k.IADD3(earlier, earlier, -units, RZ)
+        k.ISETP.GE.AND(more, PT, earlier, units, PT)
+        k.NANOSLEEP(pause)
+    k.place(started)
+
+
+def _first_sum(k: Builder, design: Design) -> tuple[Value, Value, Value]:
+    """The row and column in the tile of this thread's first sum, and its slice of each stage's depth.
+
+    A shared load that gives neighbouring lanes the same quad costs the FFMAs about 2.4 cycles, and one that
+    does not about 1.2. So they differ in both, unless shared memory itself would be the limit.
     """
-    thread = special(k, "TID.X")
-    row, column = bits(k, thread, 0, 3), bits(k, thread, 3, 2)
-    k.IADD3(column, column, thread, RZ)
-    column = bits(k, column, 0, 2)
+    thread, (down, across, _) = special(k, "TID.X"), design.warps
+    if design.paired:
+        row, column = bits(k, thread, 1, 3), masked(k, thread, 2)
+        k.IMAD(column, bits(k, thread, 4, 1), 2, column)
+    else:
+        row, column = masked(k, thread, LANE_ROWS), shifted(k, thread, LANE_ROWS)
+        k.IADD3(column, column, thread, RZ)
+        column = masked(k, column, LANE_COLUMNS)
     k.IMAD(row, row, 1 if design.along_depth else QUAD, RZ)
-    k.IMAD(row, bits(k, thread, 6, 1), LANE_ROWS * design.rows, row)
-    k.IMAD(column, bits(k, thread, 5, 1), COLUMNS, column)
+    if down > 1:
+        k.IMAD(row, masked(k, shifted(k, thread, WARP * across), down), LANE_ROWS * design.rows, row)
+    if across > 1:
+        k.IMAD(column, masked(k, shifted(k, thread, WARP), across), design.columns, column)
     k.IMAD(column, column, QUAD, RZ)
-    return row, column
+    return row, column, shifted(k, thread, WARP * across * down)
+
+
+def _point_at_operands(k: Builder, design: Design, loop: MainLoop, ring: Ring) -> None:
+    row, column, slice_ = _first_sum(k, design)
+    x_steps = (design.x_box[1], 1) if design.along_depth else (1, design.x_box[1])
+    for operand, place, (side_step, depth_step), start in (
+        (loop.x, row, x_steps, ring.memory),
+        (loop.y, column, (1, design.y_box[1]), ring.memory + design.x_bytes),
+    ):
+        k.MOV(operand.address, design.stage_bytes)
+        k.IMAD(operand.address, operand.address, ring.current, RZ)
+        k.IMAD(operand.address, place, FLOAT * side_step, operand.address)
+        k.IMAD(operand.address, slice_, FLOAT * depth_step * design.slice_depth, operand.address)
+        k.IADD3(operand.address, operand.address, start, RZ)
 
 
 def _multiply(
-    k: Builder, design: Design, job: TileJob[Constant], loop: MainLoop, pipeline: Pipeline, left: Value
+    k: Builder, design: Design, job: TileJob[Constant], loop: MainLoop, ring: Ring, left: Value
 ) -> None:
-    """Rounding errors grow with the length of a sum, so after each span the sums are put by on the stack."""
-    pairs, quads = (loop.sums.reshape(design.rows * COLUMNS // width, width) for width in (2, QUAD))
-    stop, span, is_first, more = k.reg("stop"), k.ureg("span"), k.pred("is_first"), k.pred("more")
-    k.ULDC(span, job.span)
-    k.ISETP.EQ.AND(is_first, PT, RZ, RZ, PT)
-    with k.loop(while_=more):
+    with each_span(k, loop.sums, left, job.span, Shelf(k.LDL, k.STL, _STACK, FLOAT * QUAD)) as stop:
         loop.load_first()
-        k.IADD3(stop, left, -span, RZ)
-        k.VIMNMX(stop, stop, RZ, ~PT)
-        for pair in pairs:
-            k.CS2R(pair, "SRZ")
-        with k.loop(while_=more):
-            _multiply_a_stage(k, design, loop, pipeline, left)
+        with k.loop(while_=(more := k.pred("more"))):
+            _multiply_a_stage(k, design, loop, ring, left)
             k.ISETP.GT.AND(more, PT, left, stop, PT)
-            pipeline.advance(left)
-        k.BRA(added := k.label("added"), guard=is_first)
-        earlier = k.reg("earlier", _FETCHED_AHEAD, QUAD)
-        for number in range(-_FETCHED_AHEAD, len(quads)):
-            buffer = earlier[number % _FETCHED_AHEAD]
-            for total, part in zip(quads[number], buffer, strict=True) if number >= 0 else ():
-                k.FADD(total, total, part)
-            if number + _FETCHED_AHEAD < len(quads):
-                k.LDL[128](buffer, [_STACK + FLOAT * QUAD * (number + _FETCHED_AHEAD)])
-        k.place(added)
-        k.ISETP.GT.AND(more, PT, left, RZ, PT)
-        k.ISETP.NE.AND(is_first, PT, RZ, RZ, PT)
-        for number, quad in enumerate(quads):
-            k.STL[128]([_STACK + FLOAT * QUAD * number], quad, guard=more)
+            ring.advance(left)
 
 
-def _multiply_a_stage(k: Builder, design: Design, loop: MainLoop, pipeline: Pipeline, left: Value) -> None:
-    iterations = design.depth // design.unroll
-    wraps = pipeline.step(pipeline.current)
+def _multiply_a_stage(k: Builder, design: Design, loop: MainLoop, ring: Ring, left: Value) -> None:
+    iterations = design.iterations
+    wraps = ring.step(ring.current)
     for operand in (loop.x, loop.y):
         jump = design.stage_bytes - (iterations - 1) * operand.step
         k.UMOV(operand.jump, jump - design.stages * design.stage_bytes)
@@ -123,43 +142,61 @@ def _multiply_a_stage(k: Builder, design: Design, loop: MainLoop, pipeline: Pipe
 
 def _stage_sums(k: Builder, design: Design, loop: MainLoop, memory: int) -> None:
     """Writes the sums to shared memory, from which a warp can then store neighbouring floats."""
-    slot = k.reg("slot")
-    row, column = _first_sum(k, design)
-    k.IMAD(slot, row, _STAGED_LINE // FLOAT, column)
+    slot, pitch = k.reg("slot"), design.staged_line
+    row, column, slice_ = _first_sum(k, design)
+    k.IMAD(row, slice_, design.tiling.rows, row)
+    k.IMAD(slot, row, pitch // FLOAT, column)
     k.IMAD(slot, slot, FLOAT, RZ)
-    for i, j in product(range(design.rows), range(0, COLUMNS, QUAD)):
+    for i, j in product(range(design.rows), range(0, design.columns, QUAD)):
         line = LANE_ROWS * i if design.along_depth else LANE_ROWS * (i - i % QUAD) + i % QUAD
-        k.STS[128](
-            [slot + memory + line * _STAGED_LINE + FLOAT * LANE_COLUMNS * j], loop.sums[i, j : j + QUAD]
-        )
+        k.STS[128]([slot + memory + line * pitch + FLOAT * LANE_COLUMNS * j], loop.sums[i, j : j + QUAD])
 
 
 def _store(k: Builder, design: Design, job: TileJob[Constant], share: Share, memory: int) -> None:
-    thread, slot = special(k, "TID.X"), k.reg("slot")
-    output = Output(k, job, design, share.tile)
-    output.divert(job, design, share.partial)
+    output = Output(k, job, design.tiling, find_corner(k, job, design.tiling, share.tile))
+    output.divert(share.partial)
     k.BAR.SYNC.DEFER_BLOCKING(0)
+    for width in [1] if design.transposed else output.each_width():
+        _store_lines(k, design, output, memory, width)
 
-    lines, length = design.stored
-    for first in range(0, length, THREADS):
-        place, left = k.reg("place"), k.reg("left")
-        k.IADD3(place, thread, first, RZ)
-        output.move_to(RZ, place)
-        k.VIMNMX(place, place, length - 1, PT)
+
+def _store_lines(k: Builder, design: Design, output: Output, memory: int, width: int) -> None:
+    """Adds the slices' sums and stores them. The threads that a line has no room for take other lines."""
+    thread, tiling, pitch = special(k, "TID.X"), design.tiling, design.staged_line
+    lines, length = tiling.stored
+    abreast = math.gcd(length // width, design.threads)
+    lines, rest = divmod(lines, design.threads // abreast)
+    assert not rest
+    most = _STORED_TOGETHER // max(width, 2) // (1 if design.rows * design.columns > 64 else 2)
+    together = max(count for count in range(1, most + 1) if not lines % count)
+    first_line, place = shifted(k, thread, abreast), masked(k, thread, abreast)
+    k.IMAD(first_line, first_line, lines, RZ)
+    k.IMAD(place, place, width, RZ)
+    slot, left, more = k.reg("slot"), k.reg("left"), k.pred("more")
+    with k.loop(while_=more):
+        output.move_to(first_line, place)
+        # Neighbouring columns have changed places: see `MainLoop.sum`.
         if design.transposed:
-            offsets, step = [FLOAT * (line ^ 1) for line in range(_STORED_TOGETHER)], FLOAT
-            k.IMAD(slot, place, _STAGED_LINE, RZ)
+            offsets, step = [FLOAT * (line ^ 1) for line in range(together)], FLOAT
+            k.IMAD(slot, place, pitch, RZ)
         else:
-            offsets, step = [_STAGED_LINE * line for line in range(_STORED_TOGETHER)], _STAGED_LINE
-            k.LOP3.LUT(slot, place, 1, RZ, 0x3C, ~PT)  # see `MainLoop.sum`
+            offsets, step = [pitch * line for line in range(together)], pitch
+            flip(k, slot, place, int(width == 1))
             k.IMAD(slot, slot, FLOAT, RZ)
+        k.IMAD(slot, first_line, step, slot)
         k.MOV(left, lines)
-        more = k.pred("more")
         with k.loop(while_=more):
-            sums = [k.reg("sum") for _ in offsets]
-            for total, offset in zip(sums, offsets, strict=True):
-                k.LDS(total, [slot + memory + offset])
-            k.IADD3(slot, slot, _STORED_TOGETHER * step, RZ)
-            k.IADD3(left, left, -_STORED_TOGETHER, RZ)
+            slices = k.reg("slices", design.warps[2], together, width)
+            for number, sums in enumerate(slices):
+                for total, offset in zip(sums, offsets, strict=True):
+                    k.LDS[sized(total)](total, [slot + memory + number * tiling.rows * pitch + offset])
+            words = slices.reshape(len(slices), together * width)
+            for number in reversed(range(1, len(slices))):  # pairwise
+                for total, part in zip(words[number & number - 1], words[number], strict=True):
+                    k.FADD(total, total, part)
+            k.IADD3(slot, slot, together * step, RZ)
+            k.IADD3(left, left, -together, RZ)
             k.ISETP.GT.AND(more, PT, left, RZ, PT)
-            output.store(sums)
+            output.store([[total[word ^ (width > 1)] for word in range(width)] for total in slices[0]])
+        k.IADD3(place, place, abreast * width, RZ)
+        k.ISETP.LT.AND(more, PT, place, length, PT)

@@ -1,0 +1,1 @@
+"""The product on tensor cores. Read `halves` for the arithmetic, and then `product`."""
