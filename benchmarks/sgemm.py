@@ -1,15 +1,16 @@
 """`sgemm` against cuBLAS, timed in turn in one process: `python -m benchmarks.sgemm [--plot FILE.svg]`.
 
-It needs PyTorch and nvidia-ml-py, and matplotlib for the plot. All repacking is inside the time. The GPU is
-held while the queue fills, so Python's time is counted for neither.
+It needs PyTorch, Triton and nvidia-ml-py, and matplotlib for the plot. All repacking and splitting is inside
+the time. The GPU is held while the queue fills, so Python's time is counted for none.
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from typing import NamedTuple
 import pynvml
 import torch
 
+from benchmarks import sgemm_triton
 from sassmith import kernels
 from sassmith.gpu.clock import Wait
 
@@ -33,80 +35,109 @@ SHAPES = [
         (2304, 11008, 4096),
     ),
 ]
-_ROUNDS = 11
+NAMES = ("cuBLAS", "FFMA", "Triton `tf32x3`", "tensor cores")
+_ROUNDS = 9
 _HEAD_START_MICROSECONDS = 4000
+
+Product = Callable[[], object]
 
 
 class Row(NamedTuple):
     shape: tuple[int, int, int]
     layout: str
-    cublas: float
-    ours: float
-    """TFLOP/s."""
+    rates: list[float]
+    """TFLOP/s, in the order of `NAMES`."""
     clock_mhz: float
 
-    @property
-    def gain(self) -> float:
-        return self.ours / self.cublas
 
-
-def products(shape: tuple[int, int, int], layout: str) -> list[Callable[[], object]]:
-    m, n, k = shape
-    a, b = (
-        torch.randn(sides[::-1], device="cuda").T if letter == "T" else torch.randn(sides, device="cuda")
+def operands(shape: Sequence[int], layout: str = "NN") -> list[torch.Tensor]:
+    """Random a and b for M, N and K, perhaps after the length of a batch."""
+    *batch, m, n, k = shape
+    return [
+        torch.randn(*batch, *sides[::-1], device="cuda").mT
+        if letter == "T"
+        else torch.randn(*batch, *sides, device="cuda")
         for sides, letter in zip(((m, k), (k, n)), layout, strict=True)
-    )
-    theirs, ours = torch.mm(a, b), kernels.sgemm(a, b)
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-6 * k)
-    return [lambda: torch.mm(a, b, out=theirs), lambda: kernels.sgemm(a, b, ours)]
+    ]
 
 
-def measure(shape: tuple[int, int, int], layout: str, rounds: int = _ROUNDS) -> Row:
-    both = products(shape, layout)
+def products(shape: tuple[int, int, int], layout: str) -> list[Product]:
+    a, b = operands(shape, layout)
+    expected = a @ b
+    out = torch.empty_like(expected)
+    all_four = [
+        lambda: torch.mm(a, b, out=out),
+        lambda: kernels.sgemm(a, b, out),
+        sgemm_triton.tuned(a, b, out),
+        lambda: kernels.sgemm(a, b, out, tensor_cores=True),
+    ]
+    for product in all_four:
+        out.zero_()
+        product()
+        assert (out - expected).abs().max() < 1e-6 * shape[2]
+    return all_four
+
+
+def in_turn(each: Sequence[Product]) -> tuple[list[float], float]:
+    """Each product's median time in milliseconds, and the clock just afterwards."""
     before, after = Wait(0, 0, _HEAD_START_MICROSECONDS), Wait(0, 0, 50)
-    events = [torch.cuda.Event(enable_timing=True) for _ in range(2 * rounds + 1)]
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(len(each) * _ROUNDS + 1)]
     before.enqueue()
     events[0].record()
-    for event, product in zip(events[1:], both * rounds, strict=True):
+    for event, product in zip(events[1:], [*each] * _ROUNDS, strict=True):
         product()
         event.record()
     after.enqueue()
     clock_mhz = after.clock_mhz()
     times = [start.elapsed_time(end) for start, end in pairwise(events)]
-    rates = (2e-9 * shape[0] * shape[1] * shape[2] / statistics.median(times[turn::2]) for turn in range(2))
-    return Row(shape, layout, *rates, clock_mhz)
+    return [statistics.median(times[turn :: len(each)]) for turn in range(len(each))], clock_mhz
 
 
-def print_sustained(side: int, seconds: float = 2) -> None:
+def measure(shape: tuple[int, int, int], layout: str) -> Row:
+    times, clock_mhz = in_turn(products(shape, layout))
+    return Row(shape, layout, [2e-9 * math.prod(shape) / each for each in times], clock_mhz)
+
+
+def print_sustained(row: Row, seconds: float = 1.5) -> None:
     """Each alone, for long enough that the card's power limit can act."""
-    card = pynvml.nvmlDeviceGetHandleByIndex(0)
-    for name, product in zip(("cuBLAS", "sassmith"), products((side,) * 3, "NN"), strict=True):
-        count = round(seconds * 55e12 / (2 * side**3))
+    card, work = pynvml.nvmlDeviceGetHandleByIndex(0), 2e-9 * math.prod(row.shape)
+    for name, product, rate in zip(NAMES, products(row.shape, row.layout), row.rates, strict=True):
+        count = round(1000 * seconds * rate / work)
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         for number in range(count):
             if number == count // 2:
                 start.record()
             product()
         end.record()
-        while not end.query():
-            watts, clock = (
-                pynvml.nvmlDeviceGetPowerUsage(card) / 1000,
-                pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM),
-            )
+        while True:
+            watts = pynvml.nvmlDeviceGetPowerUsage(card) / 1000
+            clock = pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM)
             time.sleep(0.05)
-        rate = 2e-9 * side**3 * (count - count // 2) / start.elapsed_time(end)
-        print(f"{name} alone for {seconds} s at {side} cubed: {rate:.1f} TFLOP/s, {clock} MHz, {watts:.0f} W")
+            if end.query():
+                break
+        rate = work * (count - count // 2) / start.elapsed_time(end)
+        print(f"{name} alone for {seconds} s at {row.shape}: {rate:.1f} TFLOP/s, {clock} MHz, {watts:.0f} W")
+
+
+def print_fallback(side: int = 4096) -> None:
+    """The worst case for the tensor cores: with an infinity in every row, all their work is done again."""
+    a, b = operands((side,) * 3)
+    a[:, 0] = math.inf
+    out = kernels.sgemm(a, b, tensor_cores=True)
+    (milliseconds,), _ = in_turn([lambda: kernels.sgemm(a, b, out, tensor_cores=True)])
+    print(f"tensor cores at {side} cubed, with no tile fit: {2e-9 * side**3 / milliseconds:.1f} TFLOP/s")
 
 
 def print_table(rows: list[Row]) -> None:
-    print("| M, N, K | layout | cuBLAS | sassmith | ratio | MHz |\n| --- | --- | --- | --- | --- | --- |")
+    print(f"| M, N, K | layout | {' | '.join(NAMES)} | MHz |\n{'| --- ' * (len(NAMES) + 3)}|")
     for row in rows:
-        print(
-            f"| {', '.join(map(str, row.shape))} | {row.layout} | {row.cublas:.1f} | {row.ours:.1f} "
-            f"| {row.gain:.3f} | {row.clock_mhz:.0f} |"
-        )
-    gains = [row.gain for row in rows]
-    print(f"geometric mean {statistics.geometric_mean(gains):.3f}, worst {min(gains):.3f}\n")
+        rates = " | ".join(f"{rate:.1f}" for rate in row.rates)
+        print(f"| {', '.join(map(str, row.shape))} | {row.layout} | {rates} | {row.clock_mhz:.0f} |")
+    for column, name in enumerate(NAMES[1:], 1):
+        gains = [row.rates[column] / row.rates[0] for row in rows]
+        mean = statistics.geometric_mean(gains)
+        print(f"{name} over cuBLAS: geometric mean {mean:.3f}, worst {min(gains):.3f}")
+    print()
 
 
 def plot(rows: list[Row], path: Path) -> None:
@@ -114,22 +145,19 @@ def plot(rows: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
     rcParams["svg.fonttype"] = "none"
-    figure = Figure(figsize=(7, 7), layout="constrained")
+    figure = Figure(figsize=(7, 9), layout="constrained")
     axes = figure.subplots()
-    for shift, name, rates, colour in (
-        (0.2, "cuBLAS", [row.cublas for row in rows], "#999999"),
-        (-0.2, "sassmith", [row.ours for row in rows], "#1f6fb2"),
+    for column, (name, colour) in enumerate(
+        zip(NAMES, ("#999999", "#7fb2dd", "#d9a441", "#1f6fb2"), strict=True)
     ):
-        axes.bar_label(
-            axes.barh([number + shift for number in range(len(rows))], rates, 0.4, label=name, color=colour),
-            fmt="%.1f",
-            fontsize=7,
-            padding=2,
-        )
+        places = [number + 0.21 * (column - 1.5) for number in range(len(rows))]
+        rates = [row.rates[column] for row in rows]
+        bars = axes.barh(places, rates, 0.21, label=name.replace("`", ""), color=colour)
+        axes.bar_label(bars, fmt="%.0f", fontsize=6, padding=2)
     axes.set_yticks(range(len(rows)), [" x ".join(map(str, row.shape)) for row in rows])
     axes.invert_yaxis()
-    axes.set(xlabel="FP32 TFLOP/s, row-major", title=torch.cuda.get_device_name(), xlim=(0, 67))
-    figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    axes.set(xlabel="TFLOP/s, row-major", title=torch.cuda.get_device_name())
+    figure.legend(loc="outside lower center", ncols=len(NAMES), frameon=False)
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
@@ -145,7 +173,8 @@ def main() -> None:
     for side in (4096, 8192):
         print_table(layouts := [measure((side,) * 3, layout) for layout in LAYOUTS])
         shapes.append(layouts[0])
-    print_sustained(8192)
+    print_fallback()
+    print_sustained(shapes[-1])
     if options.plot:
         plot(shapes, options.plot)
 
