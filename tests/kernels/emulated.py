@@ -8,7 +8,7 @@ from sassmith import emulator
 from sassmith.emulator.arrays import Arrays
 from sassmith.emulator.memory import GlobalMemory
 from sassmith.emulator.tensor_map import encode_boxes
-from sassmith.kernels.gemm.matrices import Matrix, Place, Slot
+from sassmith.kernels.gemm.matrices import ArrayPlace, CallSlot, Matrix
 from sassmith.kernels.gemm.planning import Planner
 from sassmith.kernels.gemm.tensor.design import TensorDesign
 
@@ -61,7 +61,7 @@ class Product:
         array = array.reshape(distinct, lines, pitch)[..., :length]
         array = array.mT if "T" in layout else array
         strides = array.strides[0] * (distinct > 1), *array.strides[1:]
-        return array, Matrix(Place(Slot.A, 4 * start), count, rows, columns, *strides)
+        return array, Matrix(ArrayPlace(CallSlot.A, 4 * start), count, rows, columns, *strides)
 
     def plan(self, planner):
         return planner.plan(*self._matrices, self._overlaps)

@@ -18,7 +18,7 @@ X_SETS = 2
 """One is multiplied while the next is loaded."""
 
 
-class Tiling(NamedTuple):
+class TileShape(NamedTuple):
     """How d is cut into tiles."""
 
     rows: int
@@ -114,10 +114,10 @@ class Design:
         return f"sgemm_{self.tiling.name}_{layout}_{self.threads}"
 
     @property
-    def tiling(self) -> Tiling:
+    def tiling(self) -> TileShape:
         down, across, _ = self.warps
         rows, columns = down * LANE_ROWS * self.rows, across * LANE_COLUMNS * self.columns
-        return Tiling(rows, columns, self.transposed, self.band)
+        return TileShape(rows, columns, self.transposed, self.band)
 
     @property
     def threads(self) -> int:

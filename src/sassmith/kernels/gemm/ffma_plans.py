@@ -11,7 +11,7 @@ from sassmith.kernels.gemm.design import FLOAT, WARP, Design
 from sassmith.kernels.gemm.helpers import pack_kernel
 from sassmith.kernels.gemm.job import Stagger
 from sassmith.kernels.gemm.library import finish_of
-from sassmith.kernels.gemm.matrices import Matrix, Place, count_of
+from sassmith.kernels.gemm.matrices import ArrayPlace, Matrix, count_of
 from sassmith.kernels.gemm.splitting import BYTES_A_CYCLE, LAUNCH, Costs, Split, splits
 from sassmith.kernels.gemm.steps import Argument, Boxes, Recipe, Step, Steps, tiles_of
 from sassmith.kernels.gemm.strided_ring import StridedOperand
@@ -55,7 +55,7 @@ class FfmaOption(NamedTuple):
         moved += _SCATTERING * self.d.bytes if self.design.transposed != self.d.runs_down else 0
         return LAUNCH * len(self.packed) + moved / BYTES_A_CYCLE + self.split.cycles
 
-    def add_to(self, steps: Steps, flags: Place | None = None) -> None:
+    def add_to(self, steps: Steps, flags: ArrayPlace | None = None) -> None:
         design, split, depth = self.design, self.split, self.x.columns
         operands: list[Argument]
         if design.strided:

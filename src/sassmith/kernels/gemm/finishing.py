@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from sassmith.builder import PT, RZ, Builder, Value
-from sassmith.kernels.gemm.design import FLOAT, WARP, Tiling
+from sassmith.kernels.gemm.design import FLOAT, WARP, TileShape
 from sassmith.kernels.gemm.idioms import (
     add_exactly,
     at,
@@ -25,7 +25,7 @@ from sassmith.kernels.gemm.output import Output
 
 @dataclass(frozen=True, slots=True)
 class Finish:
-    tiling: Tiling
+    tiling: TileShape
     lines: int = 8
     """How many results a thread has, one below the other."""
     together: int = 3

@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Generic, NamedTuple, TypeVar
 
 from sassmith.builder import PT, RZ, Builder, Constant, Value
-from sassmith.kernels.gemm.design import FLOAT, Tiling
+from sassmith.kernels.gemm.design import FLOAT, TileShape
 from sassmith.kernels.gemm.idioms import divide, less, load
 
 T = TypeVar("T")
-FLAGGED = Tiling(64, 128, band=1)
+FLAGGED = TileShape(64, 128, band=1)
 """Each of these tiles has a flag, which the tensor cores raise to leave it to the FFMA kernel."""
 
 
@@ -109,7 +109,7 @@ def find_share(k: Builder, job: TileJob[Constant], piece: Value, done: Value) ->
     return share
 
 
-def find_corner(k: Builder, job: TileJob[Constant], tiling: Tiling, tile: Value) -> Corner:
+def find_corner(k: Builder, job: TileJob[Constant], tiling: TileShape, tile: Value) -> Corner:
     corner, size = Corner(*map(k.reg, Corner._fields)), k.reg("size")
     width, height = load(k, job.tile_columns), load(k, job.tile_rows)
     k.MOV(corner.matrix, tile)

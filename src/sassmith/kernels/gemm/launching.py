@@ -13,12 +13,12 @@ from sassmith.gpu import driver
 from sassmith.gpu.tensor_map import encode_boxes
 from sassmith.kernels.gemm.box_ring import MAP_BYTES
 from sassmith.kernels.gemm.library import TENSOR_TARGET
-from sassmith.kernels.gemm.matrices import Place, Slot, count_of
+from sassmith.kernels.gemm.matrices import ArrayPlace, CallSlot, count_of
 from sassmith.kernels.gemm.steps import TARGETS, Boxes, Recipe, Step, Steps
 from sassmith.kernels.gemm.tensor.product import tensor_kernel
 from sassmith.optimizer.cache import cached, key_of
 
-_UNKNOWN = (None,) * len(Slot)
+_UNKNOWN = (None,) * len(CallSlot)
 
 
 class BoundPlan:
@@ -50,9 +50,9 @@ class BoundPlan:
                 address = count_of(ctypes.addressof(room), MAP_BYTES) * MAP_BYTES
                 launch._pointers[number] = ctypes.memmove(address, buffer, MAP_BYTES)
                 self._maps.append((api.CUtensorMap(_ptr=address), *argument.matrix.place))
-            elif isinstance(argument, Place):
+            elif isinstance(argument, ArrayPlace):
                 self._words.append((ctypes.c_uint64.from_buffer(buffer), *argument))
-            elif isinstance(argument, Slot):
+            elif isinstance(argument, CallSlot):
                 self._words.append((ctypes.c_float.from_buffer(buffer), argument, 0))
         # Each kernel waits for the earlier work itself: see `idioms.begin`.
         overlapping = api.CUlaunchAttribute()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sassmith.diagnostics import SassmithError
 from sassmith.kernels.frameworks import Framework, Layout
 from sassmith.kernels.gemm.design import FLOAT
-from sassmith.kernels.gemm.matrices import Matrix, Place, Slot
+from sassmith.kernels.gemm.matrices import ArrayPlace, CallSlot, Matrix
 from sassmith.kernels.gemm.planning import LONGEST_SIDE, LONGEST_STRIDE
 
 
@@ -31,7 +31,7 @@ def read_matrices(
     shape = shape_of_product(tuple(a[1]), tuple(b[1]))
     count = shape[0] if len(shape) == 3 else 1
 
-    def read(layout: Layout, what: str, slot: Slot) -> Matrix:
+    def read(layout: Layout, what: str, slot: CallSlot) -> Matrix:
         device, own_shape, own_strides, misalignment = layout
         if device != a[0]:
             raise SassmithError(f"a is on GPU {a[0]} and {what} on GPU {device}")
@@ -45,18 +45,20 @@ def read_matrices(
             )
         if any(each % FLOAT for each in (misalignment, *strides)):
             raise SassmithError(f"the elements of {what} are not aligned to their four bytes; pass a copy")
-        return Matrix(Place(slot, misalignment), count, *sides[1:], *strides)
+        return Matrix(ArrayPlace(slot, misalignment), count, *sides[1:], *strides)
 
-    x, y, (rows, columns) = read(a, "a", Slot.A), read(b, "b", Slot.B), shape[-2:]
+    x, y, (rows, columns) = read(a, "a", CallSlot.A), read(b, "b", CallSlot.B), shape[-2:]
     if out is None:
         return shape, (
             x,
             y,
-            Matrix(Place(Slot.C), count, rows, columns, FLOAT * rows * columns, FLOAT * columns, FLOAT),
+            Matrix(
+                ArrayPlace(CallSlot.C), count, rows, columns, FLOAT * rows * columns, FLOAT * columns, FLOAT
+            ),
         )
     if tuple(out[1]) != shape:
         raise SassmithError(f"the product has the shape {shape}, and out {tuple(out[1])}")
-    d = read(out, "out", Slot.C)
+    d = read(out, "out", CallSlot.C)
     if min(shape) and _may_repeat_elements(d):
         raise SassmithError("several elements of out share their memory; pass a copy")
     return shape, (x, y, d)

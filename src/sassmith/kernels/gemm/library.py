@@ -6,7 +6,7 @@ from functools import partial
 
 from sassmith.api.module import Module
 from sassmith.diagnostics import SassmithError
-from sassmith.kernels.gemm.design import Design, Speed, Tiling
+from sassmith.kernels.gemm.design import Design, Speed, TileShape
 from sassmith.kernels.gemm.finishing import Finish, finish_kernel
 from sassmith.kernels.gemm.helpers import clear_kernel, dot_kernel, pack_kernel
 from sassmith.kernels.gemm.steps import Recipe
@@ -52,7 +52,7 @@ FALLBACK = _any(8, 8, (1, 4, 1), stages=4, band=1, flagged=True)
 TENSOR_DESIGNS = (TensorDesign(),)
 
 
-def finish_of(tiling: Tiling, *, is_deep: bool) -> Finish:
+def finish_of(tiling: TileShape, *, is_deep: bool) -> Finish:
     if not is_deep:
         return Finish(tiling)
     # The parts that a thread loads together lie within the reach of an instruction's offset.

@@ -11,7 +11,7 @@ ALIGNMENT = 16
 """What the copy engine asks of an address and of a stride."""
 
 
-class Slot(IntEnum):
+class CallSlot(IntEnum):
     """What may change from one call to the next, while the plan stays."""
 
     A = 0
@@ -22,20 +22,20 @@ class Slot(IntEnum):
     BETA = 5
 
 
-class Place(NamedTuple):
+class ArrayPlace(NamedTuple):
     """An address, as bytes from the aligned start of an array."""
 
-    array: Slot
+    array: CallSlot
     offset: int = 0
 
-    def moved(self, size: int) -> Place:
-        return Place(self.array, self.offset + size)
+    def moved(self, size: int) -> ArrayPlace:
+        return ArrayPlace(self.array, self.offset + size)
 
 
 class Matrix(NamedTuple):
     """A matrix, or a batch of them."""
 
-    place: Place
+    place: ArrayPlace
     matrices: int
     rows: int
     columns: int

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 
 from sassmith.builder import PT, RZ, Builder, Constant, Value
-from sassmith.kernels.gemm.design import FLOAT, QUAD, Tiling
+from sassmith.kernels.gemm.design import FLOAT, QUAD, TileShape
 from sassmith.kernels.gemm.idioms import at, less, load, masked, sized
 from sassmith.kernels.gemm.job import Corner, TileJob
 
@@ -18,7 +18,7 @@ _ANY = 0xFE  # LOP3's table for a | b | c
 class Output:
     """A thread's place in a tile of d. It goes down the lines."""
 
-    def __init__(self, k: Builder, job: TileJob[Constant], tiling: Tiling, corner: Corner) -> None:
+    def __init__(self, k: Builder, job: TileJob[Constant], tiling: TileShape, corner: Corner) -> None:
         self._k = k
         self._job, self._tiling = job, tiling
         line, place = (corner.column, corner.row) if tiling.transposed else (corner.row, corner.column)

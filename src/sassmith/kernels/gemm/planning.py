@@ -9,7 +9,7 @@ from sassmith.kernels.gemm.design import WARP, Design
 from sassmith.kernels.gemm.ffma_plans import FfmaOption, ffma_options, pack
 from sassmith.kernels.gemm.helpers import dot_kernel
 from sassmith.kernels.gemm.library import DESIGNS, finish_of
-from sassmith.kernels.gemm.matrices import Matrix, Slot
+from sassmith.kernels.gemm.matrices import CallSlot, Matrix
 from sassmith.kernels.gemm.splitting import Split
 from sassmith.kernels.gemm.steps import Recipe, Step, Steps, tiles_of
 from sassmith.kernels.gemm.tensor.design import TensorDesign
@@ -70,7 +70,7 @@ class Planner:
             results <= WARP * self.few_results and results * depth <= _LITTLE_WORK and depth <= _SHALLOW
         ):
             strides = *a.strides, *b.turned.strides, *c.strides
-            arguments = a.place, b.place, c.place, *strides, depth, Slot.ALPHA, Slot.BETA
+            arguments = a.place, b.place, c.place, *strides, depth, CallSlot.ALPHA, CallSlot.BETA
             steps.add(Step(Recipe(dot_kernel), arguments, (c.rows, c.columns, c.matrices), WARP))
         else:
             self.choose(self._options(a, b, c)).add_to(steps)

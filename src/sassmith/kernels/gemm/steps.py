@@ -10,10 +10,10 @@ import numpy as np
 from sassmith.api.module import Module
 from sassmith.builder import Builder, build
 from sassmith.diagnostics import SassmithError
-from sassmith.kernels.gemm.design import Tiling
+from sassmith.kernels.gemm.design import TileShape
 from sassmith.kernels.gemm.finishing import Finish, finish_kernel
 from sassmith.kernels.gemm.job import Stagger, TileJob
-from sassmith.kernels.gemm.matrices import Matrix, Place, Slot, count_of
+from sassmith.kernels.gemm.matrices import ArrayPlace, CallSlot, Matrix, count_of
 from sassmith.kernels.gemm.splitting import Split
 
 TARGETS = ("sm_90", "sm_90a")
@@ -49,11 +49,11 @@ class Boxes(NamedTuple):
         )
 
 
-Argument = int | Place | Boxes | Slot
+Argument = int | ArrayPlace | Boxes | CallSlot
 
 
 class Step(NamedTuple):
-    """A launch. A plain integer among its arguments has 32 bits, and a `Slot` is alpha or beta."""
+    """A launch. A plain integer among its arguments has 32 bits, and a `CallSlot` is alpha or beta."""
 
     recipe: Recipe
     arguments: Sequence[Argument]
@@ -68,9 +68,9 @@ class Step(NamedTuple):
             if isinstance(argument, Boxes):
                 place = argument.matrix.place
                 return argument.encode(int(slots[place.array]) + place.offset, encode_boxes)
-            if isinstance(argument, Place):
+            if isinstance(argument, ArrayPlace):
                 return np.uint64(slots[argument.array] + argument.offset)
-            return np.float32(slots[argument]) if isinstance(argument, Slot) else np.int32(argument)
+            return np.float32(slots[argument]) if isinstance(argument, CallSlot) else np.int32(argument)
 
         return list(map(value, self.arguments))
 
@@ -86,24 +86,24 @@ class Steps:
     def add(self, step: Step) -> None:
         self.launches.append(step)
 
-    def take(self, size: int) -> Place:
-        place = Place(Slot.SCRATCH, self._taken)
+    def take(self, size: int) -> ArrayPlace:
+        place = ArrayPlace(CallSlot.SCRATCH, self._taken)
         self._taken += count_of(size, _WORKSPACE_ALIGNMENT) * _WORKSPACE_ALIGNMENT
         self.scratch_bytes = max(self.scratch_bytes, self._taken)
         return place
 
-    def give_back(self, first: Place) -> None:
+    def give_back(self, first: ArrayPlace) -> None:
         """Lets later launches use the workspace from that place on."""
         self._taken = first.offset
 
     def job(
         self,
-        tiling: Tiling,
+        tiling: TileShape,
         d: Matrix,
         stages: int,
         split: Split,
         span: int = 0,
-        flags: Place | None = None,
+        flags: ArrayPlace | None = None,
         stagger: Stagger = _TOGETHER,
     ) -> TileJob[Argument]:
         stored, partials = d.turned if tiling.transposed else d, (split.blocks + split.tiles) * tiling.bytes
@@ -114,8 +114,8 @@ class Steps:
             *stored.shape[1:],
             *stored.strides[1:],
             d.matrix_stride,
-            Slot.ALPHA,
-            Slot.BETA,
+            CallSlot.ALPHA,
+            CallSlot.BETA,
             count_of(d.rows, tiling.rows),
             count_of(d.columns, tiling.columns),
             stages + split.padding,
@@ -133,5 +133,5 @@ class Steps:
             self.add(Step(Recipe(finish_kernel, (finish,)), job, grid, threads))
 
 
-def tiles_of(d: Matrix, tiling: Tiling) -> int:
+def tiles_of(d: Matrix, tiling: TileShape) -> int:
     return d.matrices * count_of(d.rows, tiling.rows) * count_of(d.columns, tiling.columns)

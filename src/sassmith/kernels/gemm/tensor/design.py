@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sassmith.kernels.gemm.design import Tiling
+from sassmith.kernels.gemm.design import TileShape
 
 SIDE, DEPTH = 128, 32
 LINE = 128
@@ -37,9 +37,9 @@ class TensorDesign:
         return f"sgemm_{self.tiling.name}_tensor"
 
     @property
-    def tiling(self) -> Tiling:
+    def tiling(self) -> TileShape:
         """A tile is a cluster's."""
-        return Tiling(self.cluster * SIDE, SIDE, band=self.band)
+        return TileShape(self.cluster * SIDE, SIDE, band=self.band)
 
     @property
     def shared_bytes(self) -> int:
