@@ -2,12 +2,14 @@ import os
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import pytest
 
 import sassmith
 from sassmith import passes
 from sassmith.optimizer import kernel_tasks
+from sassmith.optimizer.workers import Workers
 from tools.fuzz.packing import fatbin_of
 
 
@@ -83,3 +85,18 @@ def test_a_kernel_that_takes_too_long_is_left_alone_and_the_others_are_not(compi
         assert sassmith.optimize(module, kernel="spills", time_limit=0.1, **options) is module
         assert sassmith.optimize(module, kernel="round_trip", **options) is not module
     assert "not done in 0.1 s" in summaries[0].reason
+
+
+class Nap(NamedTuple):
+    seconds: float
+    key: None = None
+
+    def __call__(self):
+        time.sleep(self.seconds)
+        return self.seconds
+
+
+def test_a_late_task_does_not_hide_the_results_after_it():
+    with Workers(2) as workers:
+        assert list(workers.results([Nap(0), Nap(0)], 2)) == [0, 0]
+        assert list(workers.results_within(0.5, [Nap(60), Nap(0), Nap(0)], 3)) == [None, 0, 0]

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, Executor, Future, wait
 from functools import partial
-from typing import Any, Protocol, Self, TypeVar
+from itertools import takewhile
+from typing import Any, Protocol, Self, TypeVar, cast
 
 from sassmith.diagnostics import SassmithError
 from sassmith.optimizer import cache
@@ -62,6 +64,14 @@ class Workers:
 
     def results(self, tasks: Iterable[WorkerTask[Result]], count: int) -> Iterator[Result]:
         """The results of `count` tasks, in order."""
+        return cast(Iterator[Result], self.results_within(None, tasks, count))
+
+    def results_within(
+        self, seconds: float | None, tasks: Iterable[WorkerTask[Result]], count: int
+    ) -> Iterator[Result | None]:
+        """The same, with None for a task that is not done in time. It ends early if some never start."""
+        end = None if seconds is None else time.monotonic() + seconds
+        tasks = takewhile(lambda _: end is None or time.monotonic() < end, tasks)
         if not self._given and min(self.count, count) == 1:
             yield from (cache.cached(key, task) if (key := task.key) else task() for task in tasks)
             return
@@ -70,9 +80,9 @@ class Workers:
             for task in tasks:
                 waiting.append(self._start(task))
                 while waiting and (waiting[0][1].done() or len(waiting) >= _AHEAD * self.count):
-                    yield self._finish(*waiting.popleft())
+                    yield self._finish(*waiting.popleft(), end)
             while waiting:
-                yield self._finish(*waiting.popleft())
+                yield self._finish(*waiting.popleft(), end)
         except BrokenExecutor:
             raise SassmithError(
                 "a worker process was killed, perhaps for lack of memory; "
@@ -96,7 +106,9 @@ class Workers:
         self._running[name := key or object()] = future
         return name, future
 
-    def _finish(self, name: object, future: Future[Result]) -> Result:
+    def _finish(self, name: object, future: Future[Result], end: float | None) -> Result | None:
+        if end is not None and not wait([future], max(end - time.monotonic(), 0)).done:
+            return None
         result = future.result()
         self._running.pop(name, None)
         return result
@@ -128,11 +140,11 @@ def _follow_parent() -> None:
     import multiprocessing
     import signal
 
-    def wait() -> None:
+    def watch() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()
             os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # a forked one has its parent's handler
-    threading.Thread(target=wait, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()

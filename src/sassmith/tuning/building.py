@@ -29,7 +29,7 @@ class Subject:
     share: float = 1
     builds: dict[Variant, list[Kernel]] = field(default_factory=dict)
     """The variants that were proved, and that differ from each other."""
-    refusal: str = "no variant was built"
+    refusal: str = "no variant was built in time"
     """Why the latest variant that failed did so."""
 
 
@@ -53,17 +53,17 @@ def build_variants(
         for _, subject, variant in ranked
         for kernel in subject.kernels
     ]
-    outcomes = workers.results(tasks, len(tasks))
+    outcomes = workers.results_within(settings.time_limit, tasks, len(tasks))
     for done, (_, subject, variant) in enumerate(ranked):
         progress("building variants", done, len(ranked))
-        found = [next(outcomes).of(kernel) for kernel in subject.kernels]
+        found = [each.of(kernel) for kernel in subject.kernels if (each := next(outcomes, None))]
+        if len(found) < len(subject.kernels):
+            continue
         kernels = [each.kernel for each in found if each.kernel]
         if len(kernels) < len(found):
             subject.refusal = next(each.summary.reason for each in found if not each.kernel)
         elif _code(kernels) not in map(_code, subject.builds.values()):
             subject.builds[variant] = kernels
-        if deadline.left < (1 - _SHARE_OF_BUDGET) * deadline.seconds:
-            break
 
 
 def _shared_variants(subject: Subject) -> list[Variant]:
