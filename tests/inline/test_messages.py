@@ -98,6 +98,9 @@ def test_a_written_code_that_leaves_the_compilers_code_no_way_to_wait_is_a_hazar
         ("BRA `(nowhere) ;", "nowhere is not defined"),
         ("RET.ABS.NODEC %rd1 0x0 ;", "only to its own labels"),
         ("LDS.64 {%r1, %r2}, [RZ] ; LDS.64 {%r2, %r1}, [RZ] ;", "two different places"),
+        (".reg %r1 pin=R8; POPC %r1, %r1 ;", "all that can be declared of an operand"),
+        (".reg %rd1 bank=1; POPC %r1, %rd1.lo ;", "has the banks of its place"),
+        (".reg %r1 bank=5; POPC %r1, %r1 ;", "from 0 to 1"),
         ("// nothing", "no instruction"),
     ],
 )

@@ -18,7 +18,7 @@ from sassmith.ir import UNDEFINED, Editor, Function, Home, Node, Phi, live_spans
 from sassmith.ir.lowering import is_removable_copy
 from sassmith.isa.errors import InstructionError
 from sassmith.program.spans import overlap, span_at
-from sassmith.program.variables import FIRST_VARIABLE
+from sassmith.program.variables import FIRST_VARIABLE, Variable
 
 _WIDEST = 4
 """A tuple that joining makes wider than a vector is hard to place, and then the copy is the lesser evil."""
@@ -212,6 +212,25 @@ def _without_copies(tuples: Tuples, copies: Copies, added: int) -> Function:
         if source := next((each for each in there if tuples.of[each] is tuples.of[result]), UNDEFINED):
             editor.replace(position, ())
             editor.rename(result, source)
+    # The value that takes a copy's place inherits its bank, or else its pin.
+    for value in [each for each in tuples.of if _has_bank(function, each)]:
+        if not _is_declared(function, editor.current(value)):
+            editor.homes[editor.current(value)] = homes[value]
     for value in [each for each in tuples.of if homes[each].is_fixed]:
         editor.homes[editor.current(value)] = homes[value]
     return editor.finish()
+
+
+def _has_bank(function: Function, value: int) -> bool:
+    variable = _variable_of(function, value)
+    return variable is not None and variable.bank is not None and not variable.consecutive
+
+
+def _is_declared(function: Function, value: int) -> bool:
+    variable = _variable_of(function, value)
+    return variable is not None and (variable.bank is not None or variable.consecutive)
+
+
+def _variable_of(function: Function, value: int) -> Variable | None:
+    home = function.homes[value]
+    return function.variables.covering(home.file, home.word or 0)

@@ -27,6 +27,8 @@ _USE = re.compile(rf"{_VECTOR}|(?P<register>{OPERAND.pattern})(?:\.(?P<word>lo|h
 _ADDRESS = re.compile(
     r"(?:desc\[(?P<descriptor>UR\d+)\]|(?<!\]))\[\s*(?P<base>[\w%$]+(?:\[\d+\])?)\.64(?=\s*(?:\]|[+-][\s-]*\d))"
 )
+_BANK = re.compile(rf"({OPERAND.pattern})\s+(bank\s*=\s*\w+)")
+_BANKS = re.compile(rf"\.reg\s+{_BANK.pattern}(?:\s*,\s*{_BANK.pattern})*")
 _KERNEL = "inline__block"
 _Problem = tuple[str, tuple[int, int], str]
 """A message, the part of the body that it is about, and the way out."""
@@ -59,10 +61,9 @@ class _BlockParser:
         self._refuse(list(self._wrong_words(statements)))
         for use in sorted(_USE.finditer(self._code), key=lambda use: bool(use["register"])):
             self._variable_for(use)
-        lines = [
-            (line, (0, 0)) for line in (f".target {target}", f".kernel {_KERNEL}", *self._declarations())
-        ]
-        for each in statements:
+        lines = [(f".target {target}", (0, 0)), (f".kernel {_KERNEL}", (0, 0))]
+        lines += self._declarations([each for each in statements if _BANKS.fullmatch(each[0])])
+        for each in (each for each in statements if not _BANKS.fullmatch(each[0])):
             lines.append(
                 (_USE.sub(self._variable_for, _ADDRESS.sub(self._plain_address, each[0])), each.span())
             )
@@ -85,6 +86,9 @@ class _BlockParser:
             if (directive := _DIRECTIVE.match(each[0])) and directive[1] not in DECLARATIONS:
                 help = f"its directives are {', '.join(f'.{name}' for name in DECLARATIONS)}"
                 yield f"a block of SASS cannot have .{directive[1]}", each.span(), help
+            elif directive and OPERAND.search(each[0]) and not _BANKS.fullmatch(each[0]):
+                help = "write `.reg %0 bank=1, %1 bank=0` as a statement of its own"
+                yield "all that can be declared of an operand is its bank", each.span(), help
         for use in _USE.finditer(self._code):
             for name in OPERAND.findall(use[0]):
                 kind = self._text.types.get(name)
@@ -116,10 +120,20 @@ class _BlockParser:
         is_set = address["descriptor"] and re.search(rf"(?<!\[){address['descriptor']}\b", self._code)
         return address[0] if is_set else f"[{address['base']}"
 
-    def _declarations(self) -> Iterator[str]:
+    def _declarations(self, banking: Sequence[re.Match[str]]) -> Iterator[tuple[str, tuple[int, int]]]:
+        """Each operand's variable, with the bank that a statement gives it, and where that stands."""
+        banks: dict[str, tuple[str, tuple[int, int]]] = {}
+        for statement in banking:
+            for name, bank in _BANK.findall(statement[0]):
+                if [(name, 0)] not in self._vectors:
+                    problem = "an operand that is, or is part of, a wide one has the banks of its place"
+                    self._refuse([(problem, statement.span(), "leave its bank out")])
+                # The compiler gives one register to inputs that have one value; the first bank then holds.
+                banks.setdefault(name, (bank, statement.span()))
         for number, vector in enumerate(self._vectors):
             kind = "pred" if self._text.types[vector[0][0]] == "pred" else "reg"
-            yield f".{kind} {OPERAND_NAME}{number}[{len(vector)}]"
+            bank, place = banks.get(vector[0][0], ("", (0, 0)))
+            yield f".{kind} {OPERAND_NAME}{number}[{len(vector)}] {bank}".rstrip(), place
 
     def _width(self, name: str) -> int:
         return _WIDTHS[self._text.types[name]]
