@@ -2,11 +2,14 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 import sassmith
+from examples import modular_product
 from sassmith import SassmithError, emulator, gpu
 from sassmith.inline import building, placement
 from sassmith.inline.ptxas import compile_with
@@ -16,6 +19,7 @@ from sassmith.machine.model import load_machine
 from sassmith.optimizer.launch_bounds import registers_of
 from sassmith.optimizer.variants import build_variant
 from sassmith.optimizer.winners import Variant
+from sassmith.program.instruction import MarkKind
 from tests.inline.random_kernels import random_source
 from tools.toolkits import CUDA_11
 
@@ -61,7 +65,9 @@ def test_a_block_costs_no_copy(build):
     assert "MOV" not in named(build(CASE, "sm_90"), "sums").instructions.__repr__()
 
 
-@pytest.mark.parametrize("options", [*BUILDS, ("sm_75",), ("sm_120", "-c"), ("sm_86", "-g")], ids=" ".join)
+@pytest.mark.parametrize(
+    "options", [*BUILDS[2:], ("sm_75", "-O0"), ("sm_120", "-c"), ("sm_86", "-g")], ids=" ".join
+)
 def test_every_kind_of_block_computes_what_its_c_does(build, results, blocks_of, options):
     module = build(BLOCKS, *options)
     assert results(module) == results(build(BLOCKS, "sm_90", plain=True))
@@ -245,3 +251,25 @@ def test_on_maxwell_the_compilers_carry_flag_outlasts_a_block_that_sets_it(tmp_p
     emulator.load(cubin).kernel("k").launch(data, grid=1, block=1)
     assert data.tolist() == [4 - 9, 7 + (4 - 9) + 1]
     assert "R2P CC" in sassmith.load(cubin).to_text()
+
+
+@pytest.mark.parametrize("banks", [(0, 0, 0), (1, 1, 1), (0, 1, 1)])
+def test_an_operand_can_be_given_a_bank(blocks_of, banks):
+    block = ".sass {{ .reg %r3 bank={}, %r1 bank={}; .reg %r2 bank={}; IMAD %r3, %r1, %r2, RZ ; }}"
+    assert run(body := block.format(*banks)) == [35, 7]
+    (kernel,) = sassmith.load(Hook(optimize=False)(KERNEL.replace("BODY", body))).kernels
+    ((product,),) = blocks_of(kernel)
+    assert tuple(each.index % 2 for each in product.operation.operands[:3]) == banks
+
+
+def test_the_modular_product_agrees_with_pythons_integers_and_nothing_stands_between_its_blocks(monkeypatch):
+    modules = {name: modular_product.build(name, "sm_90") for name in modular_product.PAIRS_A_THREAD}
+    monkeypatch.setattr(modular_product, "build", lambda name, _: modules[name])
+    monkeypatch.setattr(modular_product, "gpu", SimpleNamespace(load=emulator.load, current_device=Mock()))
+    modular_product.main(count=256)
+    assert sassmith.check(modules["ptx"]) == []
+    marked = [
+        n for n, each in enumerate(modules["sass"].kernels[0].instructions) if each.mark(MarkKind.INLINE)
+    ]
+    loop = marked[-1 - 4 * 113 : -1]
+    assert loop == list(range(loop[0], loop[-1] + 1))

@@ -25,6 +25,7 @@ from tools.toolkits import BEFORE_VOLTA, NEWEST, VOLTA, find_tool, toolkit_for
 PART = "cases"
 CASES = Path(__file__).resolve().parents[2] / "tests" / "cases"
 FEATURES = SOURCES / "features.cu"
+CARRY_CHAINS = CASES.parents[1] / "examples" / "modular_product_ptx.cu"
 FEATURE_LEVELS = ("sm_75", "sm_80", "sm_90")
 
 
@@ -51,7 +52,7 @@ OLD_PTXAS = (PTXAS_11, PTXAS_12)
 
 def build(targets: Sequence[str]) -> None:
     targets = [target for target in targets if is_worth_compiling(target, OLDEST)]
-    sources = [*sorted(CASES.glob("*.cu")), *sorted(CASES.glob("*.ptx")), FEATURES]
+    sources = [*sorted(CASES.glob("*.cu")), *sorted(CASES.glob("*.ptx")), FEATURES, CARRY_CHAINS]
     for source in sources:
         for target in targets:
             for variant in VARIANTS:
