@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -35,51 +35,51 @@ class Overlap(NamedTuple):
 
 
 def by_urgency(row: WgmmaRow, overlap: Overlap) -> list[int]:
-    """An order in which an instruction is as urgent as the first wgmma or signal that needs it."""
-    timeline, nodes, homes = (
-        _timeline(row, _batches(row, overlap.batch)),
-        row.nodes,
-        row.function.homes,
-    )
-    count = len(nodes)
-    anchors = [
+    """An order in which an instruction is as urgent as the first anchor that needs it.
+
+    The anchors are the wgmmas and whatever may release their operands. Work that no wgmma needs is *spare*.
+    """
+    timeline, nodes, homes = _timeline(row, _batches(row, overlap.batch)), row.nodes, row.function.homes
+    anchors = (
         at for at, node in enumerate(nodes) if at in row.numbers or releases_operands(node.shape.properties)
-    ]
+    )
     ranks = {at: number for number, at in enumerate(anchors)}
-    urgency = [ranks.get(at, len(anchors)) for at in range(count)]
     readers: dict[int, list[int]] = {value: [] for node in nodes for value in node.results}
-    floors = [0] * count
-    """No instruction can go before an anchor that it depends on."""
     for at, node in enumerate(nodes):
         for value in readers.keys() & node.sources:
             readers[value].append(at)
-        floors[at] = max(
-            (ranks[each] + 1 if each in ranks else floors[each] for each, _ in timeline.earlier[at]),
-            default=0,
-        )
     # There are few predicates, so all that read one go as early as the first of them.
-    groups = [
+    together = [
         each for value, each in readers.items() if homes[value].file is RegisterFile.PREDICATE and each[1:]
     ]
-    settled = None
+    urgency = _urgencies(timeline, ranks, together)
+    is_spare = [each > ranks[row.products[-1]] for each in urgency]
+    for at, node in enumerate(nodes) if not overlap.defers else ():
+        own = (readers[value][-1] for value in readers.keys() & node.sources)
+        frees = any(last == at or not is_spare[last] for last in own)
+        files = {homes[value].file for value in node.results}
+        if is_spare[at] and at not in ranks and frees and files == {RegisterFile.GENERAL}:
+            urgency[at] = max(urgency[other] for other, _ in timeline.earlier[at])
+    return sorted(range(len(nodes)), key=lambda at: (urgency[at], is_spare[at], at))
+
+
+def _urgencies(timeline: Timeline, ranks: Mapping[int, int], together: Sequence[Sequence[int]]) -> list[int]:
+    """The rank of the anchor that each instruction goes before. It stays behind those that it depends on."""
+    floors: list[int] = []
+    for earlier in timeline.earlier:
+        floors.append(
+            max((ranks[each] + 1 if each in ranks else floors[each] for each, _ in earlier), default=0)
+        )
+    urgency, settled = [ranks.get(at, len(ranks)) for at in range(len(floors))], None
     while settled != urgency:
         settled = urgency.copy()
-        for at in reversed(range(count)):
+        for at in reversed(range(len(urgency))):
             urgency[at] = min([urgency[at], *(urgency[other] for other, _ in timeline.later[at])])
-        for group in groups:
+        for group in together:
             first = min(urgency[at] for at in group)
             for at in (each for each in group if each not in ranks):
                 urgency[at] = max(first, floors[at])
-    is_spare = [each > ranks[row.products[-1]] for each in urgency]
-    for at, node in enumerate(nodes) if not overlap.defers else ():
-        files = {homes[value].file for value in node.results}
-        frees = any(
-            readers[value][-1] == at or not is_spare[readers[value][-1]]
-            for value in readers.keys() & node.sources
-        )
-        if is_spare[at] and at not in ranks and frees and files == {RegisterFile.GENERAL}:
-            urgency[at] = max(urgency[other] for other, _ in timeline.earlier[at])
-    return sorted(range(count), key=lambda at: (urgency[at], is_spare[at], at))
+    return urgency
 
 
 def by_latency(row: WgmmaRow, budget: int, margin: int) -> list[int]:
