@@ -8,7 +8,6 @@ from sassmith.checks.hazards import Finding, HazardError
 from sassmith.codegen.allocate_registers import allocate_variables
 from sassmith.codegen.assign_control_codes import assign_control_codes
 from sassmith.codegen.mark_mbarriers import mark_mbarriers
-from sassmith.cubin.driver_records import with_driver_records
 from sassmith.machine.model import Machine, load_machine
 from sassmith.program.kernel import Kernel, Program
 
@@ -30,7 +29,4 @@ def complete(program: Program) -> Program:
 def placed_kernel(kernel: Kernel, program: Program, machine: Machine) -> Kernel:
     """The kernel with all that it lacks but control codes."""
     placed = allocate_variables(kernel, machine)
-    if not program.container:
-        return mark_mbarriers(placed)
-    written = [each for each in kernel.instructions if not each.control]
-    return with_driver_records(placed, written, machine.target)
+    return placed if program.container else mark_mbarriers(placed)

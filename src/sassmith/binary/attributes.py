@@ -62,6 +62,8 @@ class AttributeKind(NamedTuple):
 
 DESCRIBED_CODE = "described_code"
 """This attribute is never stored. It is the CRC-32 of the code that the second description was made from."""
+RECORDED_CODE = "recorded_code"
+"""Nor is this one. Before Volta, it is the CRC-32 of the code for which the driver's records were made."""
 
 KINDS = (
     AttributeKind(0x04, "uses_ctaid_z", AttributeForm.FLAG, 0),
@@ -95,9 +97,11 @@ KINDS = (
     AttributeKind(0x5F, "isa_version", AttributeForm.HALF, 1),
     AttributeKind(0x66, "language", AttributeForm.WORDS, 1),
     AttributeKind(0x100, DESCRIBED_CODE, AttributeForm.WORDS, 1),
+    AttributeKind(0x101, RECORDED_CODE, AttributeForm.WORDS, 1),
 )
 KIND_OF_CODE = {kind.code: kind for kind in KINDS}
 KIND_OF_NAME = {kind.name: kind for kind in KINDS}
+CHECKSUMS = frozenset(KIND_OF_NAME[name].code for name in (DESCRIBED_CODE, RECORDED_CODE))
 VALUE_BITS = {AttributeForm.FLAG: 16, AttributeForm.BYTE: 16, AttributeForm.HALF: 16, AttributeForm.WORDS: 32}
 
 

@@ -5,37 +5,37 @@ It lists each read of SR_CTAID, and declares the memory into which a warp's stac
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
 from dataclasses import replace
 
-from sassmith.binary.attributes import Attribute
+from sassmith.binary.attributes import RECORDED_CODE, Attribute
+from sassmith.cubin.encode import Encoded
 from sassmith.isa.operation import Operation
 from sassmith.program.instruction import Instruction, Mark, MarkKind
 from sassmith.program.kernel import Kernel
 from sassmith.semantics import Transfer, is_conditional, properties_of
-from sassmith.targets import Target
 
 _STACK_SIZE = "call_stack_size"
 _ENTRY_BYTES = 16
 _DIVERGENCES = 32  # each leaves an entry, and a loop can part a warp's threads one at a time
 
 
-def with_driver_records(kernel: Kernel, written: Sequence[Instruction], target: Target) -> Kernel:
-    """The kernel with the records that its newly `written` instructions call for."""
-    if not target.is_pre_volta or not written:
-        return kernel
+def is_as_recorded(code: Encoded) -> bool:
+    """Whether the kernel's code is that for which its records were made."""
+    return code.kernel.attribute(RECORDED_CODE) == (zlib.crc32(code.data),)
+
+
+def with_driver_records(kernel: Kernel) -> Kernel:
+    """The kernel with records that hold whatever was edited: a new operand can make an old loop diverge."""
     kernel = replace(kernel, instructions=tuple(map(_with_mark, kernel.instructions)))
-    if not kernel.entry or not any(map(_may_push, _operations(written))):
+    operations = [each.operation for each in kernel.instructions if isinstance(each.operation, Operation)]
+    if not kernel.entry or not any(map(_may_push, operations)):
         return kernel
-    pushes = sum(properties_of(each).pushes is not None for each in _operations(kernel.instructions))
+    pushes = sum(properties_of(each).pushes is not None for each in operations)
     size = _ENTRY_BYTES * (_DIVERGENCES + pushes + len(kernel.subroutines))
     needed = Attribute.named(_STACK_SIZE, max(size, *map(int, kernel.attribute(_STACK_SIZE) or (0,))))
     others = (each for each in kernel.attributes if each.code != needed.code)
     return replace(kernel, attributes=(*others, needed))
-
-
-def _operations(instructions: Sequence[Instruction]) -> list[Operation]:
-    return [each.operation for each in instructions if isinstance(each.operation, Operation)]
 
 
 def _may_push(operation: Operation) -> bool:

@@ -8,13 +8,12 @@ from dataclasses import replace
 from itertools import groupby
 
 from sassmith.binary.attributes import (
-    DESCRIBED_CODE,
+    CHECKSUMS,
     KIND_OF_CODE,
     PARAMETER_SIZE_SHIFT,
     Attribute,
     AttributeCode,
     AttributeForm,
-    kind_named,
 )
 from sassmith.binary.reader import align_up
 from sassmith.cubin.branches import check_indirect_branches
@@ -84,8 +83,7 @@ def lift_info(
 def lower_info(kernel: Kernel, derived: Sequence[Attribute], order: tuple[int | str, ...]) -> list[Attribute]:
     """The kernel's own attributes and the derived ones that it does not override, in the section's order."""
     groups = _reverse_parameters(_group(derived)) if _ASCENDING in order else _group(derived)
-    groups |= _group(kernel.attributes)
-    groups.pop(kind_named(DESCRIBED_CODE).code, None)
+    groups |= _group([each for each in kernel.attributes if each.code not in CHECKSUMS])
     pending = {_NAMES.get(code, code): group for code, group in groups.items()}
     attributes = []
     for position, name in enumerate(order):

@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from sassmith.binary import dialect
-from sassmith.binary.attributes import DESCRIBED_CODE, Attribute, AttributeCode, read_attributes
+from sassmith.binary.attributes import (
+    DESCRIBED_CODE,
+    RECORDED_CODE,
+    Attribute,
+    AttributeCode,
+    read_attributes,
+)
 from sassmith.binary.dialect import BARRIER_MASK, BARRIER_SHIFT, REGISTER_SHIFT, SYMBOL_MASK
 from sassmith.binary.elf import (
     ALLOCATED,
@@ -111,15 +117,20 @@ class _Lifter:
             if not draft.kernel.constants:
                 lift_constants(draft, b"")
         if any(section.flags & SECOND_DESCRIPTION for section in image.sections):
-            for number, draft in self.drafts.items():
-                checksum = Attribute.named(DESCRIBED_CODE, zlib.crc32(image.sections[number].data))
-                draft.update(attributes=(*draft.kernel.attributes, checksum))
+            self._add_checksums(DESCRIBED_CODE)
+        if load_target(self.target).is_pre_volta:
+            self._add_checksums(RECORDED_CODE)
         segments = tuple(map(self._segment, image.elf.segments))
         header = image.elf.header
         if image.section_name(header.flags >> dialect.NOTE_SHIFT) == dialect.NOTE:
             header = replace(header, flags=header.flags & (1 << dialect.NOTE_SHIFT) - 1)
         kernels, container = tuple(self._kernels()), Container(header, tuple(sections.values()), segments)
         return Program(self.target, kernels, with_understated_stacks(container, kernels))
+
+    def _add_checksums(self, name: str) -> None:
+        for number, draft in self.drafts.items():
+            checksum = Attribute.named(name, zlib.crc32(self.image.sections[number].data))
+            draft.update(attributes=(*draft.kernel.attributes, checksum))
 
     def _drafts(self) -> Iterator[tuple[int, Draft]]:
         target = load_target(self.target)

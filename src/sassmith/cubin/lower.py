@@ -43,7 +43,7 @@ from sassmith.binary.symbols import (
 )
 from sassmith.cubin.calls import PAIR
 from sassmith.cubin.debug_tables import lower_frames, lower_live_ranges
-from sassmith.cubin.driver_records import with_driver_records
+from sassmith.cubin.driver_records import is_as_recorded, with_driver_records
 from sassmith.cubin.encode import Encoded, KernelEncoder
 from sassmith.cubin.image import stored_name
 from sassmith.cubin.info import lower_info, parameter_attributes
@@ -65,7 +65,7 @@ from sassmith.program.container import (
     SectionRole,
     Symbol,
 )
-from sassmith.program.kernel import Program
+from sassmith.program.kernel import Kernel, Program
 from sassmith.program.parameters import MAX_PARAMETER_BYTES, SMALL_PARAMETER_BYTES, lay_out_parameters
 from sassmith.program.references import symbol_names
 from sassmith.targets import load_target
@@ -74,7 +74,10 @@ from sassmith.targets.names import name_in_header
 
 def lower(program: Program) -> bytes:
     """The cubin. It keeps its second description only if nothing that this describes has changed."""
-    codes = encode_kernels(_with_new_kernels_recorded(program))
+    codes = encode_kernels(program)
+    if load_target(program.target).is_pre_volta:
+        changed = (each.kernel for each in codes.values() if not is_as_recorded(each))
+        codes |= encode_kernels(program, map(with_driver_records, changed))
     try:
         container = fit_container(program, codes)
         if not all(map(is_as_described, codes.values())):
@@ -92,28 +95,18 @@ def lower(program: Program) -> bytes:
         raise SassmithError(f"a number in the cubin's metadata does not fit its field ({error})") from None
 
 
-def _with_new_kernels_recorded(program: Program) -> Program:
-    target, sections = load_target(program.target), program.container.sections if program.container else ()
-    old = {section.kernel for section in sections if section.role is SectionRole.CODE}
-    kernels = (
-        each if each.name in old else with_driver_records(each, each.instructions, target)
-        for each in program.kernels
-    )
-    return replace(program, kernels=tuple(kernels))
-
-
 def is_as_described(code: Encoded) -> bool:
     """Whether the kernel's code is that which the cubin's second description was made from."""
     return code.kernel.attribute(DESCRIBED_CODE) == (zlib.crc32(code.data),)
 
 
-def encode_kernels(program: Program) -> dict[str, Encoded]:
-    """Raises one error with all that is wrong in the kernels."""
+def encode_kernels(program: Program, kernels: Iterable[Kernel] | None = None) -> dict[str, Encoded]:
+    """These kernels, or all of the program's. Raises one error with all that is wrong in them."""
     target = load_target(program.target)
     encoder = KernelEncoder(target, symbol_names(program))
     most = SMALL_PARAMETER_BYTES if target.is_pre_volta else MAX_PARAMETER_BYTES
     codes = {}
-    for kernel in program.kernels:
+    for kernel in program.kernels if kernels is None else kernels:
         problems = []
         if kernel.name in codes:
             problems.append("is defined twice; rename one")

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from sassmith.binary.attributes import DESCRIBED_CODE, kind_named
+from sassmith.binary.attributes import CHECKSUMS
 from sassmith.binary.elf import ALLOCATED, SECOND_DESCRIPTION, read_elf
 from sassmith.binary.summary import CubinSummary
 from sassmith.checks.equivalence.interface import constants_of
@@ -150,10 +150,10 @@ def _digest(facts: object) -> str:
 
 def _beside_the_code(kernel: Kernel) -> Iterator[object]:
     """What describes the kernel, and the symbols that it names. Labels count by their positions."""
-    labels, checksum = kernel.label_positions(), kind_named(DESCRIBED_CODE).code
+    labels = kernel.label_positions()
     yield kernel.parameters, kernel.parameter_base, kernel.barriers
     yield constants_of(kernel.constants, labels.get)
-    yield from (each for each in kernel.attributes if each.code != checksum)
+    yield from (each for each in kernel.attributes if each.code not in CHECKSUMS)
     for position, instruction in enumerate(kernel.instructions):
         if isinstance(instruction.operation, Operation):
             for _, reference in references_in(instruction.operation):
