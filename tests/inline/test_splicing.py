@@ -256,7 +256,8 @@ def test_on_maxwell_the_compilers_carry_flag_outlasts_a_block_that_sets_it(tmp_p
 @pytest.mark.parametrize("banks", [(0, 0, 0), (1, 1, 1), (0, 1, 1)])
 def test_an_operand_can_be_given_a_bank(blocks_of, banks):
     block = ".sass {{ .reg %r3 bank={}, %r1 bank={}; .reg %r2 bank={}; IMAD %r3, %r1, %r2, RZ ; }}"
-    assert run(body := block.format(*banks)) == [35, 7]
+    body = block.format(*banks)
+    assert run(body) == [35, 7]
     (kernel,) = sassmith.load(Hook(optimize=False)(KERNEL.replace("BODY", body))).kernels
     ((product,),) = blocks_of(kernel)
     assert tuple(each.index % 2 for each in product.operation.operands[:3]) == banks
