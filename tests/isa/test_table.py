@@ -220,3 +220,8 @@ def test_a_form_that_no_compiler_emits_follows_its_compiled_twin():
     constant = table.encode(parse_operation("IMAD R2, R3, c[0x0][0x210], R4"))
     form = next(each for each in prefer_compiled(forms, Counter([word])) if each.decode(constant))
     assert form.default >> 81 & 0x3FF == word >> 81 & 0x3FF != 0
+
+
+def test_keplers_arrival_has_the_true_predicate_in_its_unused_field_as_from_ptxas():
+    assert encode("BAR.ARV 0x2, 0x100", "sm_35") == 0x8540DC08801C0802
+    assert str(load_target("sm_35").table.decode(0x8540DC08801C0802)) == "BAR.ARV 0x2, 0x100"

@@ -52,7 +52,8 @@ FAMILIES = {
             register_fields=(2, 10, 23, 42),
             true_predicates=0,
             modifier_bits=0x3FFF << 42,
-            kind_mask=0x3FFF << 50 | 1 << 22 | 3,
+            # BAR has the kinds of its sources in bits 46 and 47, and ARV in bit 35.
+            kind_mask=0x3FFF << 50 | 3 << 46 | 1 << 35 | 1 << 22 | 3,
             examples_of_a_kind=16,
             nop=0x8580_0000_001C_3C02,
             exit=0x1800_0000_001C_003C,
