@@ -10,7 +10,8 @@ import sassmith
 from sassmith import emulator
 from sassmith.checks.equivalence import find_difference
 from sassmith.machine.model import load_machine
-from sassmith.optimizer.variants import build_variant
+from sassmith.optimizer.settings import Observed
+from sassmith.optimizer.variants import build_variant, variants_for
 from sassmith.optimizer.winners import Variant
 from sassmith.semantics import properties_of
 
@@ -66,6 +67,12 @@ def test_a_commit_with_no_product_does_not_hold_the_others_up(compile_case):
     original = sassmith.load(compile_case(source, "sm_90a", "-lineinfo", "-DWAIT_EACH"))
     assert outline(original) == "MWMWMWMWMW"
     assert outline(built(original, "products", overlaps=4)) == "MMMMMW"
+
+
+def test_tune_tries_overlap_first_and_opt_takes_it_where_it_is_predicted_to_gain(module):
+    (kernel,) = module.select("attend").kernels
+    assert variants_for(kernel, load_machine("sm_90a"), Observed(128, 1))[0].overlaps
+    assert "MMMW" in outline(sassmith.optimize(module.select("serial"), threads=128, blocks_per_sm=1))
 
 
 def moved(kernel, source, target):

@@ -60,6 +60,7 @@ def _variants(kernel: Kernel, machine: Machine, launch: Observed) -> Iterator[Va
     if has_hot_wgmma(function):
         yield from _around_wgmma(kernel, machine, launch, first)
         yield from (replace(each, overlaps=2, defers=True) for each in (usual, *flat[1:]) if flat)
+        yield from _around_wgmma(kernel, machine, launch, usual) if flat else ()  # flattening may be refused
         return
     unrolled = [
         replace(first, unrolling=size, pipelines=each) for size, each in _UNROLLINGS if main_loops(function)
