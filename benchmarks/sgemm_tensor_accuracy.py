@@ -67,6 +67,7 @@ KINDS = {
     "infinities and NaNs": lambda rows, depth, _: sprinkled(
         normal(rows, depth), [math.inf, -math.inf, math.nan, 0.0]
     ),
+    "2^±30 within rows, all positive": lambda rows, depth, _: powers(rows, depth),
 }
 
 

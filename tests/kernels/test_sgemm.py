@@ -9,6 +9,7 @@ import pytest
 import sassmith
 from sassmith import kernels
 from sassmith.kernels.gemm import planning
+from sassmith.kernels.gemm.ffma_plans import FfmaOption
 from sassmith.kernels.gemm.layouts import read_matrices
 from sassmith.kernels.gemm.library import DESIGNS, TENSOR_DESIGNS, recipes
 from sassmith.kernels.gemm.planning import Planner, quickest
@@ -156,8 +157,21 @@ def test_many_parts_are_added_up_by_many_threads():
     assert Product((9, 15, 131 * STRIDED.depth)).run_exactly(planner, (2, 1))[-1].endswith("_8")
 
 
-def test_spans_are_added_up():
-    assert Product((9, 15, 70)).run_exactly(with_split(STRIDED)) == [STRIDED.name]
+@pytest.mark.parametrize("design", [LARGE, STRIDED], ids=lambda design: design.name)
+def test_spans_are_added_up(monkeypatch, design):
+    monkeypatch.setattr(FfmaOption, "_span", lambda *_: 1)
+    assert Product((9, 15, 3 * design.depth + 1)).run_exactly(with_split(design)) == [design.name]
+
+
+def test_small_spans_are_not_lost_beside_a_large_one_and_infinities_stay(monkeypatch):
+    monkeypatch.setattr(FfmaOption, "_span", lambda *_: 1)
+    product = Product((5, 1, 9 * STRIDED.depth))
+    product.a[:], product.b[:] = 0, 1
+    spans = product.a[0, :, :: STRIDED.depth]
+    spans[:] = 1
+    spans[0, 0], spans[1, 0], spans[2, 3], spans[3, 1:3], spans[4, 2] = 2.0**25, np.inf, -np.inf, 3e38, np.nan
+    product.run(with_split(STRIDED))
+    np.testing.assert_array_equal(product.c[0, :, 0], [2.0**25 + 8, np.inf, -np.inf, np.inf, np.nan])
 
 
 @pytest.mark.parametrize("layouts", ["N N N", "T N N"])

@@ -120,6 +120,11 @@ class Design:
         return TileShape(rows, columns, self.transposed, self.band)
 
     @property
+    def is_large(self) -> bool:
+        """Whether a thread has so many sums that only two warps share a scheduler."""
+        return self.rows * self.columns > 64
+
+    @property
     def threads(self) -> int:
         return WARP * math.prod(self.warps)
 

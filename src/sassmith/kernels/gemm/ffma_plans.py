@@ -19,9 +19,9 @@ from sassmith.kernels.gemm.tile import tile_kernel
 
 _LINE_ALIGNMENT = 128
 _SPANS = 3
-_SHORTEST_SPAN, _SHORTEST_CAREFUL_SPAN, _SHORTEST_FREE_SPAN = 256, 64, 16
-_HIDDEN = 12_000
-"""Work of so few cycles ends before the host can launch more, even if it takes half as long again."""
+_SPAN, _CAREFUL_SPAN, _FREE_SPAN = 256, 64, 16
+_HIDDEN = 24_000
+"""Work of so few cycles ends before the host can launch more."""
 _STARTING_GROUPS, _PAUSE = 16, 500
 _BRIEF = 40_000
 """In fewer cycles, a staggered start does not pay for itself."""
@@ -84,16 +84,15 @@ class FfmaOption(NamedTuple):
         return Stagger(resident * self.multiprocessors, count_of(self.multiprocessors, groups), _PAUSE)
 
     def _span(self, stages: int) -> int:
-        """The error is least with as many spans as each has terms, but putting the sums by takes time."""
-        design = self.design
-        terms = design.slice_depth * (stages if self.split.whole else self.split.chunk)
-        if self.cycles < _HIDDEN:
-            span = max(math.isqrt(terms), _SHORTEST_FREE_SPAN)
-        elif self.is_careful:
-            span = max(math.isqrt(terms), _SHORTEST_CAREFUL_SPAN)
-        else:
-            is_large = design.rows * design.columns > 64
-            span = max(count_of(terms, _SPANS) if is_large else math.isqrt(terms), _SHORTEST_SPAN)
+        """Shorter spans round less, but putting the sums by takes time."""
+        design, cycles = self.design, self.cycles
+        is_careful = self.is_careful or cycles < _HIDDEN
+        span = _FREE_SPAN if cycles < _HIDDEN / 2 else _CAREFUL_SPAN if is_careful else _SPAN
+        if (
+            design.is_large
+        ):  # Its spans are not compensated, so the error is least with as many as each has terms.
+            terms = design.slice_depth * (stages if self.split.whole else self.split.chunk)
+            span = max(span, math.isqrt(terms) if is_careful else count_of(terms, _SPANS))
         return count_of(span, design.slice_depth)
 
 

@@ -114,7 +114,8 @@ def _point_at_operands(k: Builder, design: Design, loop: MainLoop, ring: Ring) -
 def _multiply(
     k: Builder, design: Design, job: TileJob[Constant], loop: MainLoop, ring: Ring, left: Value
 ) -> None:
-    with each_span(k, loop.sums, left, job.span, Shelf(k.LDL, k.STL, _STACK, FLOAT * QUAD)) as stop:
+    shelf = Shelf(k.LDL, k.STL, _STACK, FLOAT * QUAD)
+    with each_span(k, loop.sums, left, job.span, shelf, compensates=not design.is_large) as stop:
         loop.load_first()
         with k.loop(while_=(more := k.pred("more"))):
             _multiply_a_stage(k, design, loop, ring, left)
@@ -167,7 +168,7 @@ def _store_lines(k: Builder, design: Design, output: Output, memory: int, width:
     abreast = math.gcd(length // width, design.threads)
     lines, rest = divmod(lines, design.threads // abreast)
     assert not rest
-    most = _STORED_TOGETHER // max(width, 2) // (1 if design.rows * design.columns > 64 else 2)
+    most = _STORED_TOGETHER // max(width, 2) // (1 if design.is_large else 2)
     together = max(count for count in range(1, most + 1) if not lines % count)
     first_line, place = shifted(k, thread, abreast), masked(k, thread, abreast)
     k.IMAD(first_line, first_line, lines, RZ)
