@@ -25,7 +25,7 @@ BATCHES = [
     (count, side, side, side)
     for count, side in ((16384, 32), (4096, 48), (2048, 64), (1024, 96), (1024, 128), (256, 192), (256, 256))
 ]
-_ROUNDS, _SECONDS = 7, 0.004
+_ROUNDS, _SECONDS = 15, 0.003
 
 
 def microseconds(product: Callable[..., object], a: torch.Tensor, b: torch.Tensor, calls: int) -> float:

@@ -6,14 +6,14 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, SupportsInt
 
 from sassmith.diagnostics import SassmithError
 from sassmith.gpu import tensors
 
 Layout = tuple[int, tuple[int, ...], tuple[int, ...], int]
 """An array's GPU, shape and strides, and the bytes by which it is off a multiple of 16."""
-_MISALIGNED = 15
+_ALIGNMENT = 16
 
 
 class Torch:
@@ -21,16 +21,16 @@ class Torch:
     stride_bytes = 4
 
     def __init__(self, module: Any) -> None:
-        self._torch, self._kind, self._float32, self._strided = (
-            module,
-            module.Tensor,
-            module.float32,
-            module.strided,
-        )
+        self._torch, self._kind = module, module.Tensor
+        self._float32, self._strided = module.float32, module.strided
         self.mark_written = tensors.mark_written
-        # Inductor's code calls these two. The public ways take as long as a launch.
-        self.stream: Callable[[int], int] = getattr(module._C, "_cuda_getCurrentRawStream", int)
-        self._allocate = module._C._dynamo.guards._empty_strided_cuda
+        if module.backends.cuda.is_built():  # If not, `describe` refuses every tensor.
+            # The public ways take as long as a launch. Inductor's code calls the first two, and the others
+            # are `torch.cuda.caching_allocator_alloc` and `_delete` for the current GPU.
+            self.stream: Callable[[int], int] = module._C._cuda_getCurrentRawStream
+            self._allocate = module._C._dynamo.guards._empty_strided_cuda
+            self.take = module._C._cuda_cudaCachingAllocator_raw_alloc
+            self.give_back = module._C._cuda_cudaCachingAllocator_raw_delete
 
     def describe(self, array: Any, what: str) -> tuple[int, Layout]:
         """The array's address, rounded down to a multiple of 16, and its layout."""
@@ -42,13 +42,8 @@ class Torch:
             raise SassmithError(f"{what} is on the device {array.device}; move it with .cuda()")
         if array.layout is not self._strided or array.is_neg():
             tensors.require_plain_memory(array, what)
-        address = array.data_ptr()
-        return address & ~_MISALIGNED, (
-            array.get_device(),
-            array.shape,
-            array.stride(),
-            address & _MISALIGNED,
-        )
+        excess = (address := array.data_ptr()) % _ALIGNMENT
+        return address - excess, (array.get_device(), array.shape, array.stride(), excess)
 
     def using(self, device: int) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = self._torch.cuda.device(device)
@@ -72,8 +67,8 @@ class CuPy:
             raise _of_another_kind(self, array, what)
         if array.dtype != self._float32:
             raise SassmithError(f"{what} is {array.dtype}, not float32; convert it with .astype('float32')")
-        address = (memory := array.data).ptr
-        return address & ~_MISALIGNED, (memory.device_id, array.shape, array.strides, address & _MISALIGNED)
+        excess = (memory := array.data).ptr % _ALIGNMENT
+        return memory.ptr - excess, (memory.device_id, array.shape, array.strides, excess)
 
     def using(self, device: int) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = self._cupy.cuda.Device(device)
@@ -85,6 +80,14 @@ class CuPy:
     def empty(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[Any, int]:
         array = self._cupy.empty(shape, self._float32)
         return array, array.data.ptr
+
+    def take(self, size: int, stream: int) -> SupportsInt:
+        """So many bytes, for the current stream."""
+        memory: SupportsInt = self._cupy.cuda.alloc(size)
+        return memory
+
+    def give_back(self, memory: SupportsInt) -> None:
+        """CuPy takes memory back when nothing refers to it."""
 
     def mark_written(self, array: Any) -> None:
         """CuPy keeps no record of writes."""

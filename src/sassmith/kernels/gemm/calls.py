@@ -10,7 +10,6 @@ from sassmith import gpu
 from sassmith.gpu import driver
 from sassmith.gpu.context import keeping_context, primary_context, using_context
 from sassmith.kernels.frameworks import Framework, Layout, framework_of
-from sassmith.kernels.gemm.design import FLOAT
 from sassmith.kernels.gemm.launching import BoundPlan
 from sassmith.kernels.gemm.layouts import read_matrices
 from sassmith.kernels.gemm.library import TENSOR_DESIGNS
@@ -49,29 +48,34 @@ class _Call:
             range(result.start - each.stop + 1, result.stop - each.start) for each in extents
         )
         """The distances from out's array to an operand's at which they may share memory."""
-        self._plans: dict[tuple[bool, bool], list[Any]] = {}
+        self._plans: list[BoundPlan | None] = [None] * 4
+        """One for each set of operands that overlap out."""
 
     def run(self, out: Any, a_at: int, b_at: int, c_at: int, alpha: float, beta: float) -> Any:
-        framework = self._framework
+        framework, overlaps = self._framework, 0
         if out is None:
             out, c_at = framework.empty(self._shape, self._strides)
-            overlaps = False, False
         else:
             framework.mark_written(out)
-            overlaps = a_at - c_at in self._a_overlaps, b_at - c_at in self._b_overlaps
-        if (plan := self._plans.get(overlaps)) is None:
-            planner = Planner(gpu.current_device().multiprocessors, tensor_designs=self._tensor_designs)
-            plan = self._plans[overlaps] = [planner.plan(*self._matrices, overlaps), None]
-        steps, bound = plan
+            overlaps = (a_at - c_at in self._a_overlaps) + 2 * (b_at - c_at in self._b_overlaps)
+        plan = self._plans[overlaps] or self._plan(overlaps)
+        stream = framework.stream(self.device)
+        if not plan.scratch_bytes:
+            plan.run((a_at, b_at, c_at, 0, alpha, beta), stream)
+            return out
         # The framework's allocator knows the stream, so this memory is not reused until the kernels end.
-        _scratch, scratch_at = (
-            framework.empty((size // FLOAT,), (1,)) if (size := steps.scratch_bytes) else (None, 0)
-        )
-        slots = a_at, b_at, c_at, scratch_at, alpha, beta
-        if bound is None:
-            bound = plan[1] = BoundPlan(steps, slots)
-        bound.run(slots, framework.stream(self.device))
+        scratch = framework.take(plan.scratch_bytes, stream)
+        try:
+            plan.run((a_at, b_at, c_at, int(scratch), alpha, beta), stream)
+        finally:
+            framework.give_back(scratch)
         return out
+
+    def _plan(self, overlaps: int) -> BoundPlan:
+        planner = Planner(gpu.current_device().multiprocessors, tensor_designs=self._tensor_designs)
+        steps = planner.plan(*self._matrices, (bool(overlaps & 1), bool(overlaps & 2)))
+        plan = self._plans[overlaps] = BoundPlan(steps)
+        return plan
 
 
 _prepare = lru_cache(maxsize=1024)(_Call)

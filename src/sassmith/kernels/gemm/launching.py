@@ -22,18 +22,19 @@ _UNKNOWN = (None,) * len(CallSlot)
 
 
 class BoundPlan:
-    """It is made and run with the GPU's primary context current. `slots` are those of its first call."""
+    """It is made and run with the GPU's primary context current. Its first run loads the kernels."""
 
-    def __init__(self, steps: Steps, slots: Sequence[float]) -> None:
+    def __init__(self, steps: Steps) -> None:
         api = driver.bindings()
         self._launch_kernel, self._replace_address = api.cuLaunchKernelEx, api.cuTensorMapReplaceAddress
+        self._steps, self.scratch_bytes = steps.launches, steps.scratch_bytes
         self._lock, self._stream = threading.Lock(), 0
-        self._slots: tuple[float | None, ...] = tuple(slots)
+        self._slots: tuple[float | None, ...] = _UNKNOWN
         self._words: list[tuple[Any, int, int]] = []
         """Each address or scale among the arguments, its slot, and what is added to that."""
         self._maps: list[tuple[Any, int, int]] = []
         self._buffers: list[object] = []
-        self._launches = [self._bind(step, slots) for step in steps.launches]
+        self._launches: list[tuple[Any, Any, int, gpu.Launch]] = []
 
     def _bind(self, step: Step, slots: Sequence[float]) -> tuple[Any, Any, int, gpu.Launch]:
         api = driver.bindings()
@@ -65,6 +66,8 @@ class BoundPlan:
         # The driver has copied the arguments when a launch returns, so only calls at the same time collide.
         with self._lock:
             if slots != (old := self._slots):
+                if not self._launches:  # a tensor map can be made only for a real address
+                    self._launches = [self._bind(step, slots) for step in self._steps]
                 self._slots = _UNKNOWN  # until all are written, since an interrupt may come between
                 for word, slot, offset in self._words:
                     word.value = slots[slot] + offset
