@@ -168,15 +168,13 @@ def main() -> None:
     torch.backends.cuda.matmul.allow_tf32 = False
     pynvml.nvmlInit()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    shapes = [measure(shape, "NN") for shape in SHAPES]
-    print_table(shapes)
-    for side in (4096, 8192):
-        print_table(layouts := [measure((side,) * 3, layout) for layout in LAYOUTS])
-        shapes.append(layouts[0])
+    cubes = [measure((side,) * 3, layout) for side in (4096, 8192) for layout in LAYOUTS]
+    print_table(cubes)
+    print_table(shapes := [measure(shape, "NN") for shape in SHAPES])
     print_fallback()
-    print_sustained(shapes[-1])
+    print_sustained(cubes[len(LAYOUTS)])
     if options.plot:
-        plot(shapes, options.plot)
+        plot([*shapes, *cubes[:: len(LAYOUTS)]], options.plot)
 
 
 if __name__ == "__main__":

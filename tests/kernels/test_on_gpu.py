@@ -106,7 +106,14 @@ def integers(torch, *shape):
     return torch.randint(-4, 5, shape, device="cuda").float()
 
 
-SIZES = [(40, 50, 60), (64, 64, 30_000), (1500, 1400, 1300), (5, 300, 200, 260), (9, 640, 768, 1024)]
+SIZES = [
+    (40, 50, 60),
+    (64, 64, 30_000),
+    (1500, 1400, 1300),
+    (5, 300, 200, 260),
+    (9, 640, 768, 1024),
+    (128, 9000, 3000),
+]
 
 
 @pytest.mark.parametrize("tensor_cores", [False, True])

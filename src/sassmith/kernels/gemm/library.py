@@ -39,6 +39,7 @@ DESIGNS = (
     _small(8, 8, (2, 1, 2), depth=32, speed=Speed(1.28, 1.72, 1800, 3)),
     _small(4, 8, (1, 1, 4), depth=64, stages=4, gap=4, speed=Speed(1.37, 1.91, 1150, 3)),
     _small(4, 4, (4, 1, 1), depth=32, stages=4, lead=16, gap=4, speed=Speed(1.87, 2.35, 1400, 2)),
+    _small(2, 8, (1, 4, 1), depth=32, stages=4, lead=16, gap=4, speed=Speed(1.59, 2.32, 1000, 3)),
     # These need no repacking, whatever the layout.
     _any(8, 16, (1, 2, 1), lead=64, gap=16, paired=False, speed=Speed(1.36, 1.5, 3900, 4)),
     _any(8, 8, (1, 2, 1), speed=Speed(1.57, 2.03, 1100, 8)),
@@ -49,7 +50,7 @@ DESIGNS = (
 )
 FALLBACK = _any(8, 8, (1, 4, 1), stages=4, band=1, flagged=True)
 """It takes the tiles that the tensor cores have flagged."""
-TENSOR_DESIGNS = (TensorDesign(),)
+TENSOR_DESIGNS = (TensorDesign(), TensorDesign(cluster=1, band=12, pace=1080))
 
 
 def finish_of(tiling: TileShape, *, is_deep: bool) -> Finish:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sassmith.kernels.gemm.design import TileShape
 
@@ -31,6 +31,8 @@ class TensorDesign:
     """The blocks, one below the other, that share each panel of y."""
     stages: int = 5
     band: int = 8
+    pace: float = field(default=1000, repr=False, compare=False)
+    """What a panel takes, in cycles of the FFMA kernels' clock. The tensor cores' power lowers their own."""
 
     @property
     def name(self) -> str:

@@ -22,8 +22,8 @@ from sassmith.kernels.gemm.tensor.design import DEPTH, PANEL, RECORD, SIDE, THRE
 from sassmith.kernels.gemm.tensor.halves import Halved, halve_kernel, measure_kernel
 from sassmith.kernels.gemm.tensor.product import Panels, tensor_kernel
 
-_A_PANEL, _A_TILE = 1000, 6000
-"""In cycles of the FFMA kernels' clock. The tensor cores' power lowers their own."""
+_A_TILE = 6000
+"""The cycles of a tile outside the main loop."""
 _OTHER_LAUNCHES = 4
 _SHORTEST_SPAN, _SPAN_FACTOR = 16, 3
 """A span has this many times the square root of the stages, which alone would make the error least."""
@@ -114,7 +114,13 @@ def tensor_options(
     for design in designs if x.columns >= _SHALLOWEST else ():
         clusters = max(multiprocessors // design.cluster, 1)
         costs = Costs(
-            clusters, 1, WARPGROUP // WARP, _A_PANEL, _A_PANEL, _A_TILE / _A_PANEL, design.tiling.bytes
+            clusters,
+            1,
+            WARPGROUP // WARP,
+            design.pace,
+            design.pace,
+            _A_TILE / design.pace,
+            design.tiling.bytes,
         )
         for split in splits(costs, tiles_of(d, design.tiling), count_of(x.columns, DEPTH), 0):
             yield TensorOption(design, split, x, y, d, clusters)
