@@ -10,6 +10,7 @@ import sassmith
 from sassmith import kernels
 from sassmith.kernels.gemm import planning
 from sassmith.kernels.gemm.ffma_plans import FfmaOption
+from sassmith.kernels.gemm.job import Stagger
 from sassmith.kernels.gemm.layouts import read_matrices
 from sassmith.kernels.gemm.library import DESIGNS, TENSOR_DESIGNS, recipes
 from sassmith.kernels.gemm.planning import Planner, quickest
@@ -145,6 +146,16 @@ def test_a_chunk_runs_on_into_the_next_tile(design):
     planner = with_split(design, Split(0, whole=1, tiles=2, chunk=3, blocks=3))
     shape = 2 * design.tiling.rows + 1, 17, 3 * design.depth + 4
     assert len(Product(shape).run_exactly(planner, (2, 1))) == 2
+
+
+def test_only_the_first_wave_of_a_long_launch_is_staggered(monkeypatch):
+    def stagger(steps):
+        return steps.launches[0].arguments[-3:]
+
+    assert stagger(chosen(4096, 4096, 64, designs=(LARGE,))[1]) == (264, 17, 500)
+    assert stagger(chosen(1024, 1024, 64, designs=(LARGE,))[1]) == Stagger()
+    monkeypatch.setattr(FfmaOption, "_stagger", lambda _: Stagger(wave=3, units=1, pause=500))
+    Product((4, 5, 6, 7)).run_exactly(with_split(STRIDED))
 
 
 def test_stages_beyond_the_depth_add_nothing():
