@@ -88,9 +88,8 @@ class FfmaOption(NamedTuple):
         design, cycles = self.design, self.cycles
         is_careful = self.is_careful or cycles < _HIDDEN
         span = _FREE_SPAN if cycles < _HIDDEN / 2 else _CAREFUL_SPAN if is_careful else _SPAN
-        if (
-            design.is_large
-        ):  # Its spans are not compensated, so the error is least with as many as each has terms.
+        if design.is_large:
+            # Its spans are not compensated, so the error is least with as many as each has terms.
             terms = design.slice_depth * (stages if self.split.whole else self.split.chunk)
             span = max(span, math.isqrt(terms) if is_careful else count_of(terms, _SPANS))
         return count_of(span, design.slice_depth)
