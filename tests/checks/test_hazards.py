@@ -224,6 +224,14 @@ CASES = {
         "W1",
         "W0",
     ),
+    "a copy after a store": (
+        "copy-too-soon",
+        "[B------:R-:W-:-:S04] STS [R4], RZ ;\n"
+        + "[B------:R-:W-:-:S04] @!PT LDS RZ, [RZ] ;\n" * 2
+        + "[B------:R-:W-:-:S04] {} ;\n[B------:R-:W-:-:S04] LDGSTS.E [R4], desc[UR4][R2.64] ;",
+        "NOP",
+        "@!PT LDS RZ, [RZ]",
+    ),
     "an input of a wgmma, across a back edge": (
         "wgmma-in-flight",
         "top: [B------:R-:W-:Y:S08] MOV R4, RZ ;\n[B------:R-:W-:-:S02] WARPGROUP.ARRIVE ;\n"

@@ -10,6 +10,7 @@ from sassmith.ir.definitions import definitions
 from sassmith.ir.editor import Editor
 from sassmith.ir.function import UNDEFINED, Function, Node, analysis
 from sassmith.isa.operands import RegisterFile
+from sassmith.machine.spacers import Spacing
 from sassmith.program.instruction import MarkKind
 from sassmith.semantics import ARITHMETIC, Effect, Properties, Shared, WgmmaStep, collective_positions
 
@@ -57,6 +58,7 @@ def find_dependences(
     places them anew.
     """
     defined, in_flight, start = definitions(function).positions, _of_wgmmas(function), region.start
+    spacers = _counted_shuffles(function)
     edges: Dependences = []
     writer: dict[Hashable, int] = {}
     readers: dict[Hashable, list[int]] = defaultdict(list)
@@ -71,6 +73,8 @@ def find_dependences(
             used, changed = _resources(shape.properties)
             uses += used
             changes += changed
+            if start + number in spacers:
+                uses.append(Shared.SIGNALS)
         if in_flight and not frees_wgmma and not in_flight.isdisjoint(results + sources):
             uses.append(Shared.LANES)  # so it passes no wgmma, and no wait for one
         if instruction.marks and instruction.mark(MarkKind.INLINE):
@@ -116,6 +120,13 @@ def reordered(function: Function, orders: Iterable[tuple[range, Sequence[int]]])
             nodes=(*block.nodes[:start], *moved, *block.nodes[start + len(region) :])
         )
     return editor.finish()
+
+
+@analysis
+def _counted_shuffles(function: Function) -> set[int]:
+    operations = [node.shape.template for node in function.nodes]
+    blocks = list(map(function.positions, range(len(function.blocks))))
+    return Spacing(operations, blocks, function.cfg.predecessors).counted_shuffles()
 
 
 @analysis

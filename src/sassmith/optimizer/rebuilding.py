@@ -95,6 +95,8 @@ def prove(original: Kernel, rebuilt: Kernel, machine: Machine) -> None:
     findings = find_hazards(rebuilt, machine)
     _refuse_errors(findings, "rebuilt", LeftAloneError)
     _refuse_unchecked(findings)
+    if (crowded := _crowded_copy(findings)) and not _crowded_copy(find_hazards(original, machine)):
+        raise LeftAloneError(f"rebuilt, {crowded.message}")
     if changed_block(original, rebuilt) is not None:
         raise LeftAloneError("a block of inline SASS would not stay as it was written")
     between = partial(simplified_kernel, original, machine)
@@ -201,3 +203,7 @@ def _refuse_errors(findings: Iterable[Finding], when: str, failure: type[LeftAlo
 def _refuse_unchecked(findings: Iterable[Finding]) -> None:
     if unchecked := next((each for each in findings if each.rule == "unchecked"), None):
         raise LeftAloneError(unchecked.message)
+
+
+def _crowded_copy(findings: Iterable[Finding]) -> Finding | None:
+    return next((each for each in findings if each.rule == "copy-too-soon"), None)

@@ -11,7 +11,7 @@ from sassmith.checks.hazards.ending import missing_exit, return_from_kernel
 from sassmith.checks.hazards.finding import Finding, HazardError
 from sassmith.checks.hazards.illegal import illegal_instructions
 from sassmith.checks.hazards.launching import bad_register_limits, cannot_launch
-from sassmith.checks.hazards.ordering import missing_order, uncounted_copies
+from sassmith.checks.hazards.ordering import crowded_copies, missing_order, uncounted_copies
 from sassmith.checks.hazards.registers import misaligned, never_written, undeclared
 from sassmith.checks.hazards.reuse import stale_reuse
 from sassmith.checks.hazards.scoreboards import missing_waits, unknown_scoreboards
@@ -40,6 +40,7 @@ _RULES = (
     missing_texture_waits,
     missing_order,
     uncounted_copies,
+    crowded_copies,
     wgmma_hazards,
     tensor_memory_hazards,
     stale_reuse,

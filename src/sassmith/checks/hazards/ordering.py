@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from sassmith.checks.hazards.finding import Finding, finding, named, place
+from sassmith.diagnostics import Severity
 from sassmith.machine.code import Code
 from sassmith.machine.idioms import Idiom, commits_on_write, find_idioms, group_scoreboard
 from sassmith.machine.outstanding import counted_wait
+from sassmith.machine.spacers import BEFORE_A_COPY, SpacerRow, Spacing
 from sassmith.machine.walks import Conflict
 
 
@@ -58,3 +60,25 @@ def uncounted_copies(code: Code) -> Iterator[Finding]:
                 f"write {kind}{named_waits[wait]} {place(code, commit)}",
                 other=wait,
             )
+
+
+def crowded_copies(code: Code) -> Iterator[Finding]:
+    if not code.positions_where(lambda each: each.copies):
+        return
+    rows = Spacing(code.operations, code.flow.reachable_blocks, code.graph.predecessors).crowded_copies()
+    for copy, spacers, access in {row.follower: row for row in sorted(rows, key=_shortage)}.values():
+        assert access is not None
+        yield finding(
+            code,
+            "copy-too-soon",
+            copy,
+            f"{code.operations[copy].name} may overtake {named(code, access)}: "
+            f"it has {len(spacers)} of the {BEFORE_A_COPY} spacers that ptxas leaves between them",
+            f"put {BEFORE_A_COPY - len(spacers)} more of `@!PT LDS RZ, [RZ]` before it",
+            severity=Severity.WARNING,
+            other=access,
+        )
+
+
+def _shortage(row: SpacerRow) -> int:
+    return BEFORE_A_COPY - len(row.spacers)
