@@ -147,9 +147,9 @@ def shows_latency(code: Code, pair: Dependence) -> bool:
     """Whether the two surely meet in some thread. ptxas may know that guards or branches keep them apart."""
     origin, *between = pair.path
     first, second = code.operations[origin].guard, code.operations[pair.second].guard
-    if (first and second and first != second) or any(
-        code.traits[at].writes & pair.registers for at in between
-    ):
+    sets_the_guard = code.traits[origin].writes & code.traits[pair.second].guard
+    may_exclude = first and second and first != second and not sets_the_guard
+    if may_exclude or any(code.traits[at].writes & pair.registers for at in between):
         return False
     # On Kepler ptxas counts the cycles of a taken branch, which are in no stall.
     return is_within_block(code, pair) or not (first or code.machine.core.is_interlocked)
