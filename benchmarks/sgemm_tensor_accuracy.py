@@ -22,7 +22,7 @@ from sassmith.kernels.gemm.planning import Planner
 from sassmith.kernels.gemm.tensor.product import tensor_kernel
 
 _LIMIT, _SPARSE_LIMIT = 1.5, 2
-"""With one or two products in a result, the order of two FFMAs can nearly double the worst element's error."""
+"""With one or two products in a result, their order alone can nearly double the worst element's error."""
 _SPARSE = "2% not zero"
 _SHALLOWEST, _MOST_WORK = 64, 1 << 36
 
