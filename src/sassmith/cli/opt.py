@@ -8,7 +8,7 @@ import typer
 
 from sassmith.api.selection import listed
 from sassmith.cli.app import HAZARD
-from sassmith.cli.garbage import collect_seldom
+from sassmith.cli.garbage import stop_collecting
 from sassmith.cli.options import Arch, Input, KernelPattern, Passes, SharedMemory, Untested
 from sassmith.cli.output import check_output, write_container
 from sassmith.cli.workers import Jobs, Scheduler, workers
@@ -50,7 +50,7 @@ def opt(
     kernel: KernelPattern = None,
 ) -> None:
     """Make kernels faster, with a proof that no result bit changes. It needs no GPU."""
-    collect_seldom()
+    stop_collecting()
     from sassmith.api.optimizing_files import optimize_file
     from sassmith.api.pass_specs import file_of, read_pass
     from sassmith.optimizer.tested_targets import note_on

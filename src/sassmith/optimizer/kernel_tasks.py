@@ -15,7 +15,7 @@ from sassmith.optimizer.settings import Guide, Settings
 from sassmith.optimizer.time_limit import OutOfTime, time_limit
 from sassmith.optimizer.variants import build_variant
 from sassmith.optimizer.winners import Variant
-from sassmith.program.garbage import paused_collector
+from sassmith.program.garbage import collect_if_much, paused_collector
 from sassmith.program.kernel import Kernel
 from sassmith.report.kernel_summary import KernelSummary
 
@@ -52,6 +52,7 @@ class KernelTask:
         return key_of(replace(self.kernel, name="", line=0), self.target, self.settings, self.guide)
 
     def __call__(self) -> KernelOutcome:
+        collect_if_much()
         machine, seconds = load_machine(self.target), self.settings.time_limit
         try:
             with paused_collector(), time_limit(seconds):

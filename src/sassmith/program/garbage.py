@@ -4,6 +4,9 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MOST_UNSEEN = 2_000_000
+"""The objects that may pile up in a pause, which is about 200 MB."""
+
 
 @contextmanager
 def paused_collector() -> Iterator[None]:
@@ -15,3 +18,9 @@ def paused_collector() -> Iterator[None]:
     finally:
         if collecting:
             gc.enable()
+
+
+def collect_if_much() -> None:
+    """For a point between two pieces of work that leave cycles, in a pause that may last for many such."""
+    if gc.get_count()[0] > _MOST_UNSEEN:
+        gc.collect(0)
