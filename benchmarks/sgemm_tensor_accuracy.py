@@ -21,9 +21,7 @@ from sassmith.kernels.gemm.library import TENSOR_DESIGNS
 from sassmith.kernels.gemm.planning import Planner
 from sassmith.kernels.gemm.tensor.product import tensor_kernel
 
-_LIMIT, _SPARSE_LIMIT = 1.5, 2
-"""With one or two products in a result, their order alone can nearly double the worst element's error."""
-_SPARSE = "2% not zero"
+_LIMIT = 1.5
 _SHALLOWEST, _MOST_WORK = 64, 1 << 36
 
 
@@ -64,7 +62,7 @@ KINDS = {
     "0.2% outliers of 1,000": lambda rows, depth, _: (
         normal(rows, depth) * (1 + 999 * (positive(rows, depth) < 0.002))
     ),
-    _SPARSE: lambda rows, depth, _: normal(rows, depth) * (positive(rows, depth) < 0.02),
+    "2% not zero": lambda rows, depth, _: normal(rows, depth) * (positive(rows, depth) < 0.02),
     "denormals": lambda rows, depth, is_b: normal(rows, depth) * (2.0**40 if is_b else 2.0**-130),
     "infinities and NaNs": lambda rows, depth, _: sprinkled(
         normal(rows, depth), [math.inf, -math.inf, math.nan, 0.0]
@@ -122,15 +120,14 @@ def main(arguments: list[str] | None = None) -> int:
 
     print(f"{torch.cuda.get_device_name()}: the greatest error over cuBLAS's, in {options.cases} cases each")
     print("| data | for tensor cores | by norm | by the worst element |\n| --- | --- | --- | --- |")
-    fails = False
+    worst = 0.0
     for kind in KINDS:
         shapes = [shape() for _ in range(options.cases)]
         *ratios, planned = zip(*(run_case(kind, *each, random) for each in shapes), strict=True)
         highest = [max(zip(column, shapes, strict=True)) for column in ratios]
         print(f"| {kind} | {sum(planned)} |", *(f"{ratio:.2f} at {where} |" for ratio, where in highest))
-        (by_norm, _), (by_element, _) = highest
-        fails |= by_norm > _LIMIT or by_element > (_SPARSE_LIMIT if kind == _SPARSE else _LIMIT)
-    return int(fails)
+        worst = max(worst, *(ratio for ratio, _ in highest))
+    return int(worst > _LIMIT)
 
 
 if __name__ == "__main__":
