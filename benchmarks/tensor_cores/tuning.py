@@ -94,8 +94,9 @@ def main() -> None:
     rows = each_apart(stress, launches, options.stress) if options.stress else each_apart(gains, launches)
     if len(rows) < len(launches):
         raise SystemExit(f"{len(launches) - len(rows)} of {len(launches)} kernels failed")
-    for verb, column in () if options.stress else zip(("opt", "tune"), zip(*rows, strict=True), strict=True):
-        print(f"{verb}: {geometric_mean(column):.3f} by geometric mean, at worst {min(column):.3f}")
+    if not options.stress:
+        for verb, column in zip(("opt", "tune"), zip(*rows, strict=True), strict=True):
+            print(f"{verb}: {geometric_mean(column):.3f} by geometric mean, at worst {min(column):.3f}")
 
 
 if __name__ == "__main__":

@@ -95,7 +95,8 @@ def prove(original: Kernel, rebuilt: Kernel, machine: Machine) -> None:
     findings = find_hazards(rebuilt, machine)
     _refuse_errors(findings, "rebuilt", LeftAloneError)
     _refuse_unchecked(findings)
-    if (crowded := _crowded_copy(findings)) and not _crowded_copy(find_hazards(original, machine)):
+    crowded = _first("copy-too-soon", findings)
+    if crowded and not _first(crowded.rule, find_hazards(original, machine)):
         raise LeftAloneError(f"rebuilt, {crowded.message}")
     if changed_block(original, rebuilt) is not None:
         raise LeftAloneError("a block of inline SASS would not stay as it was written")
@@ -201,9 +202,9 @@ def _refuse_errors(findings: Iterable[Finding], when: str, failure: type[LeftAlo
 
 
 def _refuse_unchecked(findings: Iterable[Finding]) -> None:
-    if unchecked := next((each for each in findings if each.rule == "unchecked"), None):
+    if unchecked := _first("unchecked", findings):
         raise LeftAloneError(unchecked.message)
 
 
-def _crowded_copy(findings: Iterable[Finding]) -> Finding | None:
-    return next((each for each in findings if each.rule == "copy-too-soon"), None)
+def _first(rule: str, findings: Iterable[Finding]) -> Finding | None:
+    return next((each for each in findings if each.rule == rule), None)

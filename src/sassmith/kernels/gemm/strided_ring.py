@@ -11,11 +11,11 @@ from sassmith.kernels.gemm.design import FLOAT, Design
 from sassmith.kernels.gemm.idioms import at, less, load, masked, shifted, special
 from sassmith.kernels.gemm.job import Corner, Share
 from sassmith.kernels.gemm.ring import Ring
+from sassmith.machine.spacers import BEFORE_A_COPY
 
 T = TypeVar("T")
 _DEPTH_LANES = 16
 """So many lanes copy neighbours along the depth. More would meet in the banks of shared memory."""
-_SPACERS = 3
 _CLOSES_GROUP = "[B------:R-:W0:-:S02]"
 
 
@@ -152,7 +152,7 @@ class StridedRing(Ring):
         k.UIMAD(stage, self._filled, self._design.stage_bytes, URZ)
         self.step(self._filled)
         # As in ptxas's code, these keep a copy from overtaking an earlier load from the same place.
-        for _ in range(_SPACERS):
+        for _ in range(BEFORE_A_COPY):
             k.LDS(RZ, [RZ], guard=~PT)
         for copier in self._copiers:
             copier.copy(stage)
