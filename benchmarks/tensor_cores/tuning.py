@@ -17,6 +17,7 @@ import sassmith
 from benchmarks.suite.model import MULTIPROCESSORS
 from benchmarks.tensor_cores.launches import RecordedLaunch, recorded_launches
 from sassmith import gpu
+from sassmith.optimizer.cache import key_of
 from sassmith.optimizer.settings import BUDGET
 from sassmith.optimizer.workers import Workers
 from sassmith.tuning.kernel import Entrants, build_entrants, race
@@ -34,7 +35,10 @@ _BY_OTHERS = ["flex_*", "inductor_*", "cutlass_*"]
 
 def builds(launch: RecordedLaunch) -> tuple[bytes, Entrants]:
     """What `opt` gives with no settings, and the variants that `tune` times."""
-    if not (path := launch.path.with_suffix(".builds")).exists():
+    key = key_of(launch.path.read_bytes(), launch.geometry)
+    if not (path := launch.path.with_suffix(f".{key[:12]}.builds")).exists():
+        for stale in path.parent.glob(f"{launch.name}.*.builds"):
+            stale.unlink()
         module, deadline = sassmith.load(launch.path), Deadline.after(_BUILD_SECONDS)
         with Workers(1) as workers:
             entrants = build_entrants(
@@ -64,7 +68,7 @@ def stress(launch: RecordedLaunch, launches: int) -> None:
         print(f"{launch.name}: {name}", flush=True)  # so that a crash follows its build's name
         kernel = gpu.load(cubin).kernel(launch.kernel) if cubin else original
         for _ in range(0, launches, _BETWEEN_COMPARISONS):
-            contest.time([kernel], _BETWEEN_COMPARISONS)
+            contest.time([kernel, original], _BETWEEN_COMPARISONS)  # in turn, it starts with cold caches
             assert contest.agrees(kernel), "it changes the results"
 
 
