@@ -247,6 +247,35 @@ CASES = {
         "MOV R5, RZ ;\n[B------:R-:W-:Y:S15] NOP",
         "WARPGROUP.ARRIVE",
     ),
+    "an accumulator that is read after the arrival": (
+        "wgmma-not-arrived",
+        "[B------:R-:W-:Y:S15] WARPGROUP.ARRIVE ;\n[B------:R-:W-:Y:S15] MOV R0, {} ;\n"
+        "[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
+        "R7",
+        "R8",
+    ),
+    "an accumulator that is written after the arrival": (
+        "wgmma-not-arrived",
+        "[B------:R-:W-:Y:S15] WARPGROUP.ARRIVE ;\n[B------:R-:W-:Y:S15] MOV {}, RZ ;\n"
+        "[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
+        "R7",
+        "R8",
+    ),
+    "a late read of an accumulator that is awaited after the arrival": (
+        "missing-wait",
+        "[B------:R1:W-:-:S02] STS [R2], R5 ;\n[{}:R-:W-:Y:S06] WARPGROUP.ARRIVE ;\n"
+        "[B-1----:R-:W-:-:S04] HGMMA.64x8x16.F32 R4, gdesc[UR4], RZ, !UPT, gsb0 ;",
+        "B------",
+        "B-1----",
+    ),
+    "a load of a later wgmma's factor that is awaited after the arrival": (
+        "missing-wait",
+        "[B------:R-:W1:-:S02] LDS.128 R4, [R2] ;\n[{}:R-:W-:Y:S06] WARPGROUP.ARRIVE ;\n"
+        "[B------:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ, !UPT ;\n"
+        "[B-1----:R-:W-:-:S04] HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], R24, gsb0 ;",
+        "B------",
+        "B-1----",
+    ),
     "a kept operand that is overwritten": (
         "stale-reuse",
         "[B------:R-:W-:-:S04] FFMA R2, {}, R3, R4 ;\n[B------:R-:W-:-:S01] FFMA R0, R2, R3, R4 ;",

@@ -187,6 +187,25 @@ def test_a_wgmma_has_its_registers_by_the_time_it_arrives():
     assert waits_for(arrive, load.control.write)
 
 
+@pytest.mark.parametrize("late_use", ["LDGSTS.E.128 [R3], desc[UR8][R26.64]", "MUFU.EX2 R3, R26"])
+def test_a_wait_after_the_arrival_does_not_free_an_accumulator(late_use):
+    use, arrive, *_ = completed(
+        f"{late_use} ;\nWARPGROUP.ARRIVE ;\nFMUL R3, R4, R4 ;\n"
+        "HGMMA.64x8x16.F32 R24, gdesc[UR4], RZ, !UPT, gsb0 ;\nWARPGROUP.DEPBAR.LE gsb0, 0x0 ;"
+    )
+    assert waits_for(arrive, use.control.read)
+
+
+@pytest.mark.parametrize(("writer", "cycles"), [("MOV R4, RZ", 4), ("CS2R R4, SRZ", 7)])
+def test_a_factor_has_landed_at_the_arrival_however_late_its_wgmma(writer, cycles):
+    others = "".join(f"FMUL R{number}, R2, R2 ;\n" for number in range(40, 52))
+    write, *_ = completed(
+        f"{writer} ;\nWARPGROUP.ARRIVE ;\n{others}"
+        "HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;\nWARPGROUP.DEPBAR.LE gsb0, 0x0 ;"
+    )
+    assert write.control.stall == cycles
+
+
 def test_an_operand_is_kept_for_the_next_instruction_unless_it_changes():
     lines = completed("FFMA R0, R1, R2, R0 ;\nFFMA R1, R1, R4, R6 ;\nFFMA R8, R1, R5, R8 ;")
     assert [str(line.operation) for line in lines[:2]] == ["FFMA R0, R1.reuse, R2, R0", "FFMA R1, R1, R4, R6"]

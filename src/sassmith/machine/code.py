@@ -17,6 +17,7 @@ from sassmith.isa.errors import InstructionError
 from sassmith.isa.memo import Memo
 from sassmith.isa.operands import RegisterFile
 from sassmith.isa.operation import Operation
+from sassmith.machine.arrivals import find_arrivals
 from sassmith.machine.model import Machine
 from sassmith.machine.traits import Traits
 from sassmith.program.flow import find_flow
@@ -25,7 +26,7 @@ from sassmith.program.instruction import MarkKind
 from sassmith.program.kernel import WRONG_TARGETS, Kernel
 from sassmith.program.loops import weights_of
 from sassmith.program.registers import WHOLE_FILE
-from sassmith.semantics import Properties, Transfer, properties_of
+from sassmith.semantics import Properties, Transfer, WgmmaStep, properties_of
 
 _LONGEST_SEGMENT = 32
 _STAND_IN = Operation("NOP")
@@ -81,6 +82,12 @@ class Code:
         """The positions of the reachable instructions of variable latency, which may raise a scoreboard."""
         traits = self.traits
         return [position for position in self.reachable if traits[position].timing.scoreboarded]
+
+    @cached_property
+    def arrivals(self) -> dict[int, Traits]:
+        """Each WARPGROUP.ARRIVE with the registers of its wgmmas, which `traits` does not give it."""
+        wgmmas = self.positions_where(lambda each: each.wgmma is WgmmaStep.MULTIPLIES)
+        return find_arrivals(self.traits, self.flow.predecessors, wgmmas) if wgmmas else {}
 
     @cached_property
     def segment_stops(self) -> list[int]:

@@ -15,7 +15,7 @@ from sassmith.machine.ordering import step_of
 from sassmith.machine.traits import TraitFinder, Traits, UnitTiming
 from sassmith.program.registers import WHOLE_FILE
 from sassmith.targets import Target, load_target
-from sassmith.targets.classes import Classes, classes_of
+from sassmith.targets.classes import AT_ARRIVAL, Classes, classes_of
 from sassmith.targets.units import WGMMA, Pipe, Unit, family_of, late_files
 
 _SOMETIMES_SHARED = (Pipe.DOUBLE, Pipe.HALF, Pipe.TENSOR)
@@ -51,7 +51,7 @@ class Machine:
         untimed = self.target.timing.untimed
         if hazard is not Hazard.READ_AFTER_WRITE and self.core.dual_issue and later.startswith(untimed):
             return Latency(0, latency.safe)  # its result comes late, even if it issues with the earlier one
-        if earlier.startswith(untimed):
+        if earlier.startswith(untimed) or later == AT_ARRIVAL:
             return Latency(1, latency.safe)
         return latency
 

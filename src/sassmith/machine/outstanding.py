@@ -122,7 +122,7 @@ class OutstandingOperations(Walker[OutstandingState]):
             if (given := given_away(operations[at]))
         }
         self._concerns = code.touched.copy()
-        for position in (*self._counted, *self._drains, *self._holds, *self._given):
+        for position in (*self._counted, *self._drains, *self._holds, *self._given, *code.arrivals):
             self._concerns[position] |= _ALWAYS
         self.notice(code.positions_with(_flags_of))
 
@@ -247,7 +247,7 @@ class OutstandingOperations(Walker[OutstandingState]):
             if unwritten:
                 return Conflict(_READ_AFTER_WRITE, first, second, unwritten, written_by)
             return Conflict(_WRITE_AFTER_READ, first, second, unread, read_by, False)
-        other, timing = code.traits[second], code.traits[first].timing
+        other, timing = code.arrivals.get(second) or code.traits[second], code.traits[first].timing
         reads, writes = other.reads, other.writes
         if second in self._given:
             writes |= self._given[second]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 
@@ -67,6 +67,10 @@ def _pairs(code: Code, stalls: Sequence[int], horizon: int) -> Iterator[Dependen
     are overwritten or out of reach. This is the hottest loop of the checker, so it is one function.
     """
     traits, successors, touched = code.traits, code.flow.successors, code.touched
+    if code.arrivals:  # as readers alone, or they would hide a result from the wgmma itself
+        traits, touched = traits.copy(), touched.copy()
+        for position, arrival in code.arrivals.items():
+            traits[position], touched[position] = replace(arrival, writes=0), arrival.reads
     read_after_write, write_after_write, write_after_read = (
         _safe_latencies(code.machine, each) for each in Hazard
     )
@@ -159,7 +163,7 @@ def is_within_block(code: Code, pair: Dependence) -> bool:
 
 def uses_in(code: Code, pair: Dependence) -> Iterator[tuple[int, str, str]]:
     """The registers of a pair, split by how each instruction uses them."""
-    first, second = code.traits[pair.path[0]], code.traits[pair.second]
+    first, second = code.traits[pair.path[0]], code.arrivals.get(pair.second) or code.traits[pair.second]
     earlier = first.sources if pair.hazard is Hazard.WRITE_AFTER_READ else first.results
     later = second.sources if pair.hazard is Hazard.READ_AFTER_WRITE else second.results
     for registers, use in earlier:

@@ -24,6 +24,8 @@ class Classes(NamedTuple):
 
 ORDINARY_PRODUCERS = ("alu", "compare", "fma", "imad", "uniform", "VOTEU")
 """The classes that ptxas has been seen to pair with nearly every consumer."""
+AT_ARRIVAL = "WARPGROUP R"
+"""A wgmma's register, as its WARPGROUP.ARRIVE needs it."""
 IN_TWO_PASSES = ("imad_wide", "imad_high", "fma_pair")
 MATRIX_WORD = re.compile(r"(?P<operand>(?P<family>\wMMA)\S* R[a-h]?)\.(?P<word>\d+)")
 _LATER_WORD = re.compile(r"(MMA\S* R)\.\d+$")

@@ -73,6 +73,8 @@ def describe_conflict(code: Code, conflict: Conflict) -> Finding:
         verb = "read" if conflict.hazard is Hazard.READ_AFTER_WRITE else "written"
         if conflict.registers & given_away(code.operations[second]):
             verb = "given away"
+        elif second in code.arrivals:
+            verb = "handed to a wgmma"
         message = (
             f"{register} is {verb} by {name} while {named(code, first)} may not have {unfinished} it yet"
         )

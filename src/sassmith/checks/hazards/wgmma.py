@@ -24,7 +24,7 @@ def wgmma_hazards(code: Code) -> Iterator[Finding]:
         running, arrived = _RunningProducts(code), dict[int, int]()
         for position in products:
             yield from (_describe_use(code, conflict) for conflict in running.conflicts(position))
-            yield from _writes_without_arrival(code, position, arrived)
+            yield from _uses_without_arrival(code, position, arrived)
 
 
 class _RunningProducts(Walker[int]):
@@ -81,9 +81,11 @@ def _describe_use(code: Code, conflict: Conflict) -> Finding:
     )
 
 
-def _writes_without_arrival(code: Code, wgmma: int, arrived: dict[int, int]) -> list[Finding]:
-    """`arrived` has, by position, the registers that are known to be unwritten since an arrival."""
-    needed = code.traits[wgmma].reads & _GENERAL
+def _uses_without_arrival(code: Code, wgmma: int, arrived: dict[int, int]) -> list[Finding]:
+    """`arrived` has, by position, what is known to be unwritten since an arrival, and above that unread."""
+    own = code.traits[wgmma]
+    unwritten, unread = code.touched[wgmma] & _GENERAL, own.writes & _GENERAL
+    needed = unread << _GENERAL.bit_length() | unwritten
     found, seen = [], set()
     waiting = list(code.flow.predecessors[wgmma])
     while waiting:
@@ -95,14 +97,17 @@ def _writes_without_arrival(code: Code, wgmma: int, arrived: dict[int, int]) -> 
         ):
             continue
         seen.add(position)
-        if (written := code.traits[position].writes & needed) and not code.properties[position].wgmma:
+        other = code.traits[position]
+        if (used := other.writes & unwritten or other.reads & unread) and not code.properties[position].wgmma:
+            is_written = other.writes & used
             message = (
-                f"{first_name(written)} is written by {named(code, position)} "
-                f"with no WARPGROUP.ARRIVE before this {code.operations[wgmma].mnemonic} reads it"
+                f"{first_name(used)} is {'written' if is_written else 'read'} by {named(code, position)} "
+                f"with no WARPGROUP.ARRIVE before this {code.operations[wgmma].mnemonic} "
+                f"{'reads' if is_written and own.reads & used else 'writes'} it"
             )
             help = "put WARPGROUP.ARRIVE between them"
             found.append(
-                finding(code, "wgmma-not-arrived", wgmma, message, help, registers=written, other=position)
+                finding(code, "wgmma-not-arrived", wgmma, message, help, registers=used, other=position)
             )
         else:
             waiting += code.flow.predecessors[position]

@@ -15,7 +15,6 @@ from sassmith.isa.control import Control
 from sassmith.machine.code import Code
 from sassmith.machine.outstanding import OutstandingOperations, bit_of, certain_waits
 from sassmith.machine.walks import Conflict, Walker
-from sassmith.semantics import WgmmaStep
 
 _WAIT = attrgetter("wait")
 
@@ -107,22 +106,10 @@ class _Waits:
 
 
 def place_for_wait(code: Code, automatic: Sequence[bool], setter: int, waiter: int) -> int | None:
-    """The automatic line that waits for the waiter: itself, or the nearest that always runs before it.
-
-    A wgmma's registers must be ready at its WARPGROUP.ARRIVE.
-    """
-    properties = code.properties
-    if automatic[waiter] and properties[waiter].wgmma is None:
-        return waiter
-    needs_arrival = properties[waiter].wgmma is WgmmaStep.MULTIPLIES
-    nearest = None
+    """The automatic line that waits for the waiter: itself, or the nearest that always runs before it."""
     position = waiter
-    while position != setter:
-        if automatic[position]:
-            if not needs_arrival or properties[position].wgmma is WgmmaStep.ARRIVES:
-                return position
-            nearest = position if nearest is None else nearest
-        if code.flow.predecessors[position] != (position - 1,):
-            break
+    while not automatic[position]:
+        if setter in (position, position - 1) or code.flow.predecessors[position] != (position - 1,):
+            return None
         position -= 1
-    return waiter if automatic[waiter] else nearest
+    return position
