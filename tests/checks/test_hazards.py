@@ -276,6 +276,22 @@ CASES = {
         "B------",
         "B-1----",
     ),
+    "a shuffle that is awaited after its collective": (
+        "missing-wait",
+        "[B------:R-:W-:-:S05] WARPSYNC.COLLECTIVE R2, `(on) ;\n"
+        "[B------:R-:W1:-:S02] SHFL.BFLY PT, R0, R4, R5, R6 ;\n[{}:R-:W-:-:S01] ENDCOLLECTIVE ;\n"
+        "on: [B-1----:R-:W-:-:S01] MOV R1, R0 ;",
+        "B------",
+        "B-1----",
+    ),
+    "a load that is awaited inside a collective": (
+        "missing-wait",
+        "[B------:R-:W0:-:S02] LDS R4, [R3] ;\n[{}:R-:W-:-:S05] WARPSYNC.COLLECTIVE R2, `(on) ;\n"
+        "[B0-----:R-:W1:-:S02] SHFL.BFLY PT, R0, R4, R5, R6 ;\n[B-1----:R-:W-:-:S01] ENDCOLLECTIVE ;\n"
+        "on: [B------:R-:W-:-:S01] MOV R1, R0 ;",
+        "B------",
+        "B0-----",
+    ),
     "a kept operand that is overwritten": (
         "stale-reuse",
         "[B------:R-:W-:-:S04] FFMA R2, {}, R3, R4 ;\n[B------:R-:W-:-:S01] FFMA R0, R2, R3, R4 ;",

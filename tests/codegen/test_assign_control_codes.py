@@ -206,6 +206,28 @@ def test_a_factor_has_landed_at_the_arrival_however_late_its_wgmma(writer, cycle
     assert write.control.stall == cycles
 
 
+def test_a_collective_starts_and_ends_with_nothing_outstanding():
+    load, opening, shuffle, closing, *_ = completed(
+        "LDS R4, [R3] ;\nWARPSYNC.COLLECTIVE R2, `(on) ;\nSHFL.BFLY PT, R0, R4, R5, R6 ;\nENDCOLLECTIVE ;\n"
+        "on: STS [R3], R0 ;"
+    )
+    assert waits_for(opening, load.control.write)
+    assert waits_for(closing, shuffle.control.write)
+
+
+def test_a_vote_has_landed_after_its_collective_though_nothing_there_uses_it():
+    _, vote, closing, _ = completed(
+        "WARPSYNC.COLLECTIVE R2, `(on) ;\nVOTE.ANY R5, PT, P1 ;\nENDCOLLECTIVE ;\non:"
+    )
+    assert vote.control.stall + closing.control.stall >= 7  # as ptxas leaves it
+
+
+@pytest.mark.parametrize("late_read", ["UTMALDG.2D [UR8], [UR4]", "SYNCS.EXCH.64 URZ, [UR8], UR4"])
+def test_an_arm_has_read_its_uniform_registers_before_another_can_run(late_read):
+    _, read, joining, *_ = completed(f"BSSY B0, `(on) ;\n{late_read} ;\nBSYNC B0 ;\non: UMOV UR8, URZ ;")
+    assert waits_for(joining, read.control.read)
+
+
 def test_an_operand_is_kept_for_the_next_instruction_unless_it_changes():
     lines = completed("FFMA R0, R1, R2, R0 ;\nFFMA R1, R1, R4, R6 ;\nFFMA R8, R1, R5, R8 ;")
     assert [str(line.operation) for line in lines[:2]] == ["FFMA R0, R1.reuse, R2, R0", "FFMA R1, R1, R4, R6"]

@@ -90,6 +90,14 @@ class Code:
         return find_arrivals(self.traits, self.flow.predecessors, wgmmas) if wgmmas else {}
 
     @cached_property
+    def collective_ends(self) -> list[int]:
+        """Where collectives open and close. Nothing may be outstanding there.
+
+        Threads that meet from several collectives all run the inside of one, with its control codes.
+        """
+        return self.positions_where(lambda each: each.opens_collective or each.closes_collective)
+
+    @cached_property
     def segment_stops(self) -> list[int]:
         """Where each instruction's segment stops. Segments are blocks, with the long ones cut into pieces."""
         stops: list[int] = []

@@ -11,7 +11,7 @@ from sassmith.machine.code import Code
 from sassmith.machine.latencies import Hazard
 from sassmith.machine.outstanding import bit_of, emptied_by
 from sassmith.machine.walks import SAVINGS, Conflict, Outcome, Walker
-from sassmith.semantics import Copying, Fence, Scope, Space, Transfer
+from sassmith.semantics import BarrierUse, Copying, Fence, Scope, Space, Transfer
 from sassmith.targets.units import Pipe
 
 _BULK_UNIT, _MBARRIER_UNIT = "tensor_copy", "uniform_mbarrier"
@@ -115,6 +115,11 @@ def _crosses_proxies(code: Code, position: int) -> bool:
     return properties.barrier is Scope.BLOCK or bool(properties.mbarrier) or unit.name == _BULK_UNIT
 
 
+def _ends_an_arm(code: Code, position: int) -> bool:
+    """Another arm of the warp may run next, and overwrite the uniform registers that this one has used."""
+    return code.properties[position].convergence is BarrierUse.GATHERS
+
+
 def _counts_copies(code: Code, position: int) -> bool:
     properties = code.properties[position]
     is_wait = properties.waits_for_scoreboards or properties.is_idle
@@ -135,7 +140,8 @@ _MBARRIER_SET_UP = Idiom(
 )
 _COPY_ISSUED = Idiom("copy", False, _counts_copies, certain=False)
 _REGISTERS_MOVED = Idiom("register limit", True, lambda code, at: True, certain=False)
-_BY_UNIT = {_MBARRIER_UNIT: (_MBARRIER_SET_UP,), _BULK_UNIT: (_COPY_ISSUED,)}
+_UNIFORMS_READ = Idiom("operands", False, _ends_an_arm, certain=False)
+_BY_UNIT = {_MBARRIER_UNIT: (_MBARRIER_SET_UP, _UNIFORMS_READ), _BULK_UNIT: (_COPY_ISSUED, _UNIFORMS_READ)}
 
 
 def _idioms_started_at(code: Code, position: int) -> tuple[Idiom, ...]:

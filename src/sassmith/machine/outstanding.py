@@ -110,7 +110,7 @@ class OutstandingOperations(Walker[OutstandingState]):
         """
         super().__init__(code)
         operations = code.operations
-        self._drains = code.flow.leaves.union(drains)
+        self._drains = code.flow.leaves.union(drains, code.collective_ends)
         self._counted = certain_waits(code)
         counted = {wait.scoreboard for wait in self._counted.values() if wait.most}
         self._counted_scoreboards = sum(map(bit_of, counted))

@@ -65,10 +65,9 @@ def describe_conflict(code: Code, conflict: Conflict) -> Finding:
     first, second = conflict.first, conflict.second
     register, name = first_name(conflict.registers), code.operations[second].name
     unfinished = "read" if conflict.hazard is Hazard.WRITE_AFTER_READ else "written"
-    if second in code.flow.leaves:
-        message = (
-            f"{name} leaves this code while {named(code, first)} may not have {unfinished} {register} yet"
-        )
+    if second in code.flow.leaves or second in code.collective_ends:
+        goes = "leaves this code" if second in code.flow.leaves else "may lead to another collective's code"
+        message = f"{name} {goes} while {named(code, first)} may not have {unfinished} {register} yet"
     else:
         verb = "read" if conflict.hazard is Hazard.READ_AFTER_WRITE else "written"
         if conflict.registers & given_away(code.operations[second]):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from sassmith.checks.hazards import Finding
 from sassmith.checks.hazards.shadows import describe_slip
@@ -38,6 +39,7 @@ def assign_stalls(code: Code, automatic: Sequence[bool]) -> list[Finding]:
     needs += _rises(code)
     needs += _pipe_spacing(code)
     needs += _protocol_gaps(code)
+    needs += _collective_results(code)
     needs += ((shadow.path, shadow.cycles) for shadow in shadow_ends(code))
     # In the order of the code, each stall is lengthened only by what the earlier ones leave short.
     needs.sort(key=lambda need: need[0][-1])
@@ -126,6 +128,14 @@ def _space_barriers(code: Code, automatic: Sequence[bool], stalls: list[int]) ->
 def _protocol_gaps(code: Code) -> Iterator[_Need]:
     for first, second, *names in successive_steps(code):
         yield range(first, second), min(code.machine.gap(*names), MAX_STALL)
+
+
+def _collective_results(code: Code) -> Iterator[_Need]:
+    """Threads that came by another collective go on after that one, where anything may use a result."""
+    for opening, closing in pairwise(code.collective_ends):
+        if code.properties[opening].opens_collective:
+            for position in range(opening + 1, closing):
+                yield range(position, closing + 1), code.traits[position].longest_write
 
 
 def _pipe_spacing(code: Code) -> Iterator[_Need]:
