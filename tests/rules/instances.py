@@ -14,7 +14,7 @@ from sassmith.semantics.values import Unmodelled
 COUNTS = [0, 1, 2, 5, 8, 16, 24, 27, 31, 32, 33]
 MASKS = [0xFF, 0xFF00, 0xFFFF, 0x10000, 0x7FFFFFFF, -0x80000000, -0x10000, -1, -7]
 REALS = [0.0, -0.0, 1.0, -2.0, 0.5, float("inf")]
-MOST_DRAWS = 400
+MOST_DRAWS = 4000
 
 
 def instances(row, target, random):

@@ -6,6 +6,7 @@ from sassmith import gpu
 from sassmith.isa.syntax import parse_operation
 from sassmith.rules import alternatives
 from sassmith.targets import load_target
+from tests.rules.every_float import differ_for_some_float
 
 LINES = [
     f"{mnemonic}{kind} R10, {sources}"
@@ -76,36 +77,9 @@ def test_both_pipes_give_the_same_bits(line):
     assert np.array_equal(*results)
 
 
-ROUNDING = """
-.target sm_90
-.kernel rounding
-.param u64 differing
-    S2R R0, SR_TID.X ;
-    S2R R1, SR_CTAID.X ;
-    LDC.64 R2, param[differing] ;
-    ULDC.64 UR4, c[0x0][0x208] ;
-    LEA R4, R1, R0, 0x8 ;
-    MOV R10, -0x1 ;
-    MOV R11, 0x55555555 ;
-    {} ;
-    {} ;
-    ISETP.NE.AND P0, PT, R10, R11, PT ;
-    @P0 STG.E desc[UR4][R2.64], R4 ;
-    EXIT ;
-"""
-
-
 @pytest.mark.gpu
 @pytest.mark.parametrize("kind", ["F16", "BF16"])
 def test_both_pipes_round_every_float_alike(kind):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
-
-    def differs(other):
-        differing = np.zeros(1, np.uint32)
-        module = sassmith.parse(ROUNDING.format(f"F2F.{kind}.F32 R10, R4", other))
-        gpu.load(module.to_cubin()).kernel().launch(differing, grid=1 << 24, block=256)
-        return int(differing[0])
-
-    assert not differs(on_the_other_pipe(parse_operation(f"F2F.{kind}.F32 R11, R4")))
-    assert differs(f"F2F.{kind}.F32.RZ R11, R4")
+    rounding = f"F2F.{kind}.F32 R10, R4"
+    assert not differ_for_some_float(rounding, on_the_other_pipe(parse_operation(f"F2F.{kind}.F32 R11, R4")))
+    assert differ_for_some_float(rounding, f"F2F.{kind}.F32.RZ R11, R4")

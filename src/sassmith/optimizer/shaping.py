@@ -13,6 +13,7 @@ from sassmith.ir import Function
 from sassmith.passes.balance_pipes import balance_pipes
 from sassmith.passes.convert_branches import SHORT, convert_branches
 from sassmith.passes.eliminate_common_subexpressions import eliminate_common_subexpressions
+from sassmith.passes.factor_scales import factor_scales
 from sassmith.passes.flattening import has_short_branches
 from sassmith.passes.fold_addresses import fold_addresses
 from sassmith.passes.hoist_invariants import hoist_invariants
@@ -116,7 +117,9 @@ class Shaper:
 
     def _tidy(self) -> Function:
         function = eliminate_common_subexpressions(promote_spills(self._lifted, self._budget))
-        return hoist_invariants(coalesce(share_tuples(simplify(function)), Copies.HOT), self._budget)
+        return hoist_invariants(
+            coalesce(share_tuples(factor_scales(simplify(function))), Copies.HOT), self._budget
+        )
 
     def _convert(self, function: Function, waste: int, blocks: frozenset[int] | None) -> Function:
         if (flat := convert_branches(function, blocks, waste, self._budget)) is function:

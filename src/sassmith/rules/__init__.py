@@ -35,7 +35,7 @@ from sassmith.rules.meanings import (
     spell,
 )
 from sassmith.rules.pipes import alternatives
-from sassmith.rules.rewriting import Algebra, Rewriter, algebra_between
+from sassmith.rules.rewriting import Algebra, Rewriter, algebra_between, may_absorb_scale
 from sassmith.rules.sum_spelling import Temporary, spell_sum
 from sassmith.rules.sums import read_complement, read_sum, read_wide_sum
 from sassmith.rules.twins import general_twin, uniform_twin
@@ -63,6 +63,7 @@ __all__ = [
     "exchanges",
     "fold",
     "general_twin",
+    "may_absorb_scale",
     "offset_range",
     "own_bits",
     "read_addresses",

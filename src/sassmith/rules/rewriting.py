@@ -6,7 +6,7 @@ row for each pair: the meanings of two instructions are composed, and the result
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import Flag, auto
 from functools import lru_cache
@@ -20,6 +20,7 @@ from sassmith.rules.forms import GENERAL_MNEMONICS, PT, RZ, is_general, is_predi
 from sassmith.rules.linear import Sum, scaled
 from sassmith.rules.meanings import Logic, read_logic, spell
 from sassmith.rules.row import Bindings, Placeholder, Rule, build_all, match_line
+from sassmith.rules.scales import SCALES
 from sassmith.rules.simplifications import SIMPLIFICATIONS
 from sassmith.rules.sum_spelling import Temporary, spell_at_once
 from sassmith.rules.sums import read_sum, read_wide_sum
@@ -80,6 +81,12 @@ def algebra_between(source: Operation, reader: Operation) -> Algebra:
     return found
 
 
+@lru_cache(1 << 14)
+def may_absorb_scale(operation: Operation) -> bool:
+    """Whether `Rewriter.without_scale` is worth trying. The numbers of registers do not matter."""
+    return any(SCALES.ending_with(operation))
+
+
 class Rewriter:
     """Rewrites the instructions of one stretch of code, and remembers what it learns about their bits."""
 
@@ -94,14 +101,18 @@ class Rewriter:
         if move_of(operation):  # nothing is simpler
             return
         if Algebra.ROWS in algebra:
-            yield from self._by_rows(operation)
+            yield from self._by_rows(_endings(operation))
         ways = {Algebra.LOGIC: self._by_logic, Algebra.SUMS: self._by_sums, Algebra.WIRING: self._by_wiring}
         for kind, way in ways.items():
             if kind in algebra:
                 yield from ([each] for each in way(operation) if each)
 
-    def _by_rows(self, operation: Operation) -> Iterator[list[Operation]]:
-        for row, bindings in _endings(operation):
+    def without_scale(self, operation: Operation) -> list[Operation] | None:
+        """The instruction on sources that lack a constant factor, if a row of `scales` fits."""
+        return next(self._by_rows(SCALES.ending_with(operation)), None)
+
+    def _by_rows(self, endings: Iterable[tuple[Rule, Bindings]]) -> Iterator[list[Operation]]:
+        for row, bindings in endings:
             complete = self._complete(row, bindings) if row.is_for(self._target) else None
             if complete:
                 text = row.result(complete)

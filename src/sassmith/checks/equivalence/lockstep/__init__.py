@@ -11,7 +11,8 @@ Calls, jump tables and spills (`stack`) are followed as they stand.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import zip_longest
 
@@ -21,7 +22,7 @@ from sassmith.checks.equivalence.interface import constants_of
 from sassmith.checks.equivalence.lockstep.effects import added_nops, match_effects
 from sassmith.checks.equivalence.lockstep.execution import CALL_INPUTS, Execution, Setting
 from sassmith.checks.equivalence.lockstep.matching import Matcher
-from sassmith.checks.equivalence.lockstep.rewrites import OutlineMender, Retracer
+from sassmith.checks.equivalence.lockstep.rewrites import OutlineMender, Retracer, ScaleRemover
 from sassmith.checks.equivalence.lockstep.sharing import check_sharing
 from sassmith.checks.equivalence.lockstep.stack import private_slots
 from sassmith.checks.equivalence.lockstep.values import SymbolicValue, constant_in
@@ -41,9 +42,29 @@ def prove_in_lockstep(
     if old != new:
         raise UnprovedError("interface", "the constants or jump tables in c[0x2] differ")
     constants: dict[Hashable, SymbolicValue] = {}
+    remover = ScaleRemover(target, partial(constant_in, constants))
+    prove = partial(_prove, before, after, target, constants, any_for_undefined)
+    try:
+        return prove([remover])
+    except UnprovedError:
+        # A product that B has moved to another iteration is out of the rules' sight.
+        with suppress(UnprovedError):
+            if remover.has_changed:
+                return prove([])
+        raise
+
+
+def _prove(
+    before: BlockGraph,
+    after: BlockGraph,
+    target: Target,
+    constants: dict[Hashable, SymbolicValue],
+    any_for_undefined: bool,
+    revisions: Sequence[ScaleRemover],
+) -> Pairing:
     retracer = Retracer(target, partial(constant_in, constants))
     counts = _counted_waits(before, target), _counted_waits(after, target)
-    executions = _execute(before, after, constants, retracer, ({}, {}), counts)
+    executions = _execute(before, after, constants, retracer, revisions, ({}, {}), counts)
     try:
         if before.kernel.stack > after.kernel.stack:
             raise UnprovedError("interface", "B has a smaller stack frame")
@@ -55,7 +76,7 @@ def prove_in_lockstep(
         old_slots, new_slots = (private_slots(each, target) for each in executions)
         if old_slots is None or new_slots is None:
             raise
-        executions = _execute(before, after, constants, retracer, (old_slots, new_slots), counts)
+        executions = _execute(before, after, constants, retracer, revisions, (old_slots, new_slots), counts)
         return _compare(*executions, retracer, any_for_undefined)
 
 
@@ -92,6 +113,7 @@ def _execute(
     after: BlockGraph,
     constants: dict[Hashable, SymbolicValue],
     retracer: Retracer,
+    revisions: Sequence[ScaleRemover],
     slots: tuple[dict[int, int], dict[int, int]],
     counts: tuple[set[int], set[int]],
 ) -> tuple[Execution, Execution]:
@@ -99,9 +121,12 @@ def _execute(
     for step in (*before.steps, *after.steps):
         mentioned.update(step.reads, step.writes, () if step.guard is None else (step.guard,))
     nops = added_nops(before, after, ({*slots[0], *counts[0]}, {*slots[1], *counts[1]}))
-    new = Execution(after, Setting(constants, mentioned, slots[1], nops | counts[1], loses_values=True))
-    mender = OutlineMender(retracer, new.values)
-    return Execution(before, Setting(constants, mentioned, slots[0], counts[0], mend_outline=mender)), new
+    new = Execution(
+        after,
+        Setting(constants, mentioned, slots[1], nops | counts[1], loses_values=True, revisions=revisions),
+    )
+    mending: list[Callable[[SymbolicValue], None]] = [*revisions, OutlineMender(retracer, new.values)]
+    return Execution(before, Setting(constants, mentioned, slots[0], counts[0], revisions=mending)), new
 
 
 def _compare(before: Execution, after: Execution, retracer: Retracer, any_for_undefined: bool) -> Pairing:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -65,8 +65,8 @@ class Setting:
     """These are the positions of NOPs that order nothing."""
     loses_values: bool = False
     """Values die with a last-use load or a lower register limit. That is safe to assume only of B."""
-    mend_outline: Callable[[SymbolicValue], None] | None = None
-    """This may change each value's outline before those of later values are made from it."""
+    revisions: Sequence[Callable[[SymbolicValue], None]] = ()
+    """These may change each value's form or outline before later values are made from it."""
 
 
 def slot_words(step: ResolvedStep) -> int:
@@ -98,7 +98,7 @@ class Execution:
                 self._run(block)
         self._finish([*(value for placed in self.placed for value in placed), *self._of_the_warp])
         self.values = [value for value in self.values if value in self._needed]
-        simplify(self.values, setting.mend_outline)
+        simplify(self.values, setting.revisions)
 
     def value_at_start(self, block: CodeBlock, location: int) -> SymbolicValue:
         count = len(self.values)

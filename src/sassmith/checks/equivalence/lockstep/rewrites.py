@@ -109,6 +109,31 @@ class Retracer:
         return tuple([bit if bit == 0 or bit == 1 else mine for bit, mine in zip(bits, own, strict=True)])
 
 
+class ScaleRemover:
+    """Rewrites a value in place until no row of `rules.scales` fits. Both kernels so come to one form."""
+
+    def __init__(self, target: Target, constant: Callable[..., SymbolicValue]) -> None:
+        self._target = target
+        self._constant = constant
+        self.has_changed = False
+
+    def __call__(self, value: SymbolicValue) -> None:
+        while (
+            value.step
+            and rules.may_absorb_scale(value.step.shape.distinct)
+            and value.guard is None
+            and _instruction_of(value) is value
+            and not belongs_to_warp(value.step.writes[0])
+            and (made := _Rewriting(value, self._target, self._constant).without_scale())
+        ):
+            *inner, last = made
+            for each in inner:
+                self(each)
+            value.label, value.step, value.arguments = last.label, last.step, last.arguments
+            set_outline(value)
+            self.has_changed = True
+
+
 class OutlineMender:
     """Gives a value of A whose outline B lacks the outline that B has for its rewritten form.
 
@@ -168,12 +193,19 @@ class _Rewriting:
             folded = rules.fold(operation, lambda each: _number_in(self._values[each.index]), self._target)
             if [each.file for each in folded] == [RegisterFile.GENERAL] and len(root.step.writes) == 1:
                 yield self._constant("number", *folded.values())
-        for way in rules.Rewriter(self._definition, self._target, self._new_name).rewrites(
-            operation, algebra
-        ):
+        for way in self._rewriter.rewrites(operation, algebra):
             values = [self._value_of(each) for each in way]
             if values[-1] is not None and None not in values:
                 yield values[-1]
+
+    def without_scale(self) -> list[SymbolicValue]:
+        """The values of the instructions that stand for the root, if any do."""
+        values = list(map(self._value_of, self._rewriter.without_scale(self._operation(self._root)) or ()))
+        return [] if None in values else [each for each in values if each]
+
+    @property
+    def _rewriter(self) -> rules.Rewriter:
+        return rules.Rewriter(self._definition, self._target, self._new_name)
 
     def _new_name(self, file: RegisterFile) -> Register:
         self._next += _APART

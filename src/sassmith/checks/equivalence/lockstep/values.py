@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from enum import Enum, auto
 
 from sassmith.checks.equivalence.lockstep.identities import (
@@ -100,7 +100,7 @@ def complement_of(extremum: SymbolicValue) -> SymbolicValue:
     return other
 
 
-def simplify(values: list[SymbolicValue], mend_outline: Callable[[SymbolicValue], None] | None) -> None:
+def simplify(values: list[SymbolicValue], revisions: Sequence[Callable[[SymbolicValue], None]]) -> None:
     """Removes idle merges and what guards hide. In `values`, only merges and links refer forward."""
     _remove_idle_merges([value for value in values if value.kind in (ValueKind.MERGE, ValueKind.CHOICE)])
     for value in values.copy():
@@ -112,8 +112,8 @@ def simplify(values: list[SymbolicValue], mend_outline: Callable[[SymbolicValue]
             guard, truth = value.guard.same, not value.step.negated
             value.arguments = [given(argument, guard, truth, values) for argument in arguments]
         set_outline(value)
-        if mend_outline:
-            mend_outline(value)
+        for revise in revisions:
+            revise(value)
 
 
 def set_outline(value: SymbolicValue) -> None:
