@@ -369,6 +369,16 @@ def test_stall_0_waits_for_everything_as_unoptimised_code_expects(rule, body):
     assert rules(body.format("[B------:R-:W-:Y:S15]")) == [rule]
 
 
+def test_an_unused_stack_pointer_may_be_outstanding_at_a_collective_wherever_it_is_loaded():
+    body = """[B------:R-:W-:-:S01] LDC R1, c[0x0][0x28] ;
+        [B------:R-:W-:-:S05] WARPSYNC.COLLECTIVE R2, `(on) ;
+        [B------:R-:W-:-:S01] VOTE.ANY R0, PT, P0 ;
+        [B------:R-:W-:-:S06] ENDCOLLECTIVE ;
+        on:"""
+    assert rules(body) == []
+    assert rules(body.replace("LDC R1", "LDC R9")) == ["no-scoreboard"]
+
+
 def test_stall_0_is_not_counted_on_where_no_compiler_does():
     text = f".target sm_70\n.kernel k\n{STALL_0} LDS R0, [RZ] ;\n{STALL_0} STS [RZ], R0 ;\n{STALL_0} EXIT ;"
     assert "no-scoreboard" in [each.rule for each in sassmith.check(sassmith.parse(text))]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from operator import le, or_
 from typing import NamedTuple
 
@@ -282,11 +282,19 @@ class OutstandingOperations(Walker[OutstandingState]):
             or guard & ~other[5]
         ) and all(map(le, younger, other[6]))
 
-    def _is_unused_stack_pointer(self, first: int, call: int) -> bool:
+    def _is_unused_stack_pointer(self, first: int, drain: int) -> bool:
         """ptxas loads R1 with no scoreboard if nothing uses the stack, which it knows of a relative call."""
         code = self.code
-        loads_it = first == 0 and code.traits[first].writes == register_set(RegisterFile.GENERAL, 1)
-        return loads_it and code.kernel.entry and not code.properties[call].is_absolute
+        return first == self._stack_load and code.kernel.entry and not code.properties[drain].is_absolute
+
+    @cached_property
+    def _stack_load(self) -> int | None:
+        """The position of the one instruction that touches R1, if that loads a constant into it."""
+        code, pointer = self.code, register_set(RegisterFile.GENERAL, 1)
+        match [at for at in code.reachable if code.touched[at] & pointer]:
+            case [only] if code.properties[only].loads_constant and code.touched[only] == pointer:
+                return only
+        return None
 
 
 @cache
