@@ -1,17 +1,14 @@
 """`python -m benchmarks.tensor_cores.tuning [PATTERN...]`: what `opt` and `tune` gain on recorded launches.
 
 The builds are kept beside the launches, so `--build` can make them on a machine with no GPU.
-`--stress N` launches every build N times instead, to find a fault that needs an unlucky timing.
 """
 
 from __future__ import annotations
 
 import argparse
 import pickle
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from statistics import geometric_mean
-from typing import TypeVar
 
 import sassmith
 from benchmarks.suite.model import MULTIPROCESSORS
@@ -23,13 +20,10 @@ from sassmith.optimizer.workers import Workers
 from sassmith.tuning.kernel import Entrants, build_entrants, race
 from sassmith.tuning.search import Deadline
 
-Result = TypeVar("Result")
-
 _ROUNDS = 9
 _BUILD_SECONDS = 3600
 """One core builds all of a kernel's variants here, so `tune`'s own budget would cut them short."""
 _TIMEOUT = 600
-_BETWEEN_COMPARISONS = 100
 _BY_OTHERS = ["flex_*", "inductor_*", "cutlass_*"]
 
 
@@ -62,22 +56,12 @@ def gains(launch: RecordedLaunch) -> tuple[float, float]:
     return gain, tuning.speedup
 
 
-def stress(launch: RecordedLaunch, launches: int) -> None:
-    (optimised, entrants), (original, contest) = builds(launch), launch.contest()
-    for name, cubin in {"ptxas": None, "opt": optimised, **entrants}.items():
-        print(f"{launch.name}: {name}", flush=True)  # so that a crash follows its build's name
-        kernel = gpu.load(cubin).kernel(launch.kernel) if cubin else original
-        for _ in range(0, launches, _BETWEEN_COMPARISONS):
-            contest.time([kernel, original], _BETWEEN_COMPARISONS)  # in turn, it starts with cold caches
-            assert contest.agrees(kernel), "it changes the results"
-
-
-def each_apart(function: Callable[..., Result], launches: list[RecordedLaunch], *more: int) -> list[Result]:
+def gains_apart(launches: list[RecordedLaunch]) -> list[tuple[float, float]]:
     """A kernel that crashes spoils its process, so each gets its own. Such a one has no result."""
     results = []
     for launch in launches:
         try:
-            results.append(gpu.run_isolated(function, launch, *more, timeout=_TIMEOUT))
+            results.append(gpu.run_isolated(gains, launch, timeout=_TIMEOUT))
         except (gpu.KernelFault, AssertionError) as error:
             print(f"{launch.name} FAILS: {error}", flush=True)
     return results
@@ -87,7 +71,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", default=_BY_OTHERS)
     parser.add_argument("--build", action="store_true", help="only build, which needs no GPU")
-    parser.add_argument("--stress", type=int, metavar="N")
     options = parser.parse_args()
     launches = recorded_launches(options.patterns)
     with ProcessPoolExecutor() as pool:
@@ -95,12 +78,11 @@ def main() -> None:
     if options.build:
         return
     print(gpu.current_device().name, flush=True)
-    rows = each_apart(stress, launches, options.stress) if options.stress else each_apart(gains, launches)
+    rows = gains_apart(launches)
     if len(rows) < len(launches):
         raise SystemExit(f"{len(launches) - len(rows)} of {len(launches)} kernels failed")
-    if not options.stress:
-        for verb, column in zip(("opt", "tune"), zip(*rows, strict=True), strict=True):
-            print(f"{verb}: {geometric_mean(column):.3f} by geometric mean, at worst {min(column):.3f}")
+    for verb, column in zip(("opt", "tune"), zip(*rows, strict=True), strict=True):
+        print(f"{verb}: {geometric_mean(column):.3f} by geometric mean, at worst {min(column):.3f}")
 
 
 if __name__ == "__main__":
