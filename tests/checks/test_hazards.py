@@ -292,6 +292,20 @@ CASES = {
         "B------",
         "B0-----",
     ),
+    "an mbarrier's test, which may overtake a load": (
+        "no-scoreboard",
+        "[B------:R-:W-:-:S04] STG.E desc[UR4][R2.64], R5 ;\n[B------:R-:W0:-:S02] {} ;\n"
+        "[B0-----:R-:W-:-:S01] MOV R5, RZ ;",
+        "SYNCS.PHASECHK.TRANS64.TRYWAIT P1, [R6+URZ], R7",
+        "LDS R0, [R6]",
+    ),
+    "a conversion of 64 bits, which a special function may overtake": (
+        "no-scoreboard",
+        "[B------:R-:W-:-:S04] F2F.F32.F64 R0, R2 ;\n[B------:R-:W0:-:S02] {} ;\n"
+        "[B0-----:R-:W-:-:S01] FADD R1, R0, R1 ;",
+        "MUFU.EX2 R1, R4",
+        "I2F.S64 R1, R4",
+    ),
     "a kept operand that is overwritten": (
         "stale-reuse",
         "[B------:R-:W-:-:S04] FFMA R2, {}, R3, R4 ;\n[B------:R-:W-:-:S01] FFMA R0, R2, R3, R4 ;",
@@ -377,6 +391,13 @@ def test_an_unused_stack_pointer_may_be_outstanding_at_a_collective_wherever_it_
         on:"""
     assert rules(body) == []
     assert rules(body.replace("LDC R1", "LDC R9")) == ["no-scoreboard"]
+
+
+def test_written_codes_may_count_on_a_shared_load_to_follow_a_global_one():
+    body = """[B------:R-:W1:-:S04] LDG.E R0, desc[UR4][R2.64] ;
+        [B------:R-:W0:-:S02] LDS R1, [R6] ;
+        [B0-----:R-:W-:-:S01] MOV R2, RZ ;"""
+    assert rules(body) == []
 
 
 def test_stall_0_is_not_counted_on_where_no_compiler_does():

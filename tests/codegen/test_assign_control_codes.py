@@ -196,14 +196,13 @@ def test_a_wait_after_the_arrival_does_not_free_an_accumulator(late_use):
     assert waits_for(arrive, use.control.read)
 
 
-@pytest.mark.parametrize(("writer", "cycles"), [("MOV R4, RZ", 4), ("CS2R R4, SRZ", 7)])
-def test_a_factor_has_landed_at_the_arrival_however_late_its_wgmma(writer, cycles):
+def test_a_factor_has_landed_at_the_arrival_however_late_its_wgmma():
     others = "".join(f"FMUL R{number}, R2, R2 ;\n" for number in range(40, 52))
     write, *_ = completed(
-        f"{writer} ;\nWARPGROUP.ARRIVE ;\n{others}"
+        f"MOV R4, RZ ;\nWARPGROUP.ARRIVE ;\n{others}"
         "HGMMA.64x8x16.F32 R24, R4, gdesc[UR4], RZ, !UPT, gsb0 ;\nWARPGROUP.DEPBAR.LE gsb0, 0x0 ;"
     )
-    assert write.control.stall == cycles
+    assert write.control.stall == 4
 
 
 def test_a_collective_starts_and_ends_with_nothing_outstanding():
@@ -226,6 +225,28 @@ def test_a_vote_has_landed_after_its_collective_though_nothing_there_uses_it():
 def test_an_arm_has_read_its_uniform_registers_before_another_can_run(late_read):
     _, read, joining, *_ = completed(f"BSSY B0, `(on) ;\n{late_read} ;\nBSYNC B0 ;\non: UMOV UR8, URZ ;")
     assert waits_for(joining, read.control.read)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "keep_order"),
+    [
+        ("LDG.E R0, desc[UR4][R2.64]", "LDG.E R8, desc[UR4][R4.64]", True),
+        ("STG.E desc[UR4][R2.64], R0", "LDS R8, [R4]", True),
+        ("I2F.S64 R0, R2", "F2F.F32.F64 R8, R4", True),
+        ("MUFU.EX2 R0, R2", "POPC R8, R4", True),
+        ("LDG.E R0, desc[UR4][R2.64]", "LDS R8, [R4]", False),
+        ("STS [R2], R0", "LDG.E R8, desc[UR4][R4.64]", False),
+        ("STS [R2], R0", "SYNCS.ARRIVE.TRANS64 R8, [R4+URZ], R5", False),
+        ("I2F.S64 R0, R2", "MUFU.EX2 R8, R4", False),
+        ("MUFU.EX2 R0, R2", "F2F.F32.F64 R8, R4", False),
+    ],
+)
+def test_a_later_result_stands_for_a_read_only_where_ptxas_counts_on_it(first, second, keep_order):
+    earlier, _, user, writer, _ = completed(f"{first} ;\n{second} ;\nMOV R9, R8 ;\nMOV R2, RZ ;")
+    if keep_order:
+        assert not writer.control.wait
+    else:
+        assert waits_for(user, earlier.control.read) or waits_for(writer, earlier.control.read)
 
 
 def test_an_operand_is_kept_for_the_next_instruction_unless_it_changes():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -92,12 +93,13 @@ class Machine:
         finder = self._finders.get(spelling)
         if finder is None:
             unit = self.core.unit_of(operation)
-            classes = classes_of(unit, operation.mnemonic, self.target.timing)
+            classes = classes_of(unit, operation, self.target.timing)
             finder = self._finders[spelling] = self._finder_of_class(unit, classes)
         return finder.find(operation)
 
     def _new_finder(self, unit: Unit, classes: Classes) -> TraitFinder:
-        return TraitFinder(unit, classes, self.timing(unit), self.table, self._latencies)
+        timing = replace(self.timing(unit), queue=classes.queue, narrow_queue=classes.narrow_queue)
+        return TraitFinder(unit, classes, timing, self.table, self._latencies)
 
     def _find_least_stall(self, operation: Operation) -> int:
         record = self._mined.get("stalls", {}).get(step_of(operation) or operation.mnemonic)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, cached_property, reduce
 from operator import le, or_
 from typing import NamedTuple
@@ -103,12 +103,16 @@ class OutstandingOperations(Walker[OutstandingState]):
     After a change to the waits or scoreboards in the code's control codes, call `notice`.
     """
 
-    def __init__(self, code: Code, drains: Iterable[int] = (), *, as_ptxas: bool = False) -> None:
+    def __init__(
+        self, code: Code, drains: Iterable[int] = (), *, as_ptxas: bool = False, narrow: Sequence[bool] = ()
+    ) -> None:
         """Whatever is outstanding at one of the `drains` conflicts with it, as with a call of outside code.
 
         To give registers away is to write them. `as_ptxas` takes it to write those that are kept as well.
+        `narrow` tells by position which operations keep their order only where ptxas counts on that.
         """
         super().__init__(code)
+        self._narrow = narrow or [False] * len(code.operations)
         operations = code.operations
         self._drains = code.flow.leaves.union(drains, code.collective_ends)
         self._counted = certain_waits(code)
@@ -218,7 +222,7 @@ class OutstandingOperations(Walker[OutstandingState]):
                     return start, None, None
             if guard:
                 guard &= ~other.writes
-            if other.unit.name in timing.reads_before:
+            if timing.reads_before and traits[first].reads_before(other, narrowly=self._narrow[first]):
                 if is_special and position in self._holds:
                     unread = 0
                     if not unwritten:
@@ -256,10 +260,10 @@ class OutstandingOperations(Walker[OutstandingState]):
             reads, writes = reads & shared, writes & shared
         if reads & unwritten:
             return Conflict(_READ_AFTER_WRITE, first, second, reads & unwritten, written_by)
-        is_overtaking = other.unit.name not in timing.reads_before
+        is_overtaking = not code.traits[first].reads_before(other, narrowly=self._narrow[first])
         if is_overtaking and (early := reads & unread & ~timing.late_reads):
             return Conflict(_READ_AFTER_WRITE, first, second, early, read_by, False)
-        if writes & unwritten and other.unit.name not in timing.writes_before:
+        if writes & unwritten and (is_overtaking or other.unit.name not in timing.writes_before):
             return Conflict(_WRITE_AFTER_WRITE, first, second, writes & unwritten, written_by)
         if is_overtaking and writes & unread:
             return Conflict(_WRITE_AFTER_READ, first, second, writes & unread, read_by, False)
@@ -269,7 +273,8 @@ class OutstandingOperations(Walker[OutstandingState]):
         own = self.code.traits[first]
         unwritten, unread, _, _, _, guard, _ = state
         under_guard = guard and (own.negated, self.code.lent(first))
-        return (own.unit.name, not first, not unwritten, under_guard, state[2:]), unwritten << _WAITS | unread
+        queue = own.unit.name, own.timing.narrow_queue, self._narrow[first]
+        return (queue, not first, not unwritten, under_guard, state[2:]), unwritten << _WAITS | unread
 
     def _covers(self, state: OutstandingState, other: OutstandingState) -> bool:
         unwritten, unread, written_by, read_by, rising, guard, younger = state

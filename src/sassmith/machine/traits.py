@@ -38,6 +38,9 @@ class UnitTiming:
     """The units whose later instructions read their operands, and write, after this one has read."""
     writes_before: frozenset[str] = frozenset()
     """The units whose later instructions finish after this one."""
+    queue: str = ""
+    narrow_queue: str = ""
+    """Both hold only among instructions that agree in these: see `Classes`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +64,13 @@ class Traits:
     longest_read: int
     _ports: Mapping[int, int] | None = None
     _kept: tuple[tuple[int, int], ...] | None = None
+
+    def reads_before(self, later: Traits, *, narrowly: bool = False) -> bool:
+        """Whether a later instruction stays behind this one in its queue."""
+        own, other = self.timing, later.timing
+        return later.unit.name in own.reads_before and (
+            own.narrow_queue == other.narrow_queue if narrowly else own.queue == other.queue
+        )
 
     @property
     def ports(self) -> Mapping[int, int]:

@@ -11,15 +11,21 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from sassmith.isa.operation import Operation
+from sassmith.targets.cores import WIDE_TYPES
 from sassmith.targets.timing import TimingModel
 from sassmith.targets.units import Unit
 
 
 class Classes(NamedTuple):
-    """The classes of an instruction, as a reader and as a writer of registers."""
+    """The classes of an instruction, as a reader and as a writer of registers, and in its unit's queue."""
 
     reader: str
     writer: str
+    queue: str = ""
+    """Instructions keep the order of their units' queue only if this is the same."""
+    narrow_queue: str = ""
+    """The same, but as far as ptxas ever counts on it. No failure is known where only these differ."""
 
 
 ORDINARY_PRODUCERS = ("alu", "compare", "fma", "imad", "uniform", "VOTEU")
@@ -35,8 +41,15 @@ _QUICK = frozenset({"IADD3", "LEA", "LOP3", "PRMT", "SHF"})
 _SELECTING = frozenset({"FMNMX", "FSEL", "FSETP", "IADD", "ISETP", "MOV", "SEL", "VIMNMX", "VISET"})
 
 
-def classes_of(unit: Unit, mnemonic: str, model: TimingModel) -> Classes:
+def classes_of(unit: Unit, operation: Operation, model: TimingModel) -> Classes:
+    mnemonic = operation.mnemonic
     own = f"{unit.name}.{mnemonic}"
+    if unit.name == "special" and not WIDE_TYPES.isdisjoint(operation.modifiers):
+        return Classes(unit.name, unit.name, "wide", "wide")
+    if unit.name in ("global", "LDGMC") and mnemonic.startswith(("LD", "ATOM")):
+        return Classes(unit.name, unit.name, narrow_queue="loads")
+    if unit.name == "tensor_copy":
+        return Classes(unit.name, unit.name, narrow_queue=mnemonic)
     if model.uneven_alu:
         if unit.name == "alu" and mnemonic in _SELECTING:
             return Classes("alu.select", "alu.select")

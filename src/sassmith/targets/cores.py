@@ -15,7 +15,7 @@ from sassmith.targets.units import Pipe, Unit, unit_of
 
 _TEXTURE_WAIT = 0x80
 _CONVERSIONS = frozenset({"F2F", "F2I", "I2F"})
-_WIDE_TYPES = frozenset({"F64", "S64", "U64"})
+WIDE_TYPES = frozenset({"F64", "S64", "U64"})
 _WIDE_CONVERSION = Unit("special_wide", Pipe.SPECIAL)
 
 
@@ -69,7 +69,7 @@ class Core:
         if self.units is None:
             return unit_of(operation)
         mnemonic = operation.mnemonic
-        if mnemonic in _CONVERSIONS and not _WIDE_TYPES.isdisjoint(operation.modifiers):
+        if mnemonic in _CONVERSIONS and not WIDE_TYPES.isdisjoint(operation.modifiers):
             return _WIDE_CONVERSION
         return self.units.get(mnemonic) or Unit(mnemonic, Pipe.MEMORY)
 

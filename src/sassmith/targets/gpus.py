@@ -37,9 +37,9 @@ def _queues(*own: str, memory: str = "") -> Queues:
     shared_memory_path = frozenset({"shared", "SHFL", "MOVM", "QSPC"})
     everywhere = ("special", "texture", "REDUX", "S2UR", "BMOV branch")
     others = [frozenset(names.split()) for names in (*everywhere, *own)]
-    loads = shared_memory_path | {"global", "LDGMC", "REDAS", "STAS", "SYNCS", "ARRIVES", *memory.split()}
-    uniform = frozenset({"tensor_copy"}), frozenset({"uniform_mbarrier"})
-    return Queues((loads, *uniform, *others), (shared_memory_path, *others))
+    loads = shared_memory_path | {"global", "LDGMC", "REDAS", "STAS", *memory.split()}
+    apart = (frozenset({name}) for name in ("tensor_copy", "uniform_mbarrier", "SYNCS"))
+    return Queues((loads, *apart, *others), (shared_memory_path, *others))
 
 
 # Kepler

@@ -93,9 +93,9 @@ def _outstanding(code: Code, automatic: Sequence[bool]) -> OutstandingOperations
     An operation would otherwise be followed back to every caller, and cost a walk and an idle wait at each.
     """
     if not all(automatic):
-        return OutstandingOperations(code)
+        return OutstandingOperations(code, narrow=automatic)
     returns = [at for at in code.transfers(Transfer.RETURN) if code.flow.successors[at][1:]]
-    return OutstandingOperations(code, returns, as_ptxas=True)
+    return OutstandingOperations(code, returns, as_ptxas=True, narrow=automatic)
 
 
 def _recorded_orderings(code: Code) -> Iterator[tuple[int, Ordering]]:
@@ -123,9 +123,8 @@ def _leave_reads_to_the_last(
         if block != (block := code.block_stops[setter]):
             later = []
         event = events[setter, False]
-        queue = code.traits[setter].timing.reads_before
         if all(automatic[at] for at in event.waiters) and any(
-            code.traits[other.setter].unit.name in queue
+            code.traits[setter].reads_before(code.traits[other.setter], narrowly=True)
             and event.waiters.keys() <= other.waiters.keys()
             and event.spans(other.setter)
             for other in reversed(later[-_NEAREST:])

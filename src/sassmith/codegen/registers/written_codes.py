@@ -106,7 +106,9 @@ class _Finder:
                 risen, control = scoreboards, self._controls[last]
                 if control and not control.stall and control.yields:  # that waits for everything
                     continue
-                if control and (last == first or nodes[last].shape.traits.unit.name in queue):
+                later = nodes[last].shape.traits
+                is_behind = later.unit.name in queue and node.shape.traits.reads_before(later)
+                if control and (last == first or is_behind):
                     scoreboards |= bit_of(control.write) | (bit_of(control.read) if used is sources else 0)
                     risen = risen if control.stall < RISE_CYCLES else scoreboards
                 for position in self._function.steps.successors[last]:
