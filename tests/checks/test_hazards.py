@@ -383,14 +383,15 @@ def test_stall_0_waits_for_everything_as_unoptimised_code_expects(rule, body):
     assert rules(body.format("[B------:R-:W-:Y:S15]")) == [rule]
 
 
-def test_an_unused_stack_pointer_may_be_outstanding_at_a_collective_wherever_it_is_loaded():
+def test_what_a_collective_does_not_use_may_be_outstanding_there():
     body = """[B------:R-:W-:-:S01] LDC R1, c[0x0][0x28] ;
+        [B------:R-:W1:-:S02] LDS R10, [R3] ;
         [B------:R-:W-:-:S05] WARPSYNC.COLLECTIVE R2, `(on) ;
         [B------:R-:W-:-:S01] VOTE.ANY R0, PT, P0 ;
         [B------:R-:W-:-:S06] ENDCOLLECTIVE ;
-        on:"""
+        on: [B-1----:R-:W-:-:S01] MOV R11, R10 ;"""
     assert rules(body) == []
-    assert rules(body.replace("LDC R1", "LDC R9")) == ["no-scoreboard"]
+    assert rules(body.replace("ANY R0", "ANY R3")) == ["missing-wait"]
 
 
 def test_written_codes_may_count_on_a_shared_load_to_follow_a_global_one():

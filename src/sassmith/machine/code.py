@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from operator import attrgetter
 from typing import cast
 
@@ -90,12 +90,14 @@ class Code:
         return find_arrivals(self.traits, self.flow.predecessors, wgmmas) if wgmmas else {}
 
     @cached_property
-    def collective_ends(self) -> list[int]:
-        """Where collectives open and close. Nothing may be outstanding there.
+    def collective_ends(self) -> dict[int, range]:
+        """Where collectives open and close, each with the positions inside.
 
         Threads that meet from several collectives all run the inside of one, with its control codes.
         """
-        return self.positions_where(lambda each: each.opens_collective or each.closes_collective)
+        ends = self.positions_where(lambda each: each.opens_collective or each.closes_collective)
+        pairs = (pair for pair in pairwise(ends) if self.properties[pair[0]].opens_collective)
+        return {end: range(pair[0] + 1, pair[1]) for pair in pairs for end in pair}
 
     @cached_property
     def segment_stops(self) -> list[int]:

@@ -109,7 +109,7 @@ class OutstandingOperations(Walker[OutstandingState]):
         """Whatever is outstanding at one of the `drains` conflicts with it, as with a call of outside code.
 
         To give registers away is to write them. `as_ptxas` takes it to write those that are kept as well.
-        `narrow` tells by position which operations keep their order only where ptxas counts on that.
+        `narrow` tells by position which operations are held to what today's ptxas counts on.
         """
         super().__init__(code)
         self._narrow = narrow or [False] * len(code.operations)
@@ -247,7 +247,9 @@ class OutstandingOperations(Walker[OutstandingState]):
     def _conflict(self, first: int, second: int, state: OutstandingState) -> Conflict | None:
         code = self.code
         unwritten, unread, written_by, read_by, _, guard, _ = state
-        if second in self._drains and not self._is_unused_stack_pointer(first, second):
+        if second in self._drains and not (
+            self._is_unused_stack_pointer(first, second) or self._passes_by(first, second, state)
+        ):
             if unwritten:
                 return Conflict(_READ_AFTER_WRITE, first, second, unwritten, written_by)
             return Conflict(_WRITE_AFTER_READ, first, second, unread, read_by, False)
@@ -286,6 +288,17 @@ class OutstandingOperations(Walker[OutstandingState]):
             or other[4] & ~rising
             or guard & ~other[5]
         ) and all(map(le, younger, other[6]))
+
+    def _passes_by(self, first: int, drain: int, state: OutstandingState) -> bool:
+        """Whether the drain is an end of a collective that has nothing to do with the operation.
+
+        ptxas 11.8 leaves such a one outstanding, though later ones do not.
+        """
+        code, (unwritten, unread, *_) = self.code, state
+        inside = code.collective_ends.get(drain)
+        if inside is None or first in inside or self._narrow[first]:
+            return False
+        return not any(code.touched[at] & unwritten or code.traits[at].writes & unread for at in inside)
 
     def _is_unused_stack_pointer(self, first: int, drain: int) -> bool:
         """ptxas loads R1 with no scoreboard if nothing uses the stack, which it knows of a relative call."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 from sassmith.checks.hazards import Finding
 from sassmith.checks.hazards.shadows import describe_slip
@@ -132,10 +131,9 @@ def _protocol_gaps(code: Code) -> Iterator[_Need]:
 
 def _collective_results(code: Code) -> Iterator[_Need]:
     """Threads that came by another collective go on after that one, where anything may use a result."""
-    for opening, closing in pairwise(code.collective_ends):
-        if code.properties[opening].opens_collective:
-            for position in range(opening + 1, closing):
-                yield range(position, closing + 1), code.traits[position].longest_write
+    for inside in dict.fromkeys(code.collective_ends.values()):
+        for position in inside:
+            yield range(position, inside.stop + 1), code.traits[position].longest_write
 
 
 def _pipe_spacing(code: Code) -> Iterator[_Need]:
