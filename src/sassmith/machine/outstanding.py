@@ -276,7 +276,7 @@ class OutstandingOperations(Walker[OutstandingState]):
         unwritten, unread, _, _, _, guard, _ = state
         under_guard = guard and (own.negated, self.code.lent(first))
         queue = own.unit.name, own.timing.narrow_queue, self._narrow[first]
-        return (queue, not first, not unwritten, under_guard, state[2:]), unwritten << _WAITS | unread
+        return (queue, not unwritten, under_guard, state[2:]), unwritten << _WAITS | unread
 
     def _covers(self, state: OutstandingState, other: OutstandingState) -> bool:
         unwritten, unread, written_by, read_by, rising, guard, younger = state
