@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from sassmith import gpu
 from sassmith.binary.dialect import target_of
 from sassmith.binary.elf import read_elf
 from tools import toolkits
@@ -96,7 +97,7 @@ def own_context() -> Iterator[Callable[[], bool]]:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU, and is skipped where there is none")
+    config.addinivalue_line("markers", "gpu(target): needs an NVIDIA GPU, of that target if one is named")
     # A third of nvcc's time on a small file goes to parsing <cmath>'s Bessel functions and their like, which
     # no test uses. This is their header's include guard.
     os.environ.setdefault("NVCC_APPEND_FLAGS", "-D_GLIBCXX_BITS_SPECFUN_H")
@@ -109,8 +110,11 @@ def pytest_collection_finish() -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("gpu") and not _has_gpu():
-        pytest.skip("no GPU")
+    if marker := item.get_closest_marker("gpu"):
+        if not _has_gpu():
+            pytest.skip("no GPU")
+        if marker.args and gpu.current_device().target not in marker.args:
+            pytest.skip(f"needs {marker.args[0]}")
     for target, needed in toolkits.TOOLKIT_OF.items():
         if target in item.name and not needed.exists():
             pytest.skip(f"needs `make {needed.name}`")

@@ -85,11 +85,9 @@ def test_nothing_waits_for_the_old_value():
     assert list(sassmith.check(module)) == []
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize("case", CASES)
 def test_the_card_keeps_the_old_value(case):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     body, expected = CASES[case]
     data = np.zeros(32, np.uint32)
     gpu.load(sassmith.parse(KERNEL.format(body)).to_cubin()).kernel().launch(data, grid=1, block=32)

@@ -25,13 +25,11 @@ COPY = """.target sm_90
 """
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize(
     ("load", "later", "waits"), [("S00", "S04", True), ("S04", "S00", True), ("S15", "S15", False)]
 )
 def test_the_checker_and_the_gpu_agree_on_a_load_with_no_scoreboard(load, later, waits):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     module = sassmith.parse(COPY.format(load, later))
     source, result = np.arange(1, 33, dtype=np.uint32), np.zeros(32, np.uint32)
     gpu.load(module.to_cubin(check=False)).kernel().launch(source, result, grid=1, block=32)

@@ -8,7 +8,6 @@ from benchmarks.suite import Tag
 from benchmarks.suite.build import HERE, ROOT
 from benchmarks.suite.inputs import Inputs
 from benchmarks.suite.soundness import examine
-from sassmith import gpu
 
 KERNEL_NAME = re.compile(r"^(?:(?:extern|KERNEL|SPECIALIZED|def).* )?([a-z]\w*)\(|^MMA_KERNEL\((\w+)", re.M)
 
@@ -34,11 +33,9 @@ def test_a_cubin_holds_its_own_kernel_alone():
     assert set(re.findall(rb"\0\.text\.(\w+)", suite.workload("imma").cubin)) == {b"imma"}
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize("workload", suite.workloads(), ids=lambda workload: workload.name)
 def test_a_workload_gives_the_same_right_results_each_time(workload):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     if Tag.TRITON in workload.tags:
         pytest.importorskip("triton")
     assert examine(workload, rounds=1).faults == ()

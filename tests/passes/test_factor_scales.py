@@ -123,10 +123,8 @@ def results_on_the_card(body, words):
     return words
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 def test_a_factored_softmax_gives_the_same_bits_at_every_edge():
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     random, shape = np.random.default_rng(0), (1 << 22, 4)
     exponents = random.choice([0, 0, 1, 2, 3, 4, 20, 30, 50, 100, 126, 127, 130, 254, 255], shape)
     fractions = random.integers(1 << 23, size=shape) >> random.choice([0, 0, 12, 21, 23], shape)
@@ -137,7 +135,7 @@ def test_a_factored_softmax_gives_the_same_bits_at_every_edge():
     assert not np.array_equal(results_on_the_card(merged, words), expected)
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 def test_two_to_any_tiny_power_is_exactly_one():
     def one_below(bound):
         return f"FSETP.LT.AND P1, PT, |R4|, {bound}, PT ;\nFSEL R11, R10, 1, !P1"

@@ -1,7 +1,6 @@
-"""Compares two pieces of code on all 2^32 floats, on the card."""
+"""Compares two pieces of code on all 2^32 floats, on an sm_90 card."""
 
 import numpy as np
-import pytest
 
 import sassmith
 from sassmith import gpu
@@ -27,8 +26,6 @@ KERNEL = """
 
 def differ_for_some_float(first, second):
     """Both read the float from R4. The first leaves its result in R10, and the second in R11."""
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     differing = np.zeros(1, np.uint32)
     module = sassmith.parse(KERNEL.format(first, second))
     gpu.load(module.to_cubin()).kernel().launch(differing, grid=1 << 24, block=256)

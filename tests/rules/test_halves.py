@@ -60,11 +60,9 @@ def test_the_other_pipes_instruction_is_proved_equal(line):
     assert sassmith.equiv(sassmith.parse(KERNEL.format(line)), sassmith.parse(KERNEL.format(moved)))
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize("line", LINES)
 def test_both_pipes_give_the_same_bits(line):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     generator, shape = np.random.default_rng(0), (1 << 21, 8)
     corners = generator.choice(CORNERS, shape) | generator.integers(2, size=shape) << 15
     inputs = np.where(generator.random(shape) < 0.4, corners, generator.integers(1 << 16, size=shape))
@@ -77,7 +75,7 @@ def test_both_pipes_give_the_same_bits(line):
     assert np.array_equal(*results)
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize("kind", ["F16", "BF16"])
 def test_both_pipes_round_every_float_alike(kind):
     rounding = f"F2F.{kind}.F32 R10, R4"

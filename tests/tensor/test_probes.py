@@ -21,11 +21,9 @@ def test_the_emulator_gives_the_recorded_bits(name):
     assert digest(probe.run(load(probe.build()))) == DIGESTS[name]
 
 
-@pytest.mark.gpu
+@pytest.mark.gpu("sm_90")
 @pytest.mark.parametrize("name", PROBES)
 def test_the_emulator_gives_the_bits_of_this_card(name):
-    if gpu.current_device().target != "sm_90":
-        pytest.skip("needs sm_90")
     probe = PROBES[name]
     expected, found = (probe.run(each(probe.build())).view(np.uint32) for each in (load_on_gpu, load))
     np.testing.assert_array_equal(found, expected)
